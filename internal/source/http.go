@@ -1,0 +1,142 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// An HTTPRequest is a GET, or with a body a POST of JSON.
+type HTTPRequest struct {
+	// Name labels the request in errors and metrics, so it holds no heights or keys.
+	Name string
+	// Path is appended to the endpoint's URL. It is already escaped, and may end in a query.
+	Path string
+	Body []byte
+}
+
+// A StatusError is an answer other than 200.
+type StatusError struct {
+	Code int
+	Body []byte // its beginning
+}
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("HTTP %d: %.300q", e.Code, bytes.TrimSpace(e.Body))
+}
+
+// ErrTooLarge means that an answer passed MaxResponseBytes.
+var ErrTooLarge = fmt.Errorf("the answer is larger than %d MiB", MaxResponseBytes>>20)
+
+func newHTTPClient(concurrency int) *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, concurrency
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: keepaliveAfter}
+	return &http.Client{
+		Transport: transport,
+		// A redirect would carry the source's headers to a host that the config does not name.
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if next.URL.Host != via[0].URL.Host || len(via) > 5 {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	}
+}
+
+// HTTP makes one request, and streams the body of a 200 to read. Any other status is a *StatusError.
+func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body io.Reader) error) error {
+	return e.call(ctx, request.Name, func(ctx context.Context) error {
+		response, err := e.send(ctx, request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return statusError(response)
+		}
+		body := http.MaxBytesReader(nil, response.Body, MaxResponseBytes)
+		if err = read(body); err == nil {
+			// Reading to the end shows that the answer was whole, and frees the connection.
+			_, err = io.Copy(io.Discard, body)
+		}
+		if _, capped := errors.AsType[*http.MaxBytesError](err); capped {
+			return Refused(ErrTooLarge)
+		}
+		return err
+	})
+}
+
+func (e *Endpoint) send(ctx context.Context, request HTTPRequest) (*http.Response, error) {
+	method := http.MethodGet
+	if request.Body != nil {
+		method = http.MethodPost
+	}
+	r, err := http.NewRequestWithContext(ctx, method, e.resolve(request.Path), bytes.NewReader(request.Body))
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	r.Header.Set("User-Agent", "indexerd")
+	if request.Body != nil {
+		r.Header.Set("Content-Type", "application/json")
+	}
+	for name, text := range e.transport.cfg.Headers {
+		r.Header.Set(name, text)
+	}
+	response, err := e.transport.client.Do(r)
+	return response, withoutURL(err)
+}
+
+// resolve appends a path, and keeps the URL's own query, which may hold its key.
+func (e *Endpoint) resolve(path string) string {
+	if path == "" {
+		return e.url.String()
+	}
+	base := *e.url
+	base.RawQuery, base.Fragment = "", ""
+	full := strings.TrimSuffix(base.String(), "/") + path
+	switch {
+	case e.url.RawQuery == "":
+		return full
+	case strings.Contains(path, "?"):
+		return full + "&" + e.url.RawQuery
+	}
+	return full + "?" + e.url.RawQuery
+}
+
+func withoutURL(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+func statusError(response *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status says enough without it
+	err := &StatusError{Code: response.StatusCode, Body: body}
+	wait := retryAfter(response.Header.Get("Retry-After"))
+	switch {
+	case err.Code == http.StatusUnauthorized || err.Code == http.StatusForbidden:
+		return Permanent(fmt.Errorf("%w; check the source's url and headers", err))
+	case err.Code == http.StatusTooManyRequests || wait > 0:
+		return Throttled(err, wait)
+	}
+	return err
+}
+
+func retryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return time.Until(date)
+	}
+	return 0
+}
