@@ -19,6 +19,19 @@ type Feed interface {
 	Check(ctx context.Context, seal Seal) (Verdict, error)
 }
 
+// A BatchDecoder is a feed whose decoder may live in another process. Callers go through DecodeAll.
+type BatchDecoder interface {
+	// DecodeAll is Decode for each record, in order. Its own error means that the decoder
+	// could not be asked, and says nothing of the records: none is to be quarantined.
+	DecodeAll(ctx context.Context, raws []Raw) ([]Decoded, error)
+}
+
+// Decoded is what Decode returns for one record.
+type Decoded struct {
+	Record
+	Err error
+}
+
 // ErrSkip marks a record that belongs to another event, function or account type.
 var ErrSkip = errors.New("not selected")
 
