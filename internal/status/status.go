@@ -1,7 +1,10 @@
 // Package status is what the daemon says about itself: the status model, health and metrics.
 package status
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Status is the whole deployment, as any replica sees it.
 type Status struct {
@@ -110,13 +113,22 @@ type Counters struct {
 // Lag is the number of heights that the stream could index now, and has not.
 func (s Stream) Lag() int64 { return max(0, s.TargetHeight-s.LastProcessedHeight) }
 
+// Delay is how long the oldest of those heights has waited.
+func (s Stream) Delay() time.Duration {
+	if s.Lag() == 0 || s.BehindSince.IsZero() {
+		return 0
+	}
+	return max(0, time.Since(s.BehindSince))
+}
+
 // Healthy is false for a stream that is stale, retrying or failed.
 func (s Stream) Healthy() bool { return !s.Stale && s.State != Retrying && s.State != Failed }
 
+// All returns the streams, and then the webhooks.
+func (s Status) All() []Stream { return slices.Concat(s.Streams, s.Webhooks) }
+
 // Healthy reports whether every stream and webhook is.
-func (s Status) Healthy() bool {
-	return all(s.Streams, Stream.Healthy) && all(s.Webhooks, Stream.Healthy)
-}
+func (s Status) Healthy() bool { return all(s.All(), Stream.Healthy) }
 
 // Synced reports whether every stream is healthy and caught up.
 func (s Status) Synced() bool {
