@@ -1,0 +1,5 @@
+//go:build !noembedded
+
+package embedded
+
+const builtIn = true

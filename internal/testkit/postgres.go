@@ -1,0 +1,74 @@
+package testkit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/indexerd/indexerd/internal/embedded"
+)
+
+var errNoPostgres = errors.New("PostgreSQL 15 or newer is not installed")
+
+// cluster is never closed: it goes when the test binary ends.
+var cluster = sync.OnceValues(func() (*embedded.Cluster, error) {
+	if !embedded.Installed(context.Background()) {
+		return nil, errNoPostgres
+	}
+	return embedded.Temporary(context.Background())
+})
+
+var databases atomic.Int64
+
+// Postgres returns the URL of a new database, which is dropped when the test ends.
+// The server listens on a Unix socket, and the URL already has a query.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	server, err := cluster()
+	if errors.Is(err, errNoPostgres) {
+		skip(t, err.Error())
+	}
+	must(t, err)
+	name := fmt.Sprint("test_", databases.Add(1))
+	Rows(t, server.URL, "CREATE DATABASE "+name)
+	t.Cleanup(func() { Rows(t, server.URL, "DROP DATABASE IF EXISTS "+name+" WITH (FORCE)") })
+	u, err := url.Parse(server.URL)
+	must(t, err)
+	u.Path = "/" + name
+	return u.String()
+}
+
+// Rows runs SQL, and returns each row as `psql -At` prints it: columns joined by "|", t and f for booleans, and NULL as nothing.
+func Rows(t testing.TB, databaseURL, sql string) []string {
+	t.Helper()
+	rows, err := query(databaseURL, sql)
+	if err != nil {
+		t.Fatalf("%s: %v", sql, err)
+	}
+	return rows
+}
+
+func query(databaseURL, sql string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := pgconn.Connect(ctx, databaseURL)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	results, err := conn.Exec(ctx, sql).ReadAll()
+	var rows []string
+	for _, result := range results {
+		for _, row := range result.Rows {
+			rows = append(rows, string(bytes.Join(row, []byte("|"))))
+		}
+	}
+	return rows, err
+}
