@@ -1,0 +1,63 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+// findChildren reads the factory's stream through the end of the sample. Without a database it cannot apply `where`.
+func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
+	at := slices.IndexFunc(t.file.Streams, func(s config.Stream) bool { return s.Name == t.info.Factory.Stream })
+	if at < 0 {
+		return nil, errors.New("the config has no such stream")
+	}
+	parent := t.file.Streams[at]
+	feed, err := t.source.Open(ctx, t.selector(parent, t.recall))
+	if err != nil {
+		return nil, err
+	}
+	path, err := columnPath(parent, feed.Info().Shape, t.info.Factory.Column)
+	if err != nil {
+		return nil, err
+	}
+	from, _ := t.bounds(parent, feed.Info())
+	batches, err := read(ctx, feed, source.Request{From: from, To: t.to, Final: true, Children: &source.Children{}})
+	if err != nil {
+		return nil, err
+	}
+	children := &source.Children{}
+	for _, batch := range batches {
+		decoded, err := source.DecodeAll(ctx, feed, batch.Records)
+		if err != nil {
+			return nil, err
+		}
+		for i, d := range decoded {
+			if address, err := d.Value.At(path); err == nil && d.Err == nil && !address.IsNull() {
+				children.Add(address.String(), batch.Records[i].Height)
+			}
+		}
+	}
+	return children, nil
+}
+
+func columnPath(stream config.Stream, shape value.Type, name string) (value.Path, error) {
+	for _, column := range slices.Concat(stream.Columns, stream.ExtraColumns) {
+		if column.Name == name && column.Path != "" {
+			return value.ParsePath(column.Path)
+		}
+	}
+	data, _ := shape.At(value.Path{"data"}) // without it there are no names
+	for _, field := range data.Names() {
+		if strings.EqualFold(strings.ReplaceAll(field, "_", ""), strings.ReplaceAll(name, "_", "")) {
+			return value.Path{"data", value.Step(field)}, nil
+		}
+	}
+	return nil, fmt.Errorf("no path leads to its column %s", name)
+}
