@@ -1,0 +1,57 @@
+# The text of indexerd.yaml. Required: --set-file config=indexerd.yaml
+config: ""
+# Files that the config names, placed beside it: --set-file 'files.token\.abi\.yaml=token.abi.yaml'
+files: {}
+
+database:
+  # An existing Secret that holds the PostgreSQL URL. Required.
+  secretName: ""
+  secretKey: url
+
+adminToken:
+  # An existing Secret. If empty, the chart makes a token and keeps it across upgrades.
+  # Name one if you deploy with `helm template`, which would make a new token each time.
+  secretName: ""
+  secretKey: token
+
+tls:
+  # A kubernetes.io/tls Secret, mounted at /etc/indexerd-tls. Name its files under listen.tls in the config.
+  secretName: ""
+
+# The variables that the config names, in a container's own notation.
+env: []
+envFrom: []
+
+replicas: 2
+
+image:
+  # Build the Dockerfile and push it to a registry of yours.
+  repository: indexerd
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+graphql:
+  # The admin ports have a Service of their own, which is always ClusterIP.
+  serviceType: ClusterIP
+
+disruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+serviceMonitor:
+  # Needs the Prometheus Operator.
+  enabled: false
+  interval: 30s
+  labels: {}
+  tlsConfig: {}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,64 @@
+# docs/operations.md says what to do about each alert.
+# Every replica reports every stream's gauges, hence the `max by`. The job's name must contain "indexerd".
+groups:
+  - name: indexerd
+    rules:
+      - alert: IndexerdDown
+        expr: max by (namespace, job) (up{job=~".*indexerd.*"}) == 0 or absent(up{job=~".*indexerd.*"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No indexerd replica answers
+
+      - alert: IndexerdStreamFailed
+        # Each retry leaves the state for a moment.
+        expr: max by (namespace, job, stream) (max_over_time(indexerd_stream_state{state="failed"}[2m])) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} has an error that needs a person"
+
+      - alert: IndexerdStreamStale
+        expr: max by (namespace, job, stream) (indexerd_stream_stale) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} has stopped advancing"
+
+      - alert: IndexerdStreamUnowned
+        expr: min by (namespace, job, stream) (indexerd_stream_state{state="idle"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica runs {{ $labels.stream }}"
+
+      - alert: IndexerdStreamRestarting
+        expr: sum by (namespace, job, stream) (increase(indexerd_stream_restarts_total[10m])) >= 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} keeps restarting"
+
+      - alert: IndexerdStreamFallingBehind
+        # A backfill is far behind too, but gains on the chain.
+        expr: |
+          max by (namespace, job, stream) (indexerd_stream_lag_seconds) > 300
+          and max by (namespace, job, stream) (deriv(indexerd_stream_lag_blocks[10m])) >= 0
+          and max by (namespace, job, stream) (indexerd_stream_state{state="running"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} is behind the chain, and not gaining"
+
+      - alert: IndexerdRecordsQuarantined
+        expr: max by (namespace, job, stream) (delta(indexerd_stream_quarantined_records[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has records that it could not decode or store"
+
+      - alert: IndexerdStreamPaused
+        expr: max by (namespace, job, stream) (indexerd_stream_state{state="paused"}) == 1
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.stream }} has been paused for six hours"
