@@ -59,7 +59,7 @@ func (c *Config) checkTables() error {
 func (t *table) checkRelation(r *Relation, tables []table) error {
 	references := r.At.Get("references")
 	if len(r.Columns) == 0 || len(r.Columns) != len(r.References) {
-		return references.Errorf("names %d columns and `column` names %d; they are matched in pairs", len(r.References), len(r.Columns))
+		return references.Errorf("must name as many columns as `column` does, %d, but names %d", len(r.Columns), len(r.References))
 	}
 	target, err := findTarget(references, tables)
 	if err != nil {

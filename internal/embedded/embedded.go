@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/gofrs/flock"
 )
 
 const (
@@ -91,7 +88,7 @@ func Attach(ctx context.Context, configFile string) (*Cluster, error) {
 			}
 			running := readPIDFile(dataDir(h.serverDir()))
 			c.URL = socketURL(running.socketDir)
-			return running.ready && running.answers(), nil
+			return running.state == "ready" && running.answers(), nil
 		})
 	})
 }
@@ -110,30 +107,32 @@ func Temporary(ctx context.Context) (*Cluster, error) {
 		if err != nil {
 			return err
 		}
-		dir, err := makeScratch()
+		dir, err := c.scratch(tools)
 		if err != nil {
-			return err
-		}
-		if err := c.sweepAtExit(tools, dir); err != nil {
 			return err
 		}
 		return c.serve(ctx, server{tools: tools, dir: dir, log: filepath.Join(dir, "postgres.log"), disposable: true})
 	})
 }
 
-// sweepAtExit starts a shell that waits for its input to close, which even SIGKILL of this process does.
-func (c *Cluster) sweepAtExit(tools tools, dir string) error {
+// scratch makes a directory of the server's, and a shell that removes it, with any cluster in it,
+// once its input closes. Even SIGKILL of this process does that.
+func (c *Cluster) scratch(tools tools) (string, error) {
+	dir, err := os.MkdirTemp(scratchDir, "indexerd-")
+	if err != nil {
+		return "", err
+	}
 	const script = `read -r _; "$1" stop -m immediate -D "$2"; rm -rf "$3"`
 	sweeper := unprivileged(exec.Command("/bin/sh", "-c", script, "sh", tools.path("pg_ctl"), dataDir(dir), dir))
 	input, err := sweeper.StdinPipe()
 	if err != nil {
-		return err
+		return "", err
 	}
 	if err := sweeper.Start(); err != nil {
-		return err
+		return "", err
 	}
 	c.onClose(func() error { return errors.Join(input.Close(), sweeper.Wait()) })
-	return nil
+	return dir, handOver(dir)
 }
 
 // tryServe starts the server, unless another process has it.
@@ -172,77 +171,4 @@ func await(ctx context.Context, try func() (done bool, err error)) error {
 		case <-time.After(pollInterval):
 		}
 	}
-}
-
-// A home is the directory of one config file's cluster, locks and log.
-type home string
-
-func homeOf(configFile string) home {
-	return home(filepath.Join(filepath.Dir(configFile), ".indexerd", filepath.Base(configFile)+".db"))
-}
-
-func (h home) serverDir() string        { return filepath.Join(string(h), "postgres") }
-func (h home) serverLock() *flock.Flock { return flock.New(filepath.Join(string(h), "server.lock")) }
-func (h home) daemonLock() *flock.Flock { return flock.New(filepath.Join(string(h), "daemon.lock")) }
-
-func (h home) hasDaemon() bool {
-	lock := h.daemonLock()
-	defer func() { _ = lock.Close() }()
-	free, err := lock.TryRLock()
-	return err == nil && !free
-}
-
-// makeHome returns the real path of a home, which it creates if need be.
-func makeHome(configFile string) (home, error) {
-	path, err := filepath.Abs(string(homeOf(configFile)))
-	if err != nil {
-		return "", err
-	}
-	if _, err := os.Stat(path); err != nil {
-		if err := createHome(path); err != nil {
-			return "", fmt.Errorf("%w; make the config's directory writable, or set DATABASE_URL", err)
-		}
-	}
-	path, err = filepath.EvalSymlinks(path)
-	if err != nil {
-		return "", fmt.Errorf("%w; remove %s to start afresh", err, homeOf(configFile))
-	}
-	return home(path), nil
-}
-
-func createHome(path string) error {
-	state := filepath.Dir(path)
-	if err := os.MkdirAll(state, 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(state, ".gitignore"), []byte("*\n"), 0o644); err != nil {
-		return err
-	}
-	if !isRoot() {
-		return os.MkdirAll(path, 0o700)
-	}
-	if err := os.MkdirAll(sharedDir, 0o755); err != nil {
-		return err
-	}
-	target, err := os.MkdirTemp(sharedDir, "db-")
-	if err != nil {
-		return err
-	}
-	if err := letThrough(sharedDir, target); err != nil {
-		return err
-	}
-	if err = os.Symlink(target, path); errors.Is(err, fs.ErrExist) {
-		return os.Remove(target)
-	}
-	return err
-}
-
-// letThrough lets every user pass through directories, whatever the umask.
-func letThrough(dirs ...string) error {
-	for _, dir := range dirs {
-		if err := os.Chmod(dir, 0o755); err != nil {
-			return err
-		}
-	}
-	return nil
 }

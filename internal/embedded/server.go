@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // port only names the socket's file.
@@ -47,14 +48,15 @@ func (c *Cluster) serve(ctx context.Context, s server) error {
 	if err := s.create(ctx); err != nil {
 		return err
 	}
-	s.stopOrphan(ctx)
+	if err := s.stopOrphan(ctx); err != nil {
+		return err
+	}
 	sockets := s.dir
 	if !fitsSocket.MatchString(sockets) {
 		var err error
-		if sockets, err = makeScratch(); err != nil {
+		if sockets, err = c.scratch(s.tools); err != nil {
 			return err
 		}
-		c.onClose(func() error { return os.RemoveAll(sockets) })
 	}
 	process, ended, err := s.launch(sockets)
 	if err != nil {
@@ -73,7 +75,7 @@ func (c *Cluster) serve(ctx context.Context, s server) error {
 			return false, fmt.Errorf("PostgreSQL did not start: %s", strings.TrimSpace(string(text)))
 		default:
 			running := readPIDFile(dataDir(s.dir))
-			return running.ready && running.pid == process.Pid, nil
+			return running.state == "ready" && running.pid == process.Pid, nil
 		}
 	})
 }
@@ -100,12 +102,24 @@ func (s server) create(ctx context.Context) error {
 
 // stopOrphan ends a server that has outlived its owner. A PID file alone proves nothing:
 // it may date from before a reboot, or have been copied with the directory.
-func (s server) stopOrphan(ctx context.Context) {
+func (s server) stopOrphan(ctx context.Context) error {
 	data := dataDir(s.dir)
-	if orphan := readPIDFile(data); orphan.data == data && orphan.answers() {
-		// It may end by itself first. If it stays, the new server refuses to start and says why.
-		_ = s.tools.command(ctx, "pg_ctl", "stop", "-m", "fast", "-D", data).Run()
+	orphan := readPIDFile(data)
+	switch {
+	case orphan.data != data:
+		return nil
+	case orphan.state == "stopping":
+	case orphan.answers():
+		_ = syscall.Kill(orphan.pid, syscall.SIGINT) // fails only if it has ended
+	default:
+		return nil
 	}
+	// If it stays, the new server refuses to start and says why.
+	deadline := time.Now().Add(time.Minute)
+	return await(ctx, func() (bool, error) {
+		gone := readPIDFile(data).pid != orphan.pid || syscall.Kill(orphan.pid, 0) != nil
+		return gone || time.Now().After(deadline), nil
+	})
 }
 
 func (s server) launch(sockets string) (*os.Process, <-chan struct{}, error) {
@@ -140,9 +154,8 @@ func (s server) launch(sockets string) (*os.Process, <-chan struct{}, error) {
 
 // A pidFile is what a server says of itself in postmaster.pid.
 type pidFile struct {
-	pid             int
-	data, socketDir string
-	ready           bool
+	pid                    int
+	data, socketDir, state string
 }
 
 // readPIDFile returns the zero value for a file that is absent or still being written.
@@ -153,7 +166,7 @@ func readPIDFile(data string) pidFile {
 		return pidFile{}
 	}
 	pid, _ := strconv.Atoi(lines[0])
-	return pidFile{pid: pid, data: lines[1], socketDir: lines[4], ready: strings.TrimSpace(lines[7]) == "ready"}
+	return pidFile{pid: pid, data: lines[1], socketDir: lines[4], state: strings.TrimSpace(lines[7])}
 }
 
 func (p pidFile) answers() bool {

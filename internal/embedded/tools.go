@@ -145,12 +145,3 @@ func handOver(dir string) error {
 	}
 	return os.Chown(dir, nobody, nobody)
 }
-
-// makeScratch returns a new directory of the server's.
-func makeScratch() (string, error) {
-	dir, err := os.MkdirTemp(scratchDir, "indexerd-")
-	if err != nil {
-		return "", err
-	}
-	return dir, handOver(dir)
-}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,6 +45,24 @@ func Postgres(t testing.TB) string {
 	must(t, err)
 	u.Path = "/" + name
 	return u.String()
+}
+
+// UseEmbedded prepares a test that runs the embedded database of a config in dir. It skips the test if that
+// would need a download, and at the end removes the cluster, which for root lies outside dir.
+func UseEmbedded(t testing.TB, dir string) {
+	t.Helper()
+	if !embedded.Installed(t.Context()) {
+		skip(t, errNoPostgres.Error())
+	}
+	t.Cleanup(func() {
+		state := filepath.Join(dir, ".indexerd")
+		links, _ := os.ReadDir(state)
+		for _, link := range links {
+			if target, err := os.Readlink(filepath.Join(state, link.Name())); err == nil {
+				must(t, os.RemoveAll(target))
+			}
+		}
+	})
 }
 
 // Rows runs SQL, and returns each row as `psql -At` prints it: columns joined by "|", t and f for booleans, and NULL as nothing.
