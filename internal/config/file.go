@@ -50,6 +50,9 @@ func (s Section) Path() string {
 	return s.resolve(s.Text())
 }
 
+// Dir returns the absolute path of the config file's directory.
+func (s Section) Dir() string { return s.resolve(".") }
+
 func (s Section) resolve(path string) string {
 	if s.file == nil || filepath.IsAbs(path) {
 		return path

@@ -69,8 +69,12 @@ func (e *Endpoint) connect() (*grpc.ClientConn, error) {
 	if e.url.Scheme == "https" {
 		security, port = credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12}), "443"
 	}
+	target := "passthrough:///" + net.JoinHostPort(e.url.Hostname(), cmp.Or(e.url.Port(), port))
+	if e.url.Scheme == "unix" {
+		target = e.url.String()
+	}
 	var err error
-	e.conn, err = grpc.NewClient("passthrough:///"+net.JoinHostPort(e.url.Hostname(), cmp.Or(e.url.Port(), port)),
+	e.conn, err = grpc.NewClient(target,
 		grpc.WithTransportCredentials(security),
 		grpc.WithUserAgent("indexerd"),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveAfter, Timeout: keepaliveAfter / 3}),

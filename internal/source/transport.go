@@ -93,6 +93,15 @@ func (t *Transport) Beside(urls []string) (*Transport, error) {
 	return NewTransport(cfg, t.observe)
 }
 
+// Socket makes a transport with the same limits and headers for a gRPC service on a Unix socket.
+func (t *Transport) Socket(path, name string) *Transport {
+	cfg := t.cfg
+	cfg.URL = nil
+	local, _ := NewTransport(cfg, t.observe) // only a URL can be wrong
+	local.endpoints = []*Endpoint{{transport: local, url: &url.URL{Scheme: "unix", Path: path}, name: name, admitting: make(chan struct{}, 1)}}
+	return local
+}
+
 // Close drops all connections.
 func (t *Transport) Close() {
 	t.client.CloseIdleConnections()
