@@ -1,0 +1,125 @@
+// Package evm reads event logs from Ethereum and the chains that share its JSON-RPC interface.
+package evm
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/jsonrpc"
+)
+
+// Driver makes sources of type evm.
+var Driver = source.Driver{
+	Type:         "evm",
+	PollInterval: time.Second,
+	New:          newChain,
+	Options:      reflect.TypeFor[options](),
+	Events:       reflect.TypeFor[selection](),
+}
+
+type options struct {
+	ChainID       int64  `yaml:"chain_id" doc:"The chain that every url must be on, such as 1 for Ethereum."`
+	FinalityDepth *int64 `yaml:"finality_depth" doc:"Take blocks this far below the head as final, in place of the node's finalized tag."`
+	BatchSize     int64  `yaml:"batch_size" doc:"The most calls in one request; 1 for a node that takes no batches."`
+}
+
+const (
+	defaultBatchSize = 100
+	// fallbackDepth stands in for the finalized tag where the node has none and the config gives no depth.
+	fallbackDepth = 256
+	timesBudget   = 8 << 20
+)
+
+// Anvil, Hardhat, Ganache and geth --dev begin a new chain under the same id whenever they start.
+var developmentChains = map[int64]bool{1337: true, 31337: true}
+
+type chain struct {
+	options
+	cfg       config.Source
+	transport *source.Transport
+	times     *source.Cache[hash, time.Time]
+	// firstID is what the first of several endpoints said, which the others must then say too.
+	firstID atomic.Int64
+
+	mu    sync.Mutex // guards nodes
+	nodes map[*source.Endpoint]*node
+}
+
+func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
+	c := &chain{
+		options:   options{BatchSize: defaultBatchSize},
+		cfg:       cfg,
+		transport: transport,
+		times:     source.NewCache[hash, time.Time](timesBudget),
+		nodes:     map[*source.Endpoint]*node{},
+	}
+	switch err := cfg.Options.Decode(&c.options); {
+	case err != nil:
+		return nil, err
+	case c.ChainID < 1 && cfg.Options.Get("chain_id").Present():
+		return nil, cfg.Options.Get("chain_id").Errorf("must be at least 1")
+	case c.BatchSize < 1:
+		return nil, cfg.Options.Get("batch_size").Errorf("must be at least 1")
+	case c.FinalityDepth != nil && *c.FinalityDepth < 0:
+		return nil, cfg.Options.Get("finality_depth").Errorf("must not be negative")
+	}
+	transport.Admit = func(ctx context.Context, endpoint *source.Endpoint) error {
+		_, err := c.checkID(ctx, c.node(endpoint))
+		return err
+	}
+	return c, nil
+}
+
+func (c *chain) Close() error { return nil }
+
+func (c *chain) node(endpoint *source.Endpoint) *node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nodes[endpoint] == nil {
+		c.nodes[endpoint] = &node{endpoint: endpoint, batchSize: c.BatchSize}
+	}
+	return c.nodes[endpoint]
+}
+
+// try is Transport.Try, with what is known of each endpoint.
+func (c *chain) try(ctx context.Context, attempt func(*node) error) error {
+	return c.transport.Try(ctx, func(endpoint *source.Endpoint) error { return attempt(c.node(endpoint)) })
+}
+
+// checkID returns a node's chain id, if that is the source's.
+func (c *chain) checkID(ctx context.Context, n *node) (int64, error) {
+	var answer quantity
+	if err := n.send(ctx, &jsonrpc.Call{Method: "eth_chainId", Result: &answer}); err != nil {
+		return 0, err
+	}
+	id := int64(answer)
+	if c.ChainID != 0 && id != c.ChainID {
+		return 0, source.Permanent(fmt.Errorf("the node is on chain %d, and chain_id is %d; correct one of them", id, c.ChainID))
+	}
+	if len(c.cfg.URL) > 1 && !c.firstID.CompareAndSwap(0, id) && c.firstID.Load() != id {
+		return 0, source.Permanent(fmt.Errorf("the node is on chain %d, and another url of the source is on chain %d; remove one, or set chain_id", id, c.firstID.Load()))
+	}
+	return id, nil
+}
+
+// Identity is the chain id. Only on a development chain is the first block added, since pruned nodes lack it.
+func (c *chain) Identity(ctx context.Context) (identity string, err error) {
+	err = c.try(ctx, func(n *node) error {
+		id, err := c.checkID(ctx, n)
+		if identity = fmt.Sprintf("evm chain %d", id); err != nil || !developmentChains[id] {
+			return err
+		}
+		genesis, err := n.headers(ctx, 0)
+		if err == nil {
+			identity += fmt.Sprintf(" with genesis %s", genesis[0].Hash)
+		}
+		return err
+	})
+	return identity, err
+}

@@ -1,0 +1,183 @@
+package evm_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/indexerd/indexerd/internal/config"
+	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/conformance"
+	"github.com/indexerd/indexerd/internal/source/evm"
+)
+
+const (
+	transfer       = `signature: "Transfer(address indexed from, address indexed to, uint256 value)"`
+	tokenTransfers = "address: " + sim.Token + ", " + transfer
+	childTransfers = "address: {stream: parent, column: child}, " + transfer
+)
+
+func serve(t testing.TB, node http.Handler) string {
+	server := httptest.NewServer(node)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// A subject is a source, and its feed for one stream.
+type subject struct {
+	source.Source
+	source.Feed
+	source.Fetcher
+}
+
+// tryOpen reads a config with the keys of one source and one `events`. The file abi.json lies beside it.
+func tryOpen(t testing.TB, keys, events, abiText string) (subject, error) {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, "abi.json"), []byte(abiText), 0o644))
+	cfg, err := config.Parse(filepath.Join(dir, "indexerd.yaml"),
+		fmt.Appendf(nil, "sources:\n  eth: {type: evm, %s}\nstreams:\n  s:\n    source: eth\n    events: {%s}\n", keys, events))
+	must(t, err)
+	transport, err := source.NewTransport(cfg.Sources[0], nil)
+	must(t, err)
+	t.Cleanup(transport.Close)
+	chain, err := evm.Driver.New(cfg.Sources[0], transport)
+	if err != nil {
+		return subject{}, err
+	}
+	feed, err := chain.Open(t.Context(), source.Selector{Section: cfg.Streams[0].Events})
+	if err != nil {
+		return subject{}, err
+	}
+	return subject{chain, feed, feed.(source.Fetcher)}, nil
+}
+
+func open(t testing.TB, node http.Handler, events string, keys ...string) subject {
+	t.Helper()
+	s, err := tryOpen(t, strings.Join(append(keys, "url: "+serve(t, node)), ", "), events, "")
+	must(t, err)
+	return s
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("error = %v, want %q", err, want)
+	}
+}
+
+// busy returns a node with some transfers in each block.
+func busy(behaviour sim.Behaviour, blocks, each int) *sim.Node {
+	node := sim.New(behaviour)
+	for block := range blocks {
+		logs := make([]sim.Log, each)
+		for i := range logs {
+			logs[i] = sim.Transfer(sim.Token, 1, 2+i%3, block*each+i)
+		}
+		node.Mine(logs...)
+	}
+	return node
+}
+
+func TestConformance(t *testing.T) {
+	for _, behaviour := range []sim.Behaviour{{Finality: 5}, {NoTimestamps: true, Disorder: true, MaxBlocks: 7, MaxCalls: 4}} {
+		conformance.Test(t, evm.Driver, fmt.Sprintf(`
+sources:
+  eth: {type: evm, url: %s}
+streams:
+  one: {source: eth, events: {%s}}
+  matched: {source: eth, events: {%s, match: {to: %s}}}
+`, serve(t, busy(behaviour, 60, 3)), tokenTransfers, transfer, sim.Address(3)))
+	}
+}
+
+func TestHead(t *testing.T) {
+	for _, c := range []struct {
+		behaviour sim.Behaviour
+		keys      []string
+		final     int64
+	}{
+		{sim.Behaviour{Finality: 10}, nil, 290},
+		{sim.Behaviour{NoFinalized: true}, nil, 44},
+		{sim.Behaviour{Finality: 10}, []string{"finality_depth: 0"}, 300},
+		{sim.Behaviour{NoFinalized: true}, []string{"finality_depth: 1000"}, -1},
+	} {
+		node := busy(c.behaviour, 300, 0)
+		s := open(t, node, transfer, c.keys...)
+		_, err := s.Head(t.Context())
+		must(t, err)
+		before := node.Requests()
+		head, err := s.Head(t.Context())
+		if want := (source.Head{Latest: 300, Final: c.final, Hash: node.Blocks()[300].Hash}); head != want || err != nil || node.Requests() != before+1 {
+			t.Errorf("%v: head = %v, %v in %d requests; want %v in one", c.keys, head, err, node.Requests()-before, want)
+		}
+	}
+}
+
+func TestANodeThatStopsFinalizingGetsNoFallback(t *testing.T) {
+	node := busy(sim.Behaviour{Finality: 290}, 300, 0)
+	s := open(t, node, transfer)
+	_, err := s.Head(t.Context())
+	must(t, err)
+	node.Change(func(b *sim.Behaviour) { b.NoFinalized = true })
+	_, err = s.Head(t.Context())
+	wantError(t, err, "finalized block not found")
+}
+
+func TestChainIDIsCheckedOnEveryEndpoint(t *testing.T) {
+	_, err := open(t, sim.New(sim.Behaviour{ChainID: 5}), transfer, "chain_id: 1").Head(t.Context())
+	if wantError(t, err, "on chain 5, and chain_id is 1"); !source.Classify(err).Permanent {
+		t.Error("another chain is worth a retry")
+	}
+
+	primary, other := sim.New(sim.Behaviour{ChainID: 1}), sim.New(sim.Behaviour{ChainID: 10})
+	s, err := tryOpen(t, fmt.Sprintf("url: [%s, %s]", serve(t, primary), serve(t, other)), transfer, "")
+	must(t, err)
+	if identity, err := s.Identity(t.Context()); identity != "evm chain 1" {
+		t.Errorf("identity = %q, %v", identity, err)
+	}
+	primary.Change(func(b *sim.Behaviour) { b.Before = func(string) error { return errors.New("down") } })
+	if _, err := s.Head(t.Context()); err == nil || other.Calls("eth_chainId") == 0 || other.Calls("eth_getBlockByNumber") > 0 {
+		t.Errorf("failover to another chain: error %v after %d calls for blocks", err, other.Calls("eth_getBlockByNumber"))
+	}
+}
+
+func TestIdentityTellsAResetDevelopmentChain(t *testing.T) {
+	node := sim.New(sim.Behaviour{})
+	s := open(t, node, transfer)
+	before, err := s.Identity(t.Context())
+	must(t, err)
+	node.Reorg(1, nil)
+	if after, err := s.Identity(t.Context()); after == before || err != nil {
+		t.Errorf("identity is %q before a reset and %q after: %v", before, after, err)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	node := busy(sim.Behaviour{}, 5, 0)
+	s, seal := open(t, node, transfer), source.Seal{Height: 5, Hash: node.Blocks()[5].Hash}
+	expect := func(want source.Verdict) {
+		t.Helper()
+		if got, err := s.Check(t.Context(), seal); got != want || err != nil {
+			t.Errorf("verdict = %v, %v; want %v", got, err, want)
+		}
+	}
+	expect(source.Stands)
+	node.Reorg(1)
+	expect(source.Unknown)
+	node.Mine()
+	expect(source.Forked)
+}

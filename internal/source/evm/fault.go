@@ -1,0 +1,130 @@
+package evm
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/jsonrpc"
+)
+
+// A fault is what an error says about the request that met it.
+type fault uint8
+
+const (
+	healthy fault = iota
+	failed        // no reason is given, and the node may be down
+	refused       // by a working node, for a reason that is not understood
+	forbidden
+	behind
+	pruned
+	throttled
+	tooManyLogs
+	tooManyBlocks
+	tooManyCalls
+	badAddresses // too many, or none
+)
+
+// Providers use the same codes for different faults, so messages decide. The first match counts.
+// Wording only saves requests: a query that is refused in other words shrinks too.
+var wordings = []struct {
+	fault   fault
+	pattern *regexp.Regexp
+}{
+	{pruned, regexp.MustCompile(`pruned`)},
+	{behind, regexp.MustCompile(`(header|block) not found|unknown block|current head|out ?of ?range|last accepted|invalid block range|unfinalized`)},
+	{tooManyLogs, regexp.MustCompile(`results|logs matched|too many logs|response (size|(is )?too)`)},
+	{tooManyBlocks, regexp.MustCompile(`\b(range|ranges|blocks)\b`)},
+	{throttled, regexp.MustCompile(`rate.?limit|request (rate|limit|count)|too many requests|compute units|credits|capacity limit|quota`)},
+	{tooManyCalls, regexp.MustCompile(`batch`)},
+	{badAddresses, regexp.MustCompile(`address|filters`)},
+}
+
+func diagnose(err error) fault {
+	_, overflowed := errors.AsType[*overflow](err)
+	switch {
+	case err == nil:
+		return healthy
+	case errors.Is(err, errBehind):
+		return behind
+	case overflowed, errors.Is(err, source.ErrTooLarge):
+		return tooManyLogs
+	}
+	message := messageOf(err)
+	for _, wording := range wordings {
+		if wording.pattern.MatchString(message) {
+			return wording.fault
+		}
+	}
+	call, isCall := errors.AsType[*jsonrpc.Error](err)
+	status, isStatus := errors.AsType[*source.StatusError](err)
+	switch known := source.Classify(err); {
+	case known.Permanent:
+		return forbidden
+	case known.Wait > 0, isCall && call.Code == http.StatusTooManyRequests, isStatus && status.Code == http.StatusPaymentRequired:
+		return throttled
+	case isCall, isStatus && (status.Code == http.StatusBadRequest || status.Code == http.StatusRequestEntityTooLarge):
+		return refused
+	}
+	return failed
+}
+
+// isRefusal reports whether the node turned a call down, and not just for now.
+func isRefusal(err error) bool {
+	fault := diagnose(err)
+	return fault != failed && fault != throttled && fault != forbidden
+}
+
+var messageMember = regexp.MustCompile(`"message"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+
+// messageOf returns the node's own words, in lower case. A gateway's HTML page has none.
+func messageOf(err error) string {
+	if call, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return strings.ToLower(call.Message)
+	}
+	status, ok := errors.AsType[*source.StatusError](err)
+	if !ok || bytes.HasPrefix(bytes.TrimSpace(status.Body), []byte("<")) {
+		return ""
+	}
+	if m := messageMember.FindSubmatch(status.Body); m != nil {
+		return strings.ToLower(string(m[1]))
+	}
+	return strings.ToLower(string(status.Body))
+}
+
+var (
+	rangePattern = regexp.MustCompile(`\[(0x[0-9a-f]+), ?(0x[0-9a-f]+)\]|range (\d+)-(\d+)`)
+	countPattern = regexp.MustCompile(`\b\d+(,\d{3})*k?\b`)
+)
+
+// suggestedBlocks returns how many blocks from a height an error says would fit, or 0.
+func suggestedBlocks(err error, from int64) int64 {
+	if full, ok := errors.AsType[*overflow](err); ok {
+		return max(full.height-from, 1)
+	}
+	m := rangePattern.FindStringSubmatch(messageOf(err))
+	if m == nil {
+		return 0
+	}
+	first, _ := strconv.ParseInt(m[1]+m[3], 0, 64)
+	last, _ := strconv.ParseInt(m[2]+m[4], 0, 64)
+	if first != from {
+		return 0
+	}
+	return last - from + 1
+}
+
+// statedBlocks returns the limit in a message about block ranges, or 0. Providers put it last.
+func statedBlocks(err error) int64 {
+	counts := countPattern.FindAllString(messageOf(err), -1)
+	if counts == nil {
+		return 0
+	}
+	last := counts[len(counts)-1]
+	limit, _ := strconv.ParseInt(strings.NewReplacer(",", "", "k", "000").Replace(last), 10, 64)
+	return limit
+}

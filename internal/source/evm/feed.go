@@ -1,0 +1,116 @@
+package evm
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/evm/abi"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+// A feed is the logs of one event.
+type feed struct {
+	chain *chain
+	info  source.Info
+	event *abi.Event
+	// lookalikes are the first topics of the named events that an anonymous one could be mistaken for.
+	lookalikes []hash
+	// addresses are sorted, and empty for any contract or a factory's children.
+	addresses []address
+	topics    topicFilter
+	// blocks limits a query over the stretch of chain that is being read.
+	blocks ceiling
+}
+
+var recordFields = []string{"data", "address", "block_hash"}
+
+func (c *chain) Open(_ context.Context, selector source.Selector) (source.Feed, error) {
+	section := selector.Section
+	if selector.State {
+		return nil, section.Errorf("an evm source has only events; derive balances or owners from them with a rollup")
+	}
+	if selector.Start != "" {
+		return nil, section.Errorf("the stream's start is %q; an evm source starts at a block number or latest", selector.Start)
+	}
+	f := &feed{chain: c}
+	if err := f.selectLogs(section); err != nil {
+		return nil, err
+	}
+	f.describe()
+	return f, nil
+}
+
+func (f *feed) describe() {
+	f.info.Linked, f.info.Page = true, int64(f.chain.cfg.PageSize)
+	f.info.Shape = value.StructOf(
+		value.Field{Name: "data", Type: f.event.Shape()}, value.Member("address", value.ID), value.Member("block_hash", value.ID))
+	if len(f.addresses) != 1 {
+		path, _ := value.ParsePath("address") // a plain name always parses
+		f.info.Columns = []source.Column{{Name: "address", Path: path}}
+	}
+	f.info.FetchKey = "logs of " + spell(f.addresses)
+	if factory := f.info.Factory; factory != nil {
+		f.info.FetchKey = fmt.Sprintf("logs of the children in %s.%s", factory.Stream, factory.Column)
+	}
+	for i, choices := range f.topics {
+		f.info.FetchKey += fmt.Sprintf("; topic %d is %s", i, spell(choices))
+	}
+	if f.info.DecodeKey = f.event.String(); len(f.lookalikes) > 0 {
+		f.info.DecodeKey += " unless " + spell(f.lookalikes)
+	}
+}
+
+// spell names a sorted list, and a long one by its digest.
+func spell[T fmt.Stringer](list []T) string {
+	texts := make([]string, len(list))
+	for i, item := range list {
+		texts[i] = item.String()
+	}
+	switch text := strings.Join(texts, " or "); {
+	case len(list) == 0:
+		return "any"
+	case len(list) > 4:
+		return fmt.Sprintf("one of %d with the digest %x", len(list), sha256.Sum256([]byte(text)))
+	default:
+		return text
+	}
+}
+
+func (f *feed) Info() source.Info { return f.info }
+
+func (f *feed) Decode(raw source.Raw) (source.Record, error) {
+	topics, data, err := splitStored(raw.Data)
+	if err != nil {
+		return source.Record{}, err
+	}
+	emitter, block, tx := spellOrigin(raw.Data)
+	record := source.Record{Tx: tx}
+	if len(topics) > 0 && slices.Contains(f.lookalikes, hash(topics)) {
+		return record, source.ErrSkip
+	}
+	inputs, err := f.event.Decode(topics, data)
+	if errors.Is(err, abi.ErrOtherEvent) {
+		return record, source.ErrSkip
+	}
+	if err != nil {
+		return record, err
+	}
+	record.Value = value.OfStruct(recordFields, []value.Value{inputs, value.OfText(emitter), value.OfText(block)})
+	return record, nil
+}
+
+// spellOrigin returns a stored log's address and hashes in hex, as parts of one string.
+func spellOrigin(stored []byte) (emitter, block, tx string) {
+	const addressLength, hashLength = 2 + 2*abi.AddressSize, 2 + 2*abi.WordSize
+	b := make([]byte, 0, addressLength+2*hashLength)
+	b = hex.AppendEncode(append(b, "0x"...), stored[addressAt:blockAt])
+	b = hex.AppendEncode(append(b, "0x"...), stored[blockAt:txAt])
+	text := string(hex.AppendEncode(append(b, "0x"...), stored[txAt:topicsAt]))
+	return text[:addressLength], text[addressLength:][:hashLength], text[addressLength+hashLength:]
+}
