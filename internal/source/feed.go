@@ -138,6 +138,8 @@ type Request struct {
 	From, To int64
 	// Final says that the whole range is final, and so may be cached.
 	Final bool
+	// First says that From is the stream's start, where a state feed adds the keys that it knows without any block.
+	First bool
 	// Children is set for a feed with a Factory, and is complete through To.
 	Children *Children
 }
