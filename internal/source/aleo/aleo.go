@@ -1,0 +1,132 @@
+// Package aleo indexes the calls and mappings of Aleo programs, by walking blocks over a node's REST API.
+package aleo
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+// Driver makes sources of the type aleo.
+var Driver = source.Driver{
+	Type:         "aleo",
+	PollInterval: time.Second,
+	New:          newChain,
+	Events:       reflect.TypeFor[callSelector](),
+	State:        reflect.TypeFor[mappingSelector](),
+}
+
+const (
+	// maxPage is the most blocks that a node gives in one answer.
+	maxPage    = 50
+	cacheBytes = 64 << 20
+)
+
+// A chain holds what the streams of one source share.
+type chain struct {
+	transport   *source.Transport
+	page        int64
+	concurrency int
+	blocks      *source.Cache[int64, *block]
+	// flights keeps nothing. It joins equal requests of streams that start together.
+	flights *source.Cache[string, string]
+
+	mu         sync.Mutex // guards the rest
+	identities map[*source.Endpoint]string
+	histories  map[string]*history // by program
+}
+
+func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
+	if err := cfg.Options.Decode(&struct{}{}); err != nil {
+		return nil, err
+	}
+	if cfg.PageSize > maxPage {
+		return nil, cfg.At.Get("page_size").Errorf("an Aleo node gives at most %d blocks at once", maxPage)
+	}
+	c := &chain{
+		transport:   transport,
+		page:        maxPage,
+		concurrency: cfg.Concurrency,
+		blocks:      source.NewCache[int64, *block](cacheBytes),
+		flights:     source.NewCache[string, string](0),
+		identities:  map[*source.Endpoint]string{},
+		histories:   map[string]*history{},
+	}
+	if cfg.PageSize > 0 {
+		c.page = int64(cfg.PageSize)
+	}
+	if len(cfg.URL) > 1 {
+		// A mapping's value does not say which chain it is from.
+		transport.Admit = func(ctx context.Context, e *source.Endpoint) error {
+			_, err := c.identify(ctx, node{e})
+			return err
+		}
+	}
+	return c, nil
+}
+
+// ask runs an attempt on one node after another, until it succeeds.
+func ask[T any](ctx context.Context, c *chain, attempt func(node) (T, error)) (answer T, err error) {
+	err = c.transport.Try(ctx, func(e *source.Endpoint) (err error) {
+		answer, err = attempt(node{e})
+		return err
+	})
+	return answer, err
+}
+
+// askOnce is ask for a question that several streams may have at the same moment.
+func (c *chain) askOnce(ctx context.Context, question string, attempt func(node) (string, error)) (string, error) {
+	return c.flights.Get(ctx, question, func() (string, int, error) {
+		answer, err := ask(ctx, c, attempt)
+		return answer, 0, err
+	})
+}
+
+// Identity includes the first block's hash, since development networks share the number of testnet.
+func (c *chain) Identity(ctx context.Context) (string, error) {
+	return c.askOnce(ctx, "identity", func(n node) (string, error) { return c.identify(ctx, n) })
+}
+
+func (c *chain) identify(ctx context.Context, n node) (string, error) {
+	blocks, err := n.blocks(ctx, 0, 0)
+	if err != nil {
+		return "", explainURL(err)
+	}
+	identity := fmt.Sprintf("aleo network %d, genesis %s", blocks[0].Header.Metadata.Network, blocks[0].Hash)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for other, known := range c.identities {
+		switch {
+		case known == identity:
+		case other == n.Endpoint:
+			c.blocks.Clear()
+		default:
+			return "", source.Permanent(fmt.Errorf("this node is on %s, but %s is on %s; list only nodes of one chain", identity, other, known))
+		}
+	}
+	c.identities[n.Endpoint] = identity
+	return identity, nil
+}
+
+// Head is final: AleoBFT never replaces a block.
+func (c *chain) Head(ctx context.Context) (source.Head, error) {
+	height, err := ask(ctx, c, func(n node) (int64, error) { return n.height(ctx) })
+	return source.Head{Latest: height, Final: height}, err
+}
+
+func (c *chain) Open(ctx context.Context, selector source.Selector) (source.Feed, error) {
+	if selector.Start != "" {
+		return nil, selector.Section.Errorf("on Aleo, start is a height or latest, not %q", selector.Start)
+	}
+	if selector.State {
+		return c.openMapping(ctx, selector)
+	}
+	return c.openCalls(ctx, selector)
+}
+
+func (c *chain) Close() error { return nil }

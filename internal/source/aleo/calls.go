@@ -1,0 +1,137 @@
+package aleo
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/aleo/syntax"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+type callSelector struct {
+	Program  string `yaml:"program,required" doc:"The program's id, such as credits.aleo."`
+	Name     string `yaml:"name" doc:"The function. Without it, calls of every function."`
+	Rejected bool   `yaml:"rejected" doc:"Also index rejected calls, which had no effect."`
+	ABI      string `yaml:"abi" doc:"A file with the program in Aleo instructions. Without it, the text is read from the node."`
+}
+
+// A callFeed keeps every call of its program, so that another `name` or `rejected` costs no second
+// walk of the chain. Fees are kept only when selected: every transaction pays one to credits.aleo.
+type callFeed struct {
+	walker
+	info     source.Info
+	function *syntax.Function // nil for any
+	rejected bool
+	fees     bool
+}
+
+func (c *chain) openCalls(ctx context.Context, selector source.Selector) (source.Feed, error) {
+	var s callSelector
+	if err := selector.Section.Decode(&s); err != nil {
+		return nil, err
+	}
+	lib, info, err := c.begin(ctx, selector)
+	if err != nil {
+		return nil, err
+	}
+	f := &callFeed{walker: walker{c, s.Program}, info: info, rejected: s.Rejected}
+	f.info.FetchKey = "calls of " + s.Program
+	if f.fees = s.Program == creditsID && (s.Name == "" || strings.HasPrefix(s.Name, "fee_")); f.fees {
+		f.info.FetchKey += ", with fees"
+	}
+	f.info.DecodeKey = fmt.Sprintf("function %q, rejected %t", s.Name, s.Rejected)
+	if s.Rejected {
+		f.addColumn("status", "status")
+	}
+	if s.Name == "" {
+		list := value.ListOf(value.Type{})
+		f.info.Shape = callShape(list, list, list)
+		for _, name := range []string{"function", "inputs", "outputs", "finalize"} {
+			f.addColumn(name, value.Step(name))
+		}
+		return f, nil
+	}
+	if f.function, err = lib.function(ctx, selector.Section); err != nil {
+		return nil, err
+	}
+	f.info.Shape = functionShape(f.function)
+	f.addParameters("input", "inputs", f.function.Inputs)
+	f.addParameters("output", "outputs", f.function.Outputs)
+	f.addParameters("finalize", "finalize", f.function.Finalize)
+	return f, nil
+}
+
+func (f *callFeed) addColumn(name string, path ...value.Step) {
+	f.info.Columns = append(f.info.Columns, source.Column{Name: name, Path: path})
+}
+
+func (f *callFeed) addParameters(prefix string, list value.Step, parameters []syntax.Parameter) {
+	f.info.DecodeKey += fmt.Sprintf(", %d %s", len(parameters), list)
+	for i, p := range parameters {
+		if p.Mode == syntax.Public {
+			f.addColumn(fmt.Sprintf("%s_%d", prefix, i), list, value.Step(fmt.Sprint(i)))
+		}
+	}
+}
+
+func functionShape(f *syntax.Function) value.Type {
+	finalize := parameterShape(f.Finalize, value.Type{Kind: value.JSON})
+	future := value.StructOf(value.Member("program_id", value.Text), value.Member("function_name", value.Text), value.Field{Name: "arguments", Type: finalize})
+	return callShape(parameterShape(f.Inputs, future), parameterShape(f.Outputs, future), finalize)
+}
+
+func parameterShape(parameters []syntax.Parameter, future value.Type) value.Type {
+	list := value.Type{Kind: value.List}
+	for _, p := range parameters {
+		shape := value.Type{Kind: value.Text} // a ciphertext
+		switch p.Mode {
+		case syntax.Public:
+			shape = p.Type.Shape()
+		case syntax.Future:
+			shape = future
+		}
+		list.Fields = append(list.Fields, value.Field{Type: shape})
+	}
+	return list
+}
+
+func (f *callFeed) Info() source.Info { return f.info }
+
+func (f *callFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	return f.walk(ctx, request, func(b *block) (records []source.Raw, _ error) {
+		for c := range b.calls(f.program) {
+			if c.isFee && !f.fees {
+				continue
+			}
+			stored, err := c.stored()
+			if err != nil {
+				return nil, err
+			}
+			raw := b.raw(c.index)
+			if raw.Data, err = json.Marshal(stored, lenient); err != nil {
+				return nil, err
+			}
+			records = append(records, raw)
+		}
+		return records, nil
+	})
+}
+
+func (f *callFeed) Decode(raw source.Raw) (source.Record, error) {
+	var c storedCall
+	if err := json.Unmarshal(raw.Data, &c, lenient); err != nil {
+		return source.Record{}, err
+	}
+	if c.Status != accepted && !f.rejected || f.function != nil && c.Function != f.function.Name {
+		return source.Record{Tx: c.Tx}, source.ErrSkip
+	}
+	record := c.record()
+	if f.function != nil && !fits(record, f.function) {
+		return source.Record{Tx: c.Tx}, errSignature
+	}
+	return source.Record{Tx: c.Tx, Value: record}, nil
+}

@@ -1,0 +1,193 @@
+package aleo
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/aleo/syntax"
+)
+
+// credits.aleo is part of the protocol: it has no deployment and no editions.
+const creditsID = "credits.aleo"
+
+//go:embed credits.aleo
+var creditsInterface string
+
+// A library finds the programs that one selector needs: in its `abi` file or beside that, or else on the node.
+type library struct {
+	chain    *chain
+	selector source.Selector
+	imports  map[string]*syntax.Program
+}
+
+// begin does what opening either kind of feed starts with.
+func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, source.Info, error) {
+	lib := &library{chain: c, selector: selector, imports: map[string]*syntax.Program{}}
+	info := source.Info{Linked: true, Page: c.page}
+	program, err := lib.programID(selector.Section)
+	if err != nil || selector.HasStart || program == creditsID {
+		return lib, info, err
+	}
+	height, err := selector.Recall(ctx, "deploy height of "+program, func(ctx context.Context) ([]byte, error) {
+		height, err := c.deployHeight(ctx, program)
+		return []byte(height), err
+	})
+	if err == nil {
+		info.Start, err = strconv.ParseInt(string(height), 10, 64)
+	}
+	if errors.Is(err, source.ErrOffline) { // a config can be checked without its start
+		err = nil
+	}
+	return lib, info, err
+}
+
+func (c *chain) deployHeight(ctx context.Context, program string) (string, error) {
+	return c.askOnce(ctx, "deploy height of "+program, func(n node) (string, error) {
+		height, err := n.deployHeight(ctx, program)
+		return fmt.Sprint(height), err
+	})
+}
+
+func (c *chain) programText(ctx context.Context, program string) (string, error) {
+	return c.askOnce(ctx, "text of "+program, func(n node) (string, error) { return n.programText(ctx, program) })
+}
+
+// programID returns the program of a selector, or of one of its triggers.
+func (l *library) programID(at config.Section) (string, error) {
+	if at = at.Get("program"); !at.Present() {
+		at = l.selector.Section.Get("program")
+	}
+	if !syntax.IsProgramID(at.Text()) {
+		return "", at.Errorf("%q is not a program id: lower-case letters, digits and _, followed by .aleo", at.Text())
+	}
+	return at.Text(), nil
+}
+
+// function returns the function that a selector or a trigger names, with its types resolved.
+func (l *library) function(ctx context.Context, at config.Section) (*syntax.Function, error) {
+	p, err := l.declaring(ctx, at, "function", func(p *syntax.Program) (names []string) {
+		for _, f := range p.Functions {
+			names = append(names, f.Name)
+		}
+		return names
+	})
+	if err != nil {
+		return nil, err
+	}
+	f := p.Function(at.Get("name").Text())
+	for _, parameters := range [][]syntax.Parameter{f.Inputs, f.Outputs, f.Finalize} {
+		for i, parameter := range parameters {
+			if parameter.Mode == syntax.Public {
+				if err := l.resolve(ctx, p, &parameters[i].Type); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return f, nil
+}
+
+// mapping returns the program of the selector, and the mapping that it names, with its types resolved.
+func (l *library) mapping(ctx context.Context) (*syntax.Program, *syntax.Mapping, error) {
+	p, err := l.declaring(ctx, l.selector.Section, "mapping", func(p *syntax.Program) (names []string) {
+		for _, m := range p.Mappings {
+			names = append(names, m.Name)
+		}
+		return names
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	m := p.Mapping(l.selector.Section.Get("name").Text())
+	if err := l.resolve(ctx, p, &m.Key); err != nil {
+		return nil, nil, err
+	}
+	return p, m, l.resolve(ctx, p, &m.Value)
+}
+
+// declaring returns a program that declares the `name` of a section.
+// Text is remembered for each name apart, and only if it has the name, which a later edition may add.
+func (l *library) declaring(ctx context.Context, at config.Section, kind string, names func(*syntax.Program) []string) (*syntax.Program, error) {
+	id, err := l.programID(at)
+	if err != nil {
+		return nil, err
+	}
+	name := at.Get("name").Text()
+	return l.load(ctx, id, kind+" "+name, func(p *syntax.Program) error {
+		if known := names(p); !slices.Contains(known, name) {
+			return at.Get("name").Errorf("%s has no %s %q; %s", id, kind, name, config.Suggest(name, known))
+		}
+		return nil
+	})
+}
+
+func (l *library) resolve(ctx context.Context, p *syntax.Program, t *syntax.Type) (err error) {
+	var loadErr error
+	*t, err = p.Resolve(*t, func(id string) (*syntax.Program, error) {
+		if l.imports[id] == nil {
+			l.imports[id], loadErr = l.load(ctx, id, "the types of "+l.selector.Section.Get("name").Text(), func(*syntax.Program) error { return nil })
+		}
+		return l.imports[id], loadErr
+	})
+	if err != nil && loadErr == nil {
+		return l.selector.Section.Errorf("%w", err)
+	}
+	return err
+}
+
+func (l *library) load(ctx context.Context, id, purpose string, vet func(*syntax.Program) error) (*syntax.Program, error) {
+	text, at, err := l.file(id)
+	parse := func(text []byte) (*syntax.Program, error) {
+		p, err := syntax.ParseProgram(string(text))
+		switch {
+		case err != nil:
+			return nil, at.Errorf("the text of %s: %w", id, err)
+		case p.ID != id:
+			return nil, at.Errorf("the text is of %s, not of %s", p.ID, id)
+		}
+		return p, vet(p)
+	}
+	switch {
+	case err != nil || text != nil:
+	case id == creditsID:
+		text = []byte(creditsInterface)
+	default:
+		text, err = l.selector.Recall(ctx, id+" for "+purpose, func(ctx context.Context) ([]byte, error) {
+			text, err := l.chain.programText(ctx, id)
+			if err == nil {
+				_, err = parse([]byte(text))
+			}
+			return []byte(text), err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parse(text)
+}
+
+// file returns a program's text if the user has it, and the place to blame for the text.
+func (l *library) file(id string) ([]byte, config.Section, error) {
+	abi, program := l.selector.Section.Get("abi"), l.selector.Section.Get("program")
+	if !abi.Present() {
+		return nil, program, nil
+	}
+	if id == program.Text() {
+		text, err := abi.ReadFile()
+		return append([]byte{}, text...), abi, err // an empty file is still the text
+	}
+	for _, dir := range []string{"", "imports"} {
+		if text, err := abi.ReadPath(filepath.Join(filepath.Dir(abi.Path()), dir, id)); !errors.Is(err, fs.ErrNotExist) {
+			return text, abi, err
+		}
+	}
+	return nil, program, nil
+}
