@@ -1,0 +1,229 @@
+package xl1
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/xl1/canonical"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+const (
+	maxBodyBytes = 4 << 20
+	// maxHeldBytes bounds the bodies in memory at once, even of one block. The others wait as pending.
+	maxHeldBytes = 16 * source.MaxBatchBytes
+	// A stream waits this long for a silent datalake, and then goes on without it for the rest period.
+	shortPatience = 3 * time.Second
+	restPeriod    = 30 * time.Second
+)
+
+// publicDatalakes belong to XYO's public gateways, by host.
+var publicDatalakes = map[string]string{
+	"api.chain.xyo.network":      "https://api.archivist.xyo.network/dataLake",
+	"beta.api.chain.xyo.network": "https://beta.api.archivist.xyo.network/dataLake",
+}
+
+var (
+	errAbsent   = errors.New("the body is absent")
+	errMismatch = errors.New("the body that it serves does not match the hash")
+	errOversize = fmt.Errorf("the body is larger than %d MiB", maxBodyBytes>>20)
+)
+
+// A datalake serves payload bodies by hash. Nothing that it says is believed unless it hashes right.
+type datalake struct {
+	transport   *source.Transport
+	guessed     bool // the URL comes from the node's
+	concurrency int
+	timeout     time.Duration
+	bodies      *source.Cache[string, []byte]
+
+	mu        sync.Mutex // guards the rest
+	lastHeard time.Time
+	restUntil time.Time
+}
+
+func newDatalake(cfg config.Source, node *source.Transport, urls []string) (*datalake, error) {
+	l := &datalake{concurrency: cfg.Concurrency, timeout: cfg.Timeout, bodies: source.NewCache[string, []byte](cacheBytes / 4)}
+	if len(urls) == 0 {
+		urls, l.guessed = defaultDatalakes(cfg.URL)
+	}
+	var err error
+	l.transport, err = node.Beside(urls)
+	return l, err
+}
+
+func defaultDatalakes(nodes []string) (urls []string, guessed bool) {
+	for _, text := range nodes {
+		node, err := url.Parse(text)
+		if err != nil {
+			continue // the node's own transport reports it
+		}
+		if public, known := publicDatalakes[node.Host]; known {
+			return []string{public}, false
+		}
+		node.Path, node.RawPath = strings.TrimSuffix(strings.TrimSuffix(node.Path, "/"), "/rpc")+"/dataLake", ""
+		urls = append(urls, node.String())
+	}
+	return urls, true
+}
+
+// fillPromptly adds the bodies that can be had without holding up a stream, and leaves the others pending.
+// It returns how many entries make a batch: whole heights, of about MaxBatchBytes at most.
+func (l *datalake) fillPromptly(ctx context.Context, entries []located) int {
+	ctx, stop := l.whileHeard(ctx, min(l.timeout, shortPatience))
+	defer stop()
+	g := l.gather()
+	defer g.wait() //nolint:errcheck // Complete reports why a record is still pending
+	for i := range entries {
+		if i > 0 && entries[i].raw.Height > entries[i-1].raw.Height && g.held.Load() > source.MaxBatchBytes {
+			return i
+		}
+		const overhead = 512
+		g.held.Add(int64(len(entries[i].Body) + overhead))
+		if entries[i].pending() && !l.resting() {
+			g.fill(ctx, &entries[i].entry)
+		}
+	}
+	return len(entries)
+}
+
+// fillPatiently adds the bodies that have arrived. Its error is the first failure that is not an absence.
+func (l *datalake) fillPatiently(ctx context.Context, entries []located) error {
+	ctx, stop := l.whileHeard(ctx, l.timeout)
+	defer stop()
+	g := l.gather()
+	for i := range entries {
+		g.fill(ctx, &entries[i].entry)
+	}
+	return g.wait()
+}
+
+// A gathering reads bodies, a bounded number at a time. One failure does not stop the others.
+type gathering struct {
+	lake  *datalake
+	group errgroup.Group
+	held  atomic.Int64
+}
+
+func (l *datalake) gather() *gathering {
+	g := &gathering{lake: l}
+	g.group.SetLimit(l.concurrency)
+	return g
+}
+
+func (g *gathering) wait() error { return g.group.Wait() }
+
+func (g *gathering) fill(ctx context.Context, e *entry) {
+	if g.held.Load() > maxHeldBytes {
+		return
+	}
+	g.group.Go(func() error {
+		body, err := g.lake.get(ctx, e.Hash)
+		switch {
+		case err == nil:
+			e.Body = body
+			g.held.Add(int64(len(body)))
+		case errors.Is(err, errOversize):
+			e.Fault = errOversize.Error()
+		case !errors.Is(err, errAbsent):
+			return fmt.Errorf("datalake: payload %s: %w", e.Hash, err)
+		}
+		return nil
+	})
+}
+
+// get returns the canonical text behind a hash.
+func (l *datalake) get(ctx context.Context, hash string) ([]byte, error) {
+	if _, ok := fixedHex(hash, hashDigits); !ok {
+		return nil, errAbsent
+	}
+	return l.bodies.Get(ctx, hash, func() (body []byte, size int, err error) {
+		err = l.transport.Try(ctx, func(endpoint *source.Endpoint) error {
+			body, err = readBody(ctx, endpoint, hash)
+			return err
+		})
+		if err == nil || source.Classify(err).Refused {
+			l.heard()
+		} else if cause := context.Cause(ctx); cause != nil {
+			err = cause
+		} else {
+			l.rest()
+		}
+		return body, len(body), err
+	})
+}
+
+func readBody(ctx context.Context, endpoint *source.Endpoint, hash string) ([]byte, error) {
+	var answer []byte
+	err := endpoint.HTTP(ctx, source.HTTPRequest{Name: "datalake_get", Path: "/get/" + hash}, func(body io.Reader) (err error) {
+		if answer, err = io.ReadAll(io.LimitReader(body, maxBodyBytes+1)); len(answer) > maxBodyBytes {
+			return source.Refused(errOversize)
+		}
+		return err
+	})
+	if status, ok := errors.AsType[*source.StatusError](err); ok && (status.Code == http.StatusNotFound || status.Code == http.StatusBadRequest) {
+		return nil, source.Refused(errAbsent)
+	} else if err != nil {
+		return nil, err
+	}
+	if body := canonical.Prove(answer, hash); body != nil {
+		return body, nil
+	}
+	switch served, err := value.ParseJSON(answer); {
+	case err != nil && len(answer) > 0:
+		return nil, fmt.Errorf("the answer is not JSON: %.80q", answer)
+	case served.Field("schema").IsNull():
+		return nil, source.Refused(errAbsent)
+	}
+	return nil, source.Refused(errMismatch)
+}
+
+// whileHeard returns a context that ends once the datalake has answered nobody for as long as patience.
+func (l *datalake) whileHeard(ctx context.Context, patience time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		for wait := patience; source.Sleep(ctx, wait) == nil; {
+			if wait = patience - l.silence(); wait <= 0 {
+				l.rest()
+				cancel(fmt.Errorf("no good answer for %s", patience))
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (l *datalake) heard() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lastHeard, l.restUntil = time.Now(), time.Time{}
+}
+
+func (l *datalake) rest() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.restUntil = time.Now().Add(restPeriod)
+}
+
+func (l *datalake) silence() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.lastHeard)
+}
+
+func (l *datalake) resting() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Now().Before(l.restUntil)
+}
