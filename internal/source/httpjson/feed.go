@@ -1,0 +1,154 @@
+package httpjson
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+// A feed yields what a path leads to in each block. A raw record is the JSON of `data` and the extras.
+type feed struct {
+	chain     *chain
+	info      source.Info
+	records   path
+	optional  bool
+	with      []extra
+	decodings []decoding
+	matches   []match
+	tx, key   path
+}
+
+// An extra is a field that a record takes from its block, or from an element that holds it.
+type extra struct {
+	name string
+	path path
+}
+
+type match struct {
+	path   path
+	values []string
+}
+
+func (f *feed) Info() source.Info { return f.info }
+
+func (f *feed) Check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
+	return f.chain.check(ctx, seal)
+}
+
+func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	blocks, err := f.chain.blocks(ctx, request)
+	if err != nil {
+		return source.Batch{}, err
+	}
+	batch := source.Batch{From: request.From, Parent: blocks[0].parent}
+	total := 0
+	for _, b := range blocks {
+		records, size, err := f.extract(b)
+		if err != nil {
+			f.chain.pages.Clear() // the next answer may be whole
+			return source.Batch{}, fmt.Errorf("block %d: %w", b.height, err)
+		}
+		batch.Records, batch.Seal = append(batch.Records, records...), source.Seal{Height: b.height, Hash: b.hash}
+		if total += size; total > source.MaxBatchBytes {
+			break
+		}
+	}
+	if f.info.Key != nil {
+		batch.Records = f.keyed(batch.Records)
+	}
+	return batch, nil
+}
+
+func (f *feed) extract(b block) (records []source.Raw, size int, err error) {
+	if err := f.checkPresent(b.root); err != nil {
+		return nil, 0, err
+	}
+	err = b.root.walk(f.records, make([]*node, 0, len(f.records)+1), func(trail []*node) error {
+		data, err := f.encode(trail)
+		if size += len(data); size > source.MaxResponseBytes {
+			return source.Permanent(fmt.Errorf("its records pass %d MiB; take less into each through `with`", source.MaxResponseBytes>>20))
+		}
+		records = append(records, source.Raw{Position: source.Position{Height: b.height, Index: int64(len(records))}, Time: b.time, Data: data})
+		return err
+	})
+	return records, size, err
+}
+
+// checkPresent refuses a block that may have been served without its records. Null is how some nodes write an empty list.
+func (f *feed) checkPresent(root *node) error {
+	outer := f.records.fixed()
+	switch found := root.at(outer); {
+	case found == nil && !f.optional:
+		return fmt.Errorf("it has no %s: %s; correct `records`, or set `optional: true` if blocks may lack it", outer, root.explain(outer))
+	case len(outer) < len(f.records) && found.kind() != '[' && found.kind() != 'n':
+		return fmt.Errorf("`records` needs a list at %s: %s", outer, root.explain(outer))
+	}
+	return nil
+}
+
+func (f *feed) encode(trail []*node) ([]byte, error) {
+	const room = 128
+	record := trail[len(trail)-1].text
+	out := append(append(make([]byte, 0, len(record)+room), `{"data":`...), record...)
+	for _, e := range f.with {
+		shared := len(e.path.wild())
+		if found := trail[shared].at(e.path[shared:]); found != nil {
+			out, _ = jsontext.AppendQuote(append(out, ','), e.name) // a config is valid UTF-8
+			out = append(append(out, ':'), found.text...)
+		}
+	}
+	// Two nodes may indent the same record differently.
+	compact := jsontext.Value(append(out, '}'))
+	err := compact.Compact(lenient)
+	return compact, err
+}
+
+// keyed keeps the records that are state: those that are selected and have a key.
+func (f *feed) keyed(records []source.Raw) []source.Raw {
+	for i, raw := range records {
+		// An invalid record still replaces its key's older one, and is quarantined in its turn.
+		if record, err := f.open(raw); !errors.Is(err, source.ErrSkip) {
+			records[i].Key = value.Clean(textAt(record, f.key))
+		}
+	}
+	return slices.DeleteFunc(records, func(raw source.Raw) bool { return raw.Key == "" })
+}
+
+func (f *feed) Decode(raw source.Raw) (source.Record, error) {
+	record, err := f.open(raw)
+	return source.Record{Tx: textAt(record, f.tx), Value: record}, err
+}
+
+// open returns as much of a record as decodes. One that is not selected is no fault, even if a decoder fails.
+func (f *feed) open(raw source.Raw) (value.Value, error) {
+	record, err := value.ParseJSON(raw.Data)
+	if err != nil {
+		return record, fmt.Errorf("unreadable raw record: %w", err)
+	}
+	var failure error
+	for _, d := range f.decodings {
+		record, err = d.apply(record, d.path)
+		failure = cmp.Or(failure, err)
+	}
+	for _, m := range f.matches {
+		if found, err := record.At(value.Path(m.path)); err == nil && (found.IsNull() || !slices.Contains(m.values, found.String())) {
+			return record, source.ErrSkip
+		}
+	}
+	return record, failure
+}
+
+func textAt(record value.Value, p path) string {
+	if len(p) == 0 {
+		return ""
+	}
+	found, _ := record.At(value.Path(p)) // null where a decoder failed
+	return found.String()
+}

@@ -1,0 +1,183 @@
+// Package httpjson reads a chain that the config describes: which requests give
+// its head and its blocks as JSON, and where in a block the records are.
+package httpjson
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+// Driver makes sources of the type http.
+var Driver = source.Driver{
+	Type:         "http",
+	PollInterval: 2 * time.Second,
+	New:          newChain,
+	Options:      reflect.TypeFor[options](),
+	Events:       reflect.TypeFor[selector](),
+	State:        reflect.TypeFor[stateSelector](),
+}
+
+const (
+	defaultPage = 20
+	cacheBytes  = 64 << 20
+)
+
+type chain struct {
+	transport             *source.Transport
+	head, final, identity *question // the last two may be nil
+	depth                 int64
+	reader                *reader
+	page                  int64
+	// recipe identifies how blocks are asked for and read, without the keys that a request may hold.
+	recipe string
+	pages  *source.Cache[span, []block]
+	// first is the identity of the first endpoint that was used, which the others must share.
+	first atomic.Pointer[string]
+}
+
+func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
+	var o options
+	if err := cfg.Options.Decode(&o); err != nil {
+		return nil, err
+	}
+	if (o.Block == nil) == (o.Blocks == nil) {
+		return nil, cfg.At.Errorf("an http source needs `head`, and exactly one of `block` and `blocks`")
+	}
+	c := &chain{transport: transport, page: 1, pages: source.NewCache[span, []block](cacheBytes)}
+	if err := c.readRequests(o); err != nil {
+		return nil, err
+	}
+	if c.reader.many {
+		c.page = int64(cmp.Or(cfg.PageSize, defaultPage))
+	}
+	switch follow := cfg.At.Get("follow"); {
+	case cfg.Follow == config.Follow{}:
+	case !c.reader.linked():
+		return nil, follow.Errorf("a reorg shows only in the blocks' links: give the paths `hash` and `parent`, or remove `follow`")
+	case !o.Final.Present():
+		return nil, follow.Errorf("say with `final` how deep a reorg can go, or remove `follow` if every block is final")
+	}
+	if c.identity != nil && len(cfg.URL) > 1 {
+		transport.Admit = c.admit
+	}
+	return c, nil
+}
+
+func (c *chain) readRequests(o options) (err error) {
+	if c.head, err = newQuestion("head", o.Head); err != nil {
+		return err
+	}
+	if o.Identity != nil {
+		if c.identity, err = newQuestion("identity", *o.Identity); err != nil {
+			return err
+		}
+	}
+	if c.reader, err = newReader(o); err != nil {
+		return err
+	}
+	c.recipe = cmp.Or(o.Block, o.Blocks).At.Digest()
+	return c.readFinality(o.Final)
+}
+
+func (c *chain) Identity(ctx context.Context) (identity string, err error) {
+	if c.identity == nil {
+		return "http", nil
+	}
+	err = c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
+		identity, err = c.askIdentity(ctx, endpoint)
+		return err
+	})
+	return identity, err
+}
+
+func (c *chain) askIdentity(ctx context.Context, endpoint *source.Endpoint) (string, error) {
+	answer, err := c.identity.ask(ctx, endpoint, span{})
+	if err != nil {
+		return "", err
+	}
+	if answer.scalar().IsNull() {
+		return "", fmt.Errorf("the answer to `identity` is not a single value, so check its `path`: %s", answer.explain(nil))
+	}
+	return fmt.Sprintf("http:%.200q", answer.scalar()), nil
+}
+
+func (c *chain) admit(ctx context.Context, endpoint *source.Endpoint) error {
+	identity, err := c.askIdentity(ctx, endpoint)
+	if err != nil {
+		return err
+	}
+	c.first.CompareAndSwap(nil, &identity)
+	if first := *c.first.Load(); identity != first {
+		return source.Permanent(fmt.Errorf("this url is on the chain %s, but the source began on %s; correct `url`", identity, first))
+	}
+	return nil
+}
+
+func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
+	err = c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
+		if head.Latest, err = c.head.askHeight(ctx, endpoint); err != nil {
+			return err
+		}
+		if head.Final = max(-1, head.Latest-c.depth); c.final != nil {
+			head.Final, err = c.final.askHeight(ctx, endpoint)
+		}
+		head.Final = min(head.Final, head.Latest)
+		return err
+	})
+	return head, err
+}
+
+func (c *chain) Close() error { return nil }
+
+// blocks returns the blocks of a request, as far as its first page goes.
+func (c *chain) blocks(ctx context.Context, request source.Request) ([]block, error) {
+	s := span{request.From, min(request.To, request.From/c.page*c.page+c.page-1)}
+	load := func() (blocks []block, size int, err error) {
+		err = c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
+			blocks, err = c.reader.read(ctx, endpoint, s)
+			if s.to > s.from && errors.Is(err, source.ErrTimeout) {
+				return source.Refused(err) // fewer blocks may come in time
+			}
+			return err
+		})
+		for _, b := range blocks {
+			size += 2 * len(b.root.text) // as text, and split
+		}
+		return blocks, size, err
+	}
+	if request.Final {
+		return c.pages.Get(ctx, s, load)
+	}
+	blocks, _, err := load()
+	return blocks, err
+}
+
+func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
+	// A check may follow a broken link, and the blocks that broke it must not be served again.
+	c.pages.Clear()
+	verdict := source.Unknown
+	err := c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
+		blocks, err := c.reader.read(ctx, endpoint, span{seal.Height, seal.Height})
+		switch {
+		case err != nil:
+			// Each API has its own way to say "not yet", so the head decides.
+			if latest, headErr := c.head.askHeight(ctx, endpoint); headErr != nil || latest >= seal.Height {
+				return err
+			}
+		case blocks[0].hash == seal.Hash:
+			verdict = source.Stands
+		default:
+			verdict = source.Forked
+		}
+		return nil
+	})
+	return verdict, err
+}
