@@ -38,7 +38,7 @@ func read(ctx context.Context, feed source.Feed, whole source.Request) ([]source
 		switch {
 		case err == nil:
 			batches = append(batches, batch)
-			request.From, request.To = batch.Seal.Height+1, whole.To
+			request.From, request.To, request.First = batch.Seal.Height+1, whole.To, false
 		case source.Classify(err).Refused && request.To > request.From:
 			request.To = request.From + (request.To-request.From)/2
 		default:
@@ -66,6 +66,10 @@ func (t *trial) join(batches []source.Batch) ([]source.Raw, error) {
 	return records, nil
 }
 
+func (t *trial) sample() source.Request {
+	return source.Request{From: t.from, To: t.to, Final: true, First: true, Children: t.children}
+}
+
 func (t *trial) fetches() bool {
 	_, ok := t.feed.(source.Fetcher)
 	return ok
@@ -81,7 +85,7 @@ func (t *trial) checkFetch(ctx context.Context) (err error) {
 			return fmt.Errorf("factory %s: %w", t.info.Factory.Stream, err)
 		}
 	}
-	batches, err := read(ctx, t.feed, source.Request{From: t.from, To: t.to, Final: true, Children: t.children})
+	batches, err := read(ctx, t.feed, t.sample())
 	if err != nil {
 		return err
 	}
@@ -108,7 +112,7 @@ func (t *trial) cut(seed uint64) []source.Request {
 	starts = slices.Compact(starts)
 	requests := make([]source.Request, len(starts)-1)
 	for i := range requests {
-		requests[i] = source.Request{From: starts[i], To: starts[i+1] - 1, Children: t.children}
+		requests[i] = source.Request{From: starts[i], To: starts[i+1] - 1, First: i == 0, Children: t.children}
 	}
 	return requests
 }
@@ -229,7 +233,7 @@ func (t *trial) checkCancel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	whole := source.Request{From: t.from, To: t.to, Final: true, Children: t.children}
+	whole := t.sample()
 	for wait := time.Duration(0); wait < 20*time.Millisecond; wait = 3*wait + 100*time.Microsecond {
 		err := within(ctx, t.cfg.Timeout, func(ctx context.Context) error {
 			brief, cancel := context.WithTimeout(ctx, wait)
