@@ -161,12 +161,11 @@ func TestFailoverStaysOnOneChain(t *testing.T) {
 	t.Parallel()
 	first, other := newToy(t), newToy(t)
 	other.name = "another"
-	other.mine(`"txs": []`)
+	other.mine(`"txs": [{"id": "other"}]`)
+	first.mine(`"txs": [{"id": "first"}]`)
 	first.url += ", " + other.url
-	_, err := first.open(byRPC, transactions).Fetch(t.Context(), source.Request{})
-	if err == nil || other.reads > 0 {
-		t.Errorf("read %d blocks of another chain, with the error %v", other.reads, err)
-	}
+	first.rewrite = func(blocks []string) []string { return blocks[:min(first.reads-1, 1)] } // fails once
+	first.expectRows(first.open(byRPC, transactions), 0, `first {"data":{"id":"first"}}`)
 }
 
 func TestTimes(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strings"
@@ -85,7 +86,7 @@ func (l *datalake) fillPromptly(ctx context.Context, entries []located) int {
 	ctx, stop := l.whileHeard(ctx, min(l.timeout, shortPatience))
 	defer stop()
 	g := l.gather()
-	defer g.wait() //nolint:errcheck // Complete reports why a record is still pending
+	defer func() { _ = g.group.Wait() }() // Complete reports why a record is still pending
 	for i := range entries {
 		if i > 0 && entries[i].raw.Height > entries[i-1].raw.Height && g.held.Load() > source.MaxBatchBytes {
 			return i
@@ -104,17 +105,21 @@ func (l *datalake) fillPatiently(ctx context.Context, entries []located) error {
 	ctx, stop := l.whileHeard(ctx, l.timeout)
 	defer stop()
 	g := l.gather()
-	for i := range entries {
+	// In a fixed order, a run of bodies that always fail would hide those behind it.
+	for _, i := range rand.Perm(len(entries)) {
+		if g.failures.Load() >= int64(l.concurrency) && l.resting() {
+			break
+		}
 		g.fill(ctx, &entries[i].entry)
 	}
-	return g.wait()
+	return g.group.Wait()
 }
 
 // A gathering reads bodies, a bounded number at a time. One failure does not stop the others.
 type gathering struct {
-	lake  *datalake
-	group errgroup.Group
-	held  atomic.Int64
+	lake           *datalake
+	group          errgroup.Group
+	held, failures atomic.Int64
 }
 
 func (l *datalake) gather() *gathering {
@@ -122,8 +127,6 @@ func (l *datalake) gather() *gathering {
 	g.group.SetLimit(l.concurrency)
 	return g
 }
-
-func (g *gathering) wait() error { return g.group.Wait() }
 
 func (g *gathering) fill(ctx context.Context, e *entry) {
 	if g.held.Load() > maxHeldBytes {
@@ -138,6 +141,7 @@ func (g *gathering) fill(ctx context.Context, e *entry) {
 		case errors.Is(err, errOversize):
 			e.Fault = errOversize.Error()
 		case !errors.Is(err, errAbsent):
+			g.failures.Add(1)
 			return fmt.Errorf("datalake: payload %s: %w", e.Hash, err)
 		}
 		return nil

@@ -64,6 +64,8 @@ func TestPayloadsOnChain(t *testing.T) {
 	if got := batch.Records[0].Time; !got.Equal(time.UnixMilli(sim.Epoch)) || r.Requests("get") > 0 {
 		t.Errorf("the block's time is %s, after %d reads of the datalake", got, r.Requests("get"))
 	}
+	f = r.open("events: {schema: network.xyo.boundwitness}")
+	expect(t, rows(f, r.fetch(f, 0, 0).Records, "from", "data.payload_schemas"), alice+`|["network.xyo.time"]`)
 }
 
 func TestTransfers(t *testing.T) {

@@ -67,12 +67,16 @@ func (e entry) sender() string {
 	return ""
 }
 
-// references returns the payloads of a schema that the block's transactions list, and those that its producer added.
+// references returns the payloads of a schema that the block's transactions list, and those that the block alone does.
 func (b *block) references(schema string) []located {
 	var found []located
 	for _, p := range b.payloads {
 		if p.schema == schema && p.origin == nil {
-			found = append(found, b.locate(p, 0, entry{Hash: p.hash, Position: p.place, Body: b.bodies[p.hash]}))
+			own := entry{Hash: p.hash, Position: p.place, Body: b.bodies[p.hash]}
+			if p.tx != nil {
+				own.Tx = &p.tx.envelope
+			}
+			found = append(found, b.locate(p, 0, own))
 		}
 		if p.tx == nil {
 			continue
