@@ -1,0 +1,177 @@
+package thru
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "github.com/indexerd/indexerd/api/gen/thruv1"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/thru/abi"
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+// maxFilterLength leaves room, in the node's 4096 characters, for the conditions that every listing has.
+const maxFilterLength = 3900
+
+// An eventFeed is the events of one program.
+type eventFeed struct {
+	*chain
+	layout      layout
+	info        source.Info
+	names       []string
+	program     []byte
+	programText value.Value
+	condition   string
+}
+
+func (c *chain) openEvents(ctx context.Context, selector source.Selector) (source.Feed, error) {
+	var s eventsSelector
+	err := selector.Section.Decode(&s)
+	if err != nil {
+		return nil, err
+	}
+	f := &eventFeed{chain: c, programText: value.OfText(s.Program), condition: "event.program.value == params.address"}
+	if f.program, err = address(selector.Section.Get("program"), s.Program); err != nil {
+		return nil, err
+	}
+	if f.layout, err = c.openLayout(ctx, selector); err != nil {
+		return nil, err
+	}
+	fetchKey := "events of " + s.Program
+	if s.Filter = strings.TrimSpace(s.Filter); len(s.Filter) > maxFilterLength {
+		return nil, selector.Section.Get("filter").Errorf("is longer than the %d characters that a node takes", maxFilterLength)
+	} else if s.Filter != "" {
+		f.condition, fetchKey = f.condition+" && ("+s.Filter+")", fetchKey+" where "+s.Filter
+	}
+	f.info = f.layout.describe(fetchKey,
+		value.Member("id", value.ID), value.Member("program", value.ID), value.Member("fee_payer", value.ID), value.Member("payload", value.Bytes))
+	f.names = f.info.Shape.Names()
+	return f, nil
+}
+
+func (f *eventFeed) Info() source.Info { return f.info }
+
+func (f *eventFeed) Decode(raw source.Raw) (source.Record, error) {
+	e, err := storedEvent(raw)
+	if err != nil {
+		return source.Record{}, err
+	}
+	var room [usualIDLength + abi.AddressLength]byte
+	text := e.appendTx(room[:0])
+	data, root, err := f.layout.decode(e.payload)
+	if err != nil {
+		return source.Record{Tx: string(text)}, err
+	}
+	// The transaction, the id and the fee payer are parts of one string.
+	txEnd := len(text)
+	text = e.appendCoordinates(text)
+	idEnd := len(text)
+	if len(e.feePayer) == abi.AddressSize {
+		text = abi.AppendAddress(text, e.feePayer)
+	}
+	all, feePayer := string(text), value.Value{}
+	if len(all) > idEnd {
+		feePayer = value.OfText(all[idEnd:])
+	}
+	id := e.oddID
+	if e.regular {
+		id = all[:idEnd]
+	}
+	fields := []value.Value{data, root, value.OfText(id), f.programText, feePayer, value.OfBytes(e.payload)}
+	return source.Record{Tx: all[:txEnd], Value: value.OfStruct(f.names, fields)}, nil
+}
+
+func (f *eventFeed) filter(expression string) *pb.Filter {
+	return filter(expression, map[string][]byte{"address": f.program})
+}
+
+// Fetch believes a listing only as far as the same node had shown itself complete beforehand.
+func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	l := &eventListing{feed: f, from: request.From, through: request.From - 1, pageSize: f.pageSize}
+	batch := source.Batch{From: request.From}
+	err := f.try(ctx, func(n *node) error {
+		at, err := n.cursor(ctx)
+		if err != nil {
+			return err
+		}
+		if needed := max(request.From, l.through); at.complete < needed {
+			return lagging(at.complete, needed)
+		}
+		if err := l.extend(ctx, n, min(request.To, at.complete)); err != nil {
+			return err
+		}
+		newest, err := n.newestBlock(ctx, l.through)
+		batch.Seal = newest.seal(l.through)
+		return err
+	})
+	if err != nil {
+		return source.Batch{}, err
+	}
+	batch.Records = records(l.events[:l.whole])
+	return batch, nil
+}
+
+// An eventListing keeps its whole slots from one attempt to the next, so that a failed page costs little.
+type eventListing struct {
+	feed     *eventFeed
+	from     int64
+	pageSize uint32
+	events   []event
+	// The first `whole` events are all those through the slot `through`.
+	whole   int
+	through int64
+	full    bool
+}
+
+// extend lists on through the slot `to`, or until the batch is full.
+func (l *eventListing) extend(ctx context.Context, n *node, to int64) error {
+	if l.full || l.through >= to {
+		return nil
+	}
+	if err := n.retains(ctx, l.through+1); err != nil {
+		return err
+	}
+	request := &pb.ListEventsRequest{
+		Filter: l.feed.filter(fmt.Sprintf("event.slot >= uint(%d) && event.slot < uint(%d) && %s", l.through+1, to+1, l.feed.condition)),
+		Page:   &pb.PageRequest{PageSize: new(l.pageSize), OrderBy: new("slot asc")},
+	}
+	l.events = l.events[:l.whole]
+	size := 0
+	err := eachPage(request.Page, func() (*pb.PageResponse, bool, error) {
+		page, err := n.ListEvents(ctx, request)
+		for _, e := range page.GetEvents() {
+			if err := l.add(e, to); err != nil {
+				return nil, false, err
+			}
+			size += l.events[len(l.events)-1].size()
+		}
+		l.full = size >= source.MaxBatchBytes && l.whole > 0 && page.GetPage().GetNextPageToken() != ""
+		return page.GetPage(), l.full, err
+	})
+	if status.Code(err) == codes.ResourceExhausted {
+		l.pageSize = max(l.pageSize/4, 1)
+	}
+	if err == nil && !l.full {
+		l.whole, l.through = len(l.events), to
+	}
+	return err
+}
+
+func (l *eventListing) add(e *pb.Event, to int64) error {
+	v := listed(e)
+	if program := e.GetProgram().GetValue(); v.slot <= l.through || v.slot > to || program != nil && !bytes.Equal(program, l.feed.program) {
+		// The listing is not in order, so what seemed whole may not be.
+		l.whole, l.through = 0, l.from-1
+		return fmt.Errorf("the node listed the event %.150q out of order, or against the filter", e.GetEventId())
+	}
+	if v.slot-1 > l.through {
+		l.whole, l.through = len(l.events), v.slot-1
+	}
+	l.events = append(l.events, v)
+	return nil
+}

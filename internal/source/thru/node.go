@@ -1,0 +1,146 @@
+package thru
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync/atomic"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/indexerd/indexerd/api/gen/thruv1"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/thru/abi"
+)
+
+// A node is an endpoint, and what it has shown that it can do.
+type node struct {
+	pb.QueryServiceClient
+	pb.StreamingServiceClient
+	margin int64
+	// batches says that it reads many accounts in one call.
+	batches bool
+	// durable says that it reveals the last slot that it has stored.
+	durable bool
+	// retained is the lowest slot that is known not to have expired.
+	retained atomic.Int64
+}
+
+// try is Transport.Try for a node.
+func (c *chain) try(ctx context.Context, attempt func(*node) error) error {
+	return c.transport.Try(ctx, func(e *source.Endpoint) error {
+		n, _ := c.nodes.Load(e)
+		return attempt(n.(*node))
+	})
+}
+
+// admit tells the API generations apart by what they do, since no version number is known to.
+func (c *chain) admit(ctx context.Context, e *source.Endpoint) error {
+	n := &node{QueryServiceClient: pb.NewQueryServiceClient(e), StreamingServiceClient: pb.NewStreamingServiceClient(e), margin: c.margin}
+	n.retained.Store(math.MaxInt64)
+	_, err := n.BatchGetRawAccounts(ctx, batchRequest([]string{string(make([]byte, abi.AddressSize))}))
+	if n.batches = err == nil; n.batches {
+		// Release 0.3.7 has this call too, but answers from slots that it has not stored.
+		_, err = n.GetActiveStateHashes(ctx, &pb.GetActiveStateHashesRequest{EndSlot: new(uint64(1 << 53))})
+		n.durable = status.Code(err) == codes.FailedPrecondition
+	}
+	switch status.Code(err) {
+	case codes.OK, codes.Unimplemented, codes.FailedPrecondition, codes.InvalidArgument, codes.NotFound, codes.OutOfRange:
+		c.nodes.Store(e, n)
+		return nil
+	}
+	return err
+}
+
+// A cursor is how far a node's lists reach. They trail its height, and beyond them answer
+// with nothing rather than with an error. A slot is -1 while there is none.
+type cursor struct {
+	// stored is the newest slot of which something is stored.
+	stored int64
+	// complete is the newest slot through which everything is.
+	complete int64
+}
+
+func (n *node) cursor(ctx context.Context) (cursor, error) {
+	if !n.durable {
+		newest, err := n.newestBlock(ctx, math.MaxInt64)
+		return cursor{newest.slot, max(newest.slot-n.margin, -1)}, err
+	}
+	hashes, err := n.GetActiveStateHashes(ctx, &pb.GetActiveStateHashesRequest{})
+	slot := int64(-1)
+	for _, entry := range hashes.GetActiveStateHashes() {
+		slot = max(slot, signed(entry.GetSlot()))
+	}
+	return cursor{slot, slot}, err
+}
+
+// hasStored fails unless the node has reached a slot.
+func (n *node) hasStored(ctx context.Context, slot int64) error {
+	at, err := n.cursor(ctx)
+	if err == nil && at.stored < slot {
+		return lagging(at.stored, slot)
+	}
+	return err
+}
+
+func lagging(has, needed int64) error {
+	return fmt.Errorf("the node lags: its lists reach slot %d, and slot %d is needed", has, needed)
+}
+
+// retains fails if a slot has expired, since a list over such slots may come back empty.
+func (n *node) retains(ctx context.Context, slot int64) error {
+	if slot >= n.retained.Load() {
+		return nil
+	}
+	_, err := n.GetBlock(ctx, &pb.GetBlockRequest{Slot: new(uint64(slot)), View: pb.BlockView_BLOCK_VIEW_HEADER_ONLY})
+	switch {
+	case notRetained(err):
+		return source.Permanent(fmt.Errorf("the node no longer has slot %d: use a node with more history, or a later start", slot))
+	case err != nil && status.Code(err) != codes.NotFound:
+		return err
+	}
+	n.retained.Store(slot)
+	return nil
+}
+
+func notRetained(err error) bool {
+	s, _ := status.FromError(err)
+	for _, detail := range s.Proto().GetDetails() {
+		var d pb.ErrorDetail
+		if strings.HasSuffix(detail.GetTypeUrl(), ".ErrorDetail") && proto.Unmarshal(detail.GetValue(), &d) == nil {
+			return d.GetErrorType() == pb.ErrorType_ERROR_TYPE_NOT_RETAINED
+		}
+	}
+	return false
+}
+
+// eachPage calls list with the same request and each token, until the listing ends or list has had enough.
+// A short or empty page is not the end.
+func eachPage(page *pb.PageRequest, list func() (next *pb.PageResponse, enough bool, err error)) error {
+	for page.PageToken = nil; ; {
+		next, enough, err := list()
+		token := next.GetNextPageToken()
+		switch {
+		case err != nil || enough || token == "":
+			return err
+		case token == page.GetPageToken():
+			return errors.New("the node gave the same page token twice")
+		}
+		page.PageToken = &token
+	}
+}
+
+func filter(expression string, params map[string][]byte) *pb.Filter {
+	f := &pb.Filter{Expression: expression, Params: map[string]*pb.FilterParamValue{}}
+	for name, b := range params {
+		f.Params[name] = &pb.FilterParamValue{Kind: &pb.FilterParamValue_BytesValue{BytesValue: b}}
+	}
+	return f
+}
+
+// signed turns a slot or a sequence number into a part of a position.
+func signed(n uint64) int64 { return int64(min(n, math.MaxInt64)) }

@@ -1,0 +1,98 @@
+package thru
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/thru/abi"
+)
+
+// Scaffold proposes a stream for each event and each kind of account in a program's ABI.
+// Without a file it reads the published ABI, from hints.Address if that is set.
+func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffold, error) {
+	if hints.Program == "" {
+		return source.Scaffold{}, errors.New("--program is needed: the address of the program to index")
+	}
+	if _, err := abi.ParseAddress(hints.Program); err != nil {
+		return source.Scaffold{}, fmt.Errorf("--program: %w", err)
+	}
+	var scaffold source.Scaffold
+	name := cmp.Or(hints.ABI, hints.Program[:10]+".abi.yaml")
+	path := name
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(hints.Dir, name)
+	}
+	text, err := c.scaffoldText(ctx, hints, path)
+	if err != nil {
+		return scaffold, err
+	}
+	if hints.ABI == "" {
+		scaffold.Files = map[string][]byte{name: text}
+	}
+	file, err := abi.Parse(path, text, abi.Loader{Read: config.ReadText, Published: func(i abi.Import) ([]byte, error) { return c.published(ctx, i) }})
+	if err != nil {
+		return scaffold, err
+	}
+	selector := [][2]string{{"program", hints.Program}, {"abi", name}}
+	events, eventsErr := propose(file, file.EventsRoot, source.Proposal{Comment: "A row for each %s event.", Selector: selector})
+	accounts, accountsErr := propose(file, file.AccountRoot, source.Proposal{Comment: "The current state of each %s account.", Selector: selector, State: true})
+	if err := cmp.Or(eventsErr, accountsErr); err != nil {
+		return scaffold, err
+	}
+	for i, a := range accounts {
+		if slices.ContainsFunc(events, func(e source.Proposal) bool { return e.Name == a.Name }) {
+			accounts[i].Name += "_account"
+		}
+	}
+	if scaffold.Streams = append(events, accounts...); len(scaffold.Streams) == 0 {
+		return scaffold, fmt.Errorf("%s defines neither events nor an account-root among its root-types; write a stream with `type`, for which %s", name, config.Suggest("", file.Types()))
+	}
+	return scaffold, nil
+}
+
+func (c *chain) scaffoldText(ctx context.Context, hints source.Hints, path string) ([]byte, error) {
+	if hints.ABI != "" {
+		return config.ReadText(path)
+	}
+	where := abi.Import{Address: hints.Program}
+	if hints.Address != "" {
+		where = abi.Import{Address: hints.Address, Target: "abi"}
+	}
+	text, err := c.published(ctx, where)
+	if errors.Is(err, errUnpublished) {
+		err = fmt.Errorf("%w; give the ABI's file with --abi, or the account that holds it with --address", err)
+	}
+	return text, err
+}
+
+// propose fills in a template for each variant of a root, or for the root itself if it has none.
+func propose(file *abi.File, root string, template source.Proposal) (proposals []source.Proposal, err error) {
+	if !file.Has(root) {
+		return nil, nil
+	}
+	variants, err := file.Variants(root)
+	if err != nil {
+		return nil, err
+	}
+	if len(variants) == 0 {
+		variants = []string{""}
+	}
+	for _, variant := range variants {
+		if _, err := file.Compile(root, variant); err != nil {
+			return nil, err
+		}
+		p := template
+		p.Name = cmp.Or(variant, root)
+		if p.Comment = fmt.Sprintf(template.Comment, p.Name); variant != "" {
+			p.Selector = append(slices.Clip(p.Selector), [2]string{"name", variant})
+		}
+		proposals = append(proposals, p)
+	}
+	return proposals, nil
+}
