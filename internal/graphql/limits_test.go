@@ -1,0 +1,128 @@
+package graphql
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+// numbered repeats a format that holds a number.
+func numbered(n int, format string) string {
+	var b strings.Builder
+	for i := range n {
+		fmt.Fprintf(&b, format+" ", i)
+	}
+	return b.String()
+}
+
+func TestLimitsRefuseClearly(t *testing.T) {
+	a := tokenAPI(t, "graphql: {max_rows: 3, max_depth: 6}")
+	a.expect(`{transfers(offset: 1) {fee} transfers_aggregate {aggregate {count}}}`, "",
+		`{"transfers": [{"fee": 2}, {"fee": null}, {"fee": 4}], "transfers_aggregate": {"aggregate": {"count": 4}}}`)
+
+	doubling := "{transfers(limit: 1) {...F0}} fragment F30 on transfers {fee}"
+	for i := range 30 {
+		doubling += fmt.Sprintf(" fragment F%d on transfers {a: first_in_tx {...F%[2]d} b: first_in_tx {...F%[2]d}}", i, i+1)
+	}
+	nested := func(n int, open, inner string) string {
+		return strings.Repeat(open, n) + inner + strings.Repeat("}", n*strings.Count(open, "{"))
+	}
+	wide := "received(limit: 3) {recipient {" + numbered(11, "a%d: received(limit: 3) {fee}") + "}}"
+	for _, c := range [][3]string{
+		{`{transfers(limit: 4) {fee}}`, "", "LIMIT_EXCEEDED: limit 4 is above the maximum of 3"},
+		{`{transfers {fee}}`, "", "transfers has more than 3 rows"},
+		{`{transfers_aggregate {nodes {fee}}}`, "", "transfers has more than 3 rows"},
+		{"{accounts {" + wide + "}}", "", "could hold more than 300 rows"},
+		{"{transfers {" + nested(6, "first_in_tx {", "fee") + "}}", "", "more than 6 levels"},
+		{"{transfers(where: " + nested(6, "{first_in_tx: ", "{}") + ") {fee}}", "", "more than 6 levels"},
+		{"{transfers(where: " + nested(100, "{_not: ", "{}") + ") {fee}}", "", "more than 64 brackets"},
+		{"query ($w: transfers_bool_exp) {transfers(where: $w) {fee}}", `"w":` + nested(100, `{"_not":`, "{}"), "more than 64 brackets"},
+		{"{" + numbered(51, "a%d: totals {transfers}") + "}", "", "more than 50 times"},
+		{"{transfers {" + strings.Repeat("fee ", 20000) + "}}", "", "more than 1000 fields"},
+		{doubling, "", codeLimit},
+		{"{transfers(where: {_or: [" + numbered(1100, "{fee: {_eq: %d}}") + "]}) {fee}}", "", "more than 1000 conditions"},
+		{"{transfers(where: {fee: {_in: [" + numbered(60000, "%d") + "]}}) {fee}}", "", "pass long lists as variables"},
+		{"{transfers(order_by: [" + strings.Repeat("{fee: asc}", 9) + "]) {fee}}", "", "more than 8 columns"},
+	} {
+		a.expectError(c[0], c[1], c[2])
+	}
+	a.expect(`query ($in: [Int!]) {transfers(where: {fee: {_in: $in}}, limit: 1) {fee}}`, `"in": [`+numbered(100000, "%d,")+`0]`, `{"transfers": [{"fee": 1}]}`)
+
+	if status, _, _ := a.send(http.MethodPost, strings.Repeat(" ", maxRequestBytes+1)); status != http.StatusRequestEntityTooLarge {
+		t.Errorf("a large body got status %d", status)
+	}
+	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
+	a.expectError("{transfers(limit: 3) {"+numbered(22, "a%d: memo")+"}}", "", "larger than 64 MiB")
+}
+
+func TestDatabaseErrorsStayInside(t *testing.T) {
+	a := tokenAPI(t, "  slow: SELECT 1\n  writing: SELECT 1\n  failing: SELECT 1\n")
+	a.sql(`CREATE SEQUENCE hidden_counter;
+		CREATE VIEW slow AS SELECT pg_sleep(60)::text AS x;
+		CREATE VIEW writing AS SELECT nextval('hidden_counter') AS x;
+		CREATE VIEW failing AS SELECT owner::int AS x FROM accounts`)
+	for query, want := range map[string]string{
+		"{writing {x}}": "UNAVAILABLE: the database could not answer: try again",
+		"{failing {x}}": codeInvalid + ": a value, pattern or cursor is not valid for its column, or a view failed to compute one",
+	} {
+		if got := a.ask(query, "").text(); got != want {
+			t.Errorf("%s: %s", query, got)
+		}
+	}
+	if called := a.sql("SELECT is_called FROM hidden_counter"); called[0] != "f" {
+		t.Error("a query wrote to the database")
+	}
+	a.server.Apply(parse(t, tokenYAML+"  slow: SELECT 1\ngraphql: {timeout: 1s}"))
+	a.expectError("{slow {x}}", "", "TIMEOUT: the query took longer than 1s")
+
+	down := serve(t, "postgres://user:hunter2@"+testkit.FreeAddress(t)+"/db", tokenYAML)
+	if got := down.ask("{totals {transfers}}", "").text(); got != "UNAVAILABLE: the database could not answer: try again" {
+		t.Error(got)
+	}
+}
+
+func TestOrigins(t *testing.T) {
+	a := tokenAPI(t, "")
+	body := payload("{__typename}", "")
+	if _, header, _ := a.send(http.MethodPost, body, "Origin", "https://any.example"); header.Get("Access-Control-Allow-Origin") != "*" {
+		t.Errorf("by default: %v", header)
+	}
+	a.server.Apply(parse(t, tokenYAML+"graphql: {origins: [https://app.example]}"))
+	status, header, _ := a.send(http.MethodOptions, "", "Origin", "https://app.example", "Access-Control-Request-Headers", "content-type")
+	if status != http.StatusNoContent || header.Get("Access-Control-Allow-Origin") != "https://app.example" ||
+		header.Get("Access-Control-Allow-Headers") != "content-type" {
+		t.Errorf("preflight: %d %v", status, header)
+	}
+	for origin, want := range map[string]int{"": 200, strings.TrimSuffix(a.url, endpoint): 200, "https://other.example": 403} {
+		if status, _, _ := a.send(http.MethodPost, body, "Origin", origin); status != want {
+			t.Errorf("origin %q: status %d", origin, status)
+		}
+	}
+	if status, _, _ := a.send(http.MethodGet, "", "Origin", "https://other.example", "Upgrade", "websocket"); status != http.StatusForbidden {
+		t.Errorf("a websocket from another origin: status %d", status)
+	}
+}
+
+func TestBehindPgBouncer(t *testing.T) {
+	direct := tokenAPI(t, "")
+	pooled := serve(t, testkit.PgBouncer(t, direct.database), tokenYAML)
+	var clients sync.WaitGroup
+	for range 12 {
+		clients.Go(func() {
+			for range 5 {
+				pooled.expect(`{transfers(limit: 1) {_time}}`, "", `{"transfers": [{"_time": "2026-01-01T10:00:00+00:00"}]}`)
+				pooled.expectError(`{transfers(where: {memo: {_like: "\\"}}) {fee}}`, "", "pattern")
+			}
+		})
+	}
+	clients.Wait()
+	for range 4 {
+		if left := testkit.Rows(t, pooled.database, "SELECT current_setting('statement_timeout'), current_setting('transaction_read_only')"); left[0] != "0|off" {
+			t.Errorf("a session kept %s", left)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package graphql
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
+
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+type socket struct {
+	t    *testing.T
+	conn *websocket.Conn
+}
+
+func (a *api) dial() socket {
+	a.t.Helper()
+	conn, _, err := websocket.Dial(a.t.Context(), a.url, &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}}) //nolint:bodyclose // Dial owns the body
+	must(a.t, err)
+	a.t.Cleanup(func() { _ = conn.CloseNow() })
+	s := socket{a.t, conn}
+	s.send(`{"type": "connection_init"}`)
+	s.expect("connection_ack", "")
+	return s
+}
+
+func (s socket) send(message string) {
+	s.t.Helper()
+	must(s.t, s.conn.Write(s.t.Context(), websocket.MessageText, []byte(message)))
+}
+
+func (s socket) subscribe(id, query string) socket {
+	s.t.Helper()
+	s.send(`{"type": "subscribe", "id": "` + id + `", "payload": ` + payload(query, "") + `}`)
+	return s
+}
+
+// expect reads the next message, whose payload must hold a text.
+func (s socket) expect(kind, text string) {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+	defer cancel()
+	var message struct {
+		Type    string
+		Payload json.RawMessage
+	}
+	must(s.t, wsjson.Read(ctx, s.conn, &message))
+	if message.Type != kind || !strings.Contains(string(message.Payload), text) {
+		s.t.Fatalf("got %s %s, want %s with %s", message.Type, message.Payload, kind, text)
+	}
+}
+
+func (a *api) liveQueries() int {
+	h := a.server.executor.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.queries)
+}
+
+func TestEqualSubscriptionsShareOneQuery(t *testing.T) {
+	a := tokenAPI(t, "")
+	const query = "subscription {totals {transfers}}"
+	sockets := []socket{a.dial().subscribe("1", query), a.dial().subscribe("1", query)}
+	for _, s := range sockets {
+		s.expect("next", `"transfers":"4"`)
+	}
+	if n := a.liveQueries(); n != 1 {
+		t.Errorf("%d live queries", n)
+	}
+	a.server.Wake("transfers") // an answer that is the same is not sent again
+	a.sql("SELECT pg_sleep(0.2); UPDATE totals SET transfers = 5")
+	a.server.Wake("transfers")
+	for _, s := range sockets {
+		s.expect("next", `"transfers":"5"`)
+	}
+	sockets[0].send(`{"type": "complete", "id": "1"}`)
+	must(t, sockets[1].conn.CloseNow())
+	testkit.Eventually(t, "the query to end", func() bool { return a.liveQueries() == 0 })
+}
+
+func TestSubscriptionOutlastsItsView(t *testing.T) {
+	a := tokenAPI(t, "")
+	s := a.dial().subscribe("1", `subscription {owners(limit: 1) {owner}}`)
+	s.expect("next", "ann")
+	a.sql("DROP VIEW owners")
+	s.expect("next", "Cannot query field")
+	a.sql("CREATE VIEW owners AS SELECT 'bob' AS owner, 1 AS added")
+	s.expect("next", "bob")
+	s.subscribe("2", "{owners {added}}").expect("next", `"added":1`)
+}
+
+func TestSubscriberLimit(t *testing.T) {
+	a := tokenAPI(t, "graphql: {max_subscribers: 1}")
+	const query = "subscription {totals {transfers}}"
+	s := a.dial().subscribe("1", query)
+	s.expect("next", "4")
+	s.subscribe("2", query).expect("error", "maximum of 1 subscriptions")
+	if _, _, body := a.send("GET", "", "Upgrade", "websocket"); !strings.Contains(string(body), "maximum of 1 websockets") {
+		t.Errorf("a second socket got %s", body)
+	}
+	s.send(`{"type": "complete", "id": "1"}`)
+	s.expect("complete", "")
+	testkit.Eventually(t, "the place to be free", func() bool { return a.liveQueries() == 0 })
+	s.subscribe("3", query).expect("next", "4")
+}

@@ -1,0 +1,68 @@
+package graphql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/99designs/gqlgen/graphql/handler/lru"
+	"github.com/vektah/gqlparser/v2"
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/indexerd/indexerd/internal/config"
+)
+
+// A schema is the API for one config and one state of the tables. It never changes; a new one takes its place.
+type schema struct {
+	limits config.GraphQL
+	tables map[string]*table
+	// streams are those that _meta shows.
+	streams []string
+	sdl     string
+	ast     *ast.Schema
+	// problems say what was left out.
+	problems []error
+
+	documents  *lru.LRU[*ast.QueryDocument]
+	statements *lru.LRU[*statement]
+}
+
+// SDL returns the schema that would serve the tables which db can see.
+// Names that clash and relations that cannot work are config errors.
+func SDL(ctx context.Context, db Querier, cfg *config.Config) (string, error) {
+	var shapes []byte
+	if err := db.QueryRow(ctx, catalogSQL, tableNames(cfg)).Scan(&shapes); err != nil {
+		return "", fmt.Errorf("reading the tables' columns: %w", err)
+	}
+	s, err := newSchema(cfg, shapes)
+	if err != nil {
+		return "", err
+	}
+	return s.sdl, errors.Join(s.problems...)
+}
+
+// newSchema takes the answer to catalogSQL.
+func newSchema(cfg *config.Config, catalogJSON []byte) (*schema, error) {
+	shapes, err := parseCatalog(catalogJSON)
+	if err != nil {
+		return nil, err
+	}
+	tables, problems := model(cfg, shapes)
+	s := &schema{
+		limits: cfg.GraphQL, tables: map[string]*table{}, streams: []string{}, sdl: writeSDL(tables), problems: problems,
+		documents: lru.New[*ast.QueryDocument](cacheEntries), statements: lru.New[*statement](cacheEntries),
+	}
+	for _, t := range tables {
+		s.tables[t.name] = t
+	}
+	for _, stream := range cfg.Streams {
+		if stream.GraphQL {
+			s.streams = append(s.streams, stream.Name)
+		}
+	}
+	if s.ast, err = gqlparser.LoadSchema(&ast.Source{Input: s.sdl}); err != nil {
+		return nil, fmt.Errorf("building the GraphQL schema: %w", err)
+	}
+	delete(s.ast.Directives, "defer") // the parser declares it, and nothing here implements it
+	return s, nil
+}
