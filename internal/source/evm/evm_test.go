@@ -1,13 +1,13 @@
 package evm_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -93,6 +93,7 @@ func busy(behaviour sim.Behaviour, blocks, each int) *sim.Node {
 }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	for _, behaviour := range []sim.Behaviour{{Finality: 5}, {NoTimestamps: true, Disorder: true, MaxBlocks: 7, MaxCalls: 4}} {
 		conformance.Test(t, evm.Driver, fmt.Sprintf(`
 sources:
@@ -144,12 +145,20 @@ func TestChainIDIsCheckedOnEveryEndpoint(t *testing.T) {
 	}
 
 	primary, other := sim.New(sim.Behaviour{ChainID: 1}), sim.New(sim.Behaviour{ChainID: 10})
-	s, err := tryOpen(t, fmt.Sprintf("url: [%s, %s]", serve(t, primary), serve(t, other)), transfer, "")
+	var revoked atomic.Bool
+	gate := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if revoked.Load() {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		primary.ServeHTTP(w, r)
+	})
+	s, err := tryOpen(t, fmt.Sprintf("url: [%s, %s]", serve(t, gate), serve(t, other)), transfer, "")
 	must(t, err)
 	if identity, err := s.Identity(t.Context()); identity != "evm chain 1" {
 		t.Errorf("identity = %q, %v", identity, err)
 	}
-	primary.Change(func(b *sim.Behaviour) { b.Before = func(string) error { return errors.New("down") } })
+	revoked.Store(true)
 	if _, err := s.Head(t.Context()); err == nil || other.Calls("eth_chainId") == 0 || other.Calls("eth_getBlockByNumber") > 0 {
 		t.Errorf("failover to another chain: error %v after %d calls for blocks", err, other.Calls("eth_getBlockByNumber"))
 	}
