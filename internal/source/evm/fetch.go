@@ -48,6 +48,7 @@ func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, 
 		case err == nil:
 			f.blocks.passed(blocks)
 			n.blocks.passed(blocks)
+			n.addresses.passed(int64(len(wanted.listed)))
 			return r, r.verify(ctx, filters)
 		case ctx.Err() != nil, fault == throttled, fault == forbidden, r.headerFailed:
 			return nil, err

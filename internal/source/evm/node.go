@@ -20,7 +20,8 @@ type node struct {
 	hasFinalized, lacksFinalized atomic.Bool
 }
 
-// send makes calls in order, in as few requests as the node allows.
+// send makes calls in order, in as few requests as the node allows. The first two, a header and
+// the query that it vouches for, are parted only if the node says that it takes no batches.
 func (n *node) send(ctx context.Context, calls ...*jsonrpc.Call) error {
 	for size := n.batchSize; len(calls) > 0; {
 		size = n.calls.cap(min(size, int64(len(calls))))
@@ -30,7 +31,7 @@ func (n *node) send(ctx context.Context, calls ...*jsonrpc.Call) error {
 			n.calls.passed(size)
 			calls = calls[size:]
 			continue
-		case fault == tooManyCalls && size > 1:
+		case fault == tooManyCalls && (size > 2 || size == 2 && calls[0].Err != nil):
 			size = (size + 1) / 2
 			n.calls.lower(size, stated)
 			continue
@@ -39,7 +40,6 @@ func (n *node) send(ctx context.Context, calls ...*jsonrpc.Call) error {
 		case fault == pruned:
 			return source.Permanent(fmt.Errorf("%w; use a node that keeps this history, or a later start", err))
 		case (fault == failed || fault == refused) && calls[size-1].Err != nil && ctx.Err() == nil:
-			// A guess must never part a log query from the header that vouches for it.
 			n.calls.failed(size, 3)
 		}
 		return err
