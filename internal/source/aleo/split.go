@@ -84,7 +84,7 @@ func (s *splitter) visit(mark []byte) error {
 		s.keep(mark)
 	case mark[0] == '{':
 		s.depth++
-		opensAuthority := s.depth == 2 && bytes.HasSuffix(bytes.TrimRight(s.kept, ": \t\r\n"), []byte(`"authority"`))
+		opensAuthority := s.depth == 2 && endsInAuthority(s.kept)
 		s.keep(mark)
 		s.skipping = s.skipping || opensAuthority
 	default:
@@ -97,4 +97,9 @@ func (s *splitter) visit(mark []byte) error {
 		}
 	}
 	return nil
+}
+
+func endsInAuthority(text []byte) bool {
+	before, found := bytes.CutSuffix(bytes.TrimRight(text, ": \t\r\n"), []byte(`"authority"`))
+	return found && !bytes.HasSuffix(before, []byte(`\`))
 }
