@@ -97,14 +97,15 @@ func compareEvents(a, b event) int {
 	return cmp.Or(strings.Compare(a.oddID, b.oddID), bytes.Compare(a.signature, b.signature), bytes.Compare(a.payload, b.payload))
 }
 
-// records sorts whole slots of events, whose order from the node is not fixed, and drops repeats.
-func records(events []event) []source.Raw {
+// appendRecords sorts whole slots of events, whose order from the node is not fixed, and drops repeats.
+func appendRecords(raws []source.Raw, events []event) []source.Raw {
 	slices.SortFunc(events, compareEvents)
 	size := 0
 	for i := range events {
 		size += events[i].size()
 	}
-	raws, data := make([]source.Raw, 0, len(events)), make([]byte, 0, size)
+	data := make([]byte, 0, size)
+	raws = slices.Grow(raws, len(events))
 	for i := range events {
 		e := &events[i]
 		position := source.Position{Height: e.slot, Index: e.index()}
@@ -122,7 +123,7 @@ func records(events []event) []source.Raw {
 	return raws
 }
 
-// index packs the coordinates. Where two events would share an index, records gives the second the next one.
+// index packs the coordinates. Where two events would share an index, appendRecords gives the second the next one.
 func (e *event) index() int64 {
 	return int64(min(e.offset, math.MaxInt32-1)<<32 | min(e.call, math.MaxUint16)<<16 | min(e.number, math.MaxUint16))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -112,7 +113,7 @@ func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.B
 	if err != nil {
 		return source.Batch{}, err
 	}
-	batch.Records = records(l.events[:l.whole])
+	batch.Records = l.records
 	return batch, nil
 }
 
@@ -121,16 +122,16 @@ type eventListing struct {
 	feed     *eventFeed
 	from     int64
 	pageSize uint32
-	events   []event
-	// The first `whole` events are all those through the slot `through`.
-	whole   int
+	// records are all those through the slot `through`, and events those listed beyond it.
+	records []source.Raw
 	through int64
-	full    bool
+	events  []event
+	bytes   int
 }
 
 // extend lists on through the slot `to`, or until the batch is full.
 func (l *eventListing) extend(ctx context.Context, n *node, to int64) error {
-	if l.full || l.through >= to {
+	if l.full() || l.through >= to {
 		return nil
 	}
 	if err := n.retains(ctx, l.through+1); err != nil {
@@ -140,38 +141,45 @@ func (l *eventListing) extend(ctx context.Context, n *node, to int64) error {
 		Filter: l.feed.filter(fmt.Sprintf("event.slot >= uint(%d) && event.slot < uint(%d) && %s", l.through+1, to+1, l.feed.condition)),
 		Page:   &pb.PageRequest{PageSize: new(l.pageSize), OrderBy: new("slot asc")},
 	}
-	l.events = l.events[:l.whole]
-	size := 0
+	l.events = nil
 	err := eachPage(request.Page, func() (*pb.PageResponse, bool, error) {
 		page, err := n.ListEvents(ctx, request)
-		for _, e := range page.GetEvents() {
-			if err := l.add(e, to); err != nil {
-				return nil, false, err
-			}
-			size += l.events[len(l.events)-1].size()
+		if err == nil {
+			err = l.add(page, to)
 		}
-		l.full = size >= source.MaxBatchBytes && l.whole > 0 && page.GetPage().GetNextPageToken() != ""
-		return page.GetPage(), l.full, err
+		return page.GetPage(), l.full(), err
 	})
 	if status.Code(err) == codes.ResourceExhausted {
 		l.pageSize = max(l.pageSize/4, 1)
 	}
-	if err == nil && !l.full {
-		l.whole, l.through = len(l.events), to
-	}
 	return err
 }
 
-func (l *eventListing) add(e *pb.Event, to int64) error {
-	v := listed(e)
-	if program := e.GetProgram().GetValue(); v.slot <= l.through || v.slot > to || program != nil && !bytes.Equal(program, l.feed.program) {
-		// The listing is not in order, so what seemed whole may not be.
-		l.whole, l.through = 0, l.from-1
-		return fmt.Errorf("the node listed the event %.150q out of order, or against the filter", e.GetEventId())
+func (l *eventListing) full() bool { return l.bytes >= source.MaxBatchBytes }
+
+// add takes in a page, which can end in the middle of a slot.
+func (l *eventListing) add(page *pb.ListEventsResponse, to int64) error {
+	through, whole := l.through, 0
+	l.events = slices.Grow(l.events, len(page.GetEvents()))
+	for _, e := range page.GetEvents() {
+		v := listed(e)
+		if program := e.GetProgram().GetValue(); v.slot <= through || v.slot > to || program != nil && !bytes.Equal(program, l.feed.program) {
+			// Then what seemed whole may not be.
+			l.records, l.through, l.bytes = nil, l.from-1, 0
+			return fmt.Errorf("the node listed the event %.150q out of order, or against the filter", e.GetEventId())
+		}
+		if v.slot-1 > through {
+			through, whole = v.slot-1, len(l.events)
+		}
+		l.events = append(l.events, v)
 	}
-	if v.slot-1 > l.through {
-		l.whole, l.through = len(l.events), v.slot-1
+	if page.GetPage().GetNextPageToken() == "" {
+		through, whole = to, len(l.events)
 	}
-	l.events = append(l.events, v)
+	for _, e := range l.events[:whole] {
+		l.bytes += e.size()
+	}
+	l.records, l.through = appendRecords(l.records, l.events[:whole]), through
+	l.events = slices.Delete(l.events, 0, whole)
 	return nil
 }

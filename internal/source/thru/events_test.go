@@ -79,7 +79,7 @@ func TestIDsThatDoNotParseStayApartAndVerbatim(t *testing.T) {
 	for _, id := range ids {
 		events = append(events, listed(&pb.Event{EventId: id, Slot: 7, Payload: []byte{1}}))
 	}
-	batch := source.Batch{From: 7, Seal: source.Seal{Height: 7}, Records: records(events)}
+	batch := source.Batch{From: 7, Seal: source.Seal{Height: 7}, Records: appendRecords(nil, events)}
 	var got []string
 	for _, raw := range batch.Records {
 		got = append(got, must(storedEvent(raw))(t).oddID)

@@ -52,7 +52,7 @@ func (f *eventFeed) Preview(ctx context.Context, emit func(source.Batch) error) 
 			return err
 		case <-v.wake:
 		}
-		if raws := records(t.changes(v)); len(raws) > 0 {
+		if raws := appendRecords(nil, t.changes(v)); len(raws) > 0 {
 			if err := emit(source.Batch{From: raws[0].Height, Seal: source.Seal{Height: raws[len(raws)-1].Height}, Records: raws}); err != nil {
 				return err
 			}

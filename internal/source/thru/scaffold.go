@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/thru/abi"
 )
+
+// lastWord is all of a package's name, which is a stranger's text, that goes into a file's.
+var lastWord = regexp.MustCompile(`\w{1,64}$`)
 
 // Scaffold proposes a stream for each event and each kind of account in a program's ABI.
 // Without a file it reads the published ABI, from hints.Address if that is set.
@@ -23,21 +27,21 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 		return source.Scaffold{}, fmt.Errorf("--program: %w", err)
 	}
 	var scaffold source.Scaffold
-	name := cmp.Or(hints.ABI, hints.Program[:10]+".abi.yaml")
-	path := name
+	name, path := hints.ABI, hints.ABI
 	if !filepath.IsAbs(path) {
-		path = filepath.Join(hints.Dir, name)
+		path = filepath.Join(hints.Dir, cmp.Or(name, "the published ABI"))
 	}
 	text, err := c.scaffoldText(ctx, hints, path)
 	if err != nil {
 		return scaffold, err
 	}
-	if hints.ABI == "" {
-		scaffold.Files = map[string][]byte{name: text}
-	}
 	file, err := abi.Parse(path, text, abi.Loader{Read: config.ReadText, Published: func(i abi.Import) ([]byte, error) { return c.published(ctx, i) }})
 	if err != nil {
 		return scaffold, err
+	}
+	if name == "" {
+		name = cmp.Or(lastWord.FindString(file.Package), "program") + ".abi.yaml"
+		scaffold.Files = map[string][]byte{name: text}
 	}
 	selector := [][2]string{{"program", hints.Program}, {"abi", name}}
 	events, eventsErr := propose(file, file.EventsRoot, source.Proposal{Comment: "A row for each %s event.", Selector: selector})

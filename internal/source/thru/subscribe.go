@@ -52,7 +52,7 @@ func (s subscription[M]) listen(ctx context.Context, n *node) error {
 		case code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.Unauthenticated || code == codes.PermissionDenied:
 			return source.Permanent(fmt.Errorf("the node refuses to stream: %w", err))
 		case err != nil && (heard || ctx.Err() != nil || errors.Is(err, io.EOF)):
-			return nil //nolint:nilerr // Streams end in ordinary service, which says nothing against the endpoint.
+			return nil // Streams end in ordinary service, which says nothing against the endpoint.
 		case err != nil:
 			return err
 		}

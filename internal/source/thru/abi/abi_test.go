@@ -3,6 +3,7 @@ package abi
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -194,6 +195,46 @@ func TestImports(t *testing.T) {
 	}
 	if _, err := f.Compile("Lost", ""); err == nil || !strings.Contains(err.Error(), "save that ABI beside main.abi.yaml") || asked != 1 {
 		t.Errorf("got %v, after %d reads from the chain", err, asked)
+	}
+}
+
+// randomKind spells a kind whose field-refs may or may not lead anywhere.
+func randomKind(r *rand.Rand, depth int) string {
+	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	if depth == 0 {
+		return pick(u8, u8, prim("i8"), prim("u16"), prim("char"), ref("Text"), ref("Bool"), packed())
+	}
+	inner := func() string { return randomKind(r, r.IntN(depth)) }
+	number := pick(lit(r.IntN(3)), path("n"), path("n"), path("../n"), path("a, n"), path("a, 1"), path("a, 0, n"), op("sub", path("__buffer_size"), path("n")))
+	return pick(
+		packed("n", u8, pick("a", "a, format: text"), inner(), pick("b", "a_len", "bytes"), inner()),
+		unpacked("n", u8, "a", inner(), "b", inner()),
+		list(number, inner()),
+		enum(number, "x, tag-value: 0", inner(), "y, tag-value: 1", inner()),
+		variants("union: {", "x", inner(), "y", inner()),
+		variants("size-discriminated-union: {", "x, expected-size: 1", inner(), "y, expected-size: 4", inner()),
+	)
+}
+
+func TestRandomTypesKeepToTheirBytes(t *testing.T) {
+	r, decoded := rand.New(rand.NewPCG(1, 1)), 0
+	for range 3000 {
+		kind := packed("n", u8, "a", randomKind(r, 3), "b", randomKind(r, 3))
+		decoder, err := compile("", "T", kind)
+		for i := 0; err == nil && i < 40; i++ {
+			data := make([]byte, i)
+			for j := range data {
+				data[j] = byte(r.IntN(3))
+			}
+			if _, _, size, err := decoder.decode(data); err == nil {
+				if decoded++; size > i || decoder.Size >= 0 && size != decoder.Size {
+					t.Fatalf("%s\nhas the size %d, and took %d bytes of %x", kind, decoder.Size, size, data)
+				}
+			}
+		}
+	}
+	if decoded < 1000 {
+		t.Errorf("only %d values were decoded", decoded)
 	}
 }
 

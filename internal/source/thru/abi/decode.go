@@ -51,7 +51,7 @@ func (dec *Decoder) decode(b []byte) (root, data value.Value, size int, err erro
 	d.buf, d.end, d.budget = b, len(b), 1024+dec.parts+valuesPerByte*len(b)
 	root = dec.root.read(d)
 	data, size, err = d.picked, d.pos, d.err
-	*d = decoder{spans: d.spans, slab: d.slab}
+	*d = decoder{spans: d.spans, usual: d.used}
 	dec.pool.Put(d)
 	switch {
 	case err != nil:
@@ -71,10 +71,11 @@ type decoder struct {
 	spans    []span // of the fields that expressions name; the first is for all others
 	budget   int    // values still allowed
 
-	// Values and text are cut from larger allocations.
-	slab    []value.Value
-	text    strings.Builder
-	scratch [SignatureLength]byte
+	// Values and text are cut from larger allocations, the first as large as the last decoding needed.
+	slab        []value.Value
+	used, usual int
+	text        strings.Builder
+	scratch     [SignatureLength]byte
 }
 
 type span struct{ start, end int }
@@ -97,17 +98,15 @@ func (d *decoder) take(n int) []byte {
 
 // values returns room for n values, or fails and returns none.
 func (d *decoder) values(n int) []value.Value {
-	const slabSize = 64
+	const slabSize = 256
 	if d.budget -= n; d.budget < 0 {
 		d.fail(fmt.Errorf("%d bytes claim to hold more than %d values each", len(d.buf), valuesPerByte))
 		return nil
 	}
-	if n > slabSize/2 {
-		return make([]value.Value, n)
-	}
 	if n > len(d.slab) {
-		d.slab = make([]value.Value, slabSize)
+		d.slab = make([]value.Value, max(n, min(max(d.usual, d.used), slabSize)))
 	}
+	d.used += n
 	room := d.slab[:n:n]
 	d.slab = d.slab[n:]
 	return room

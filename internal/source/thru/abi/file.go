@@ -14,11 +14,11 @@ const maxFileBytes = 16 << 20
 // A File is one ABI. Its types are read, and its imports loaded, only as they are needed,
 // so a flaw in a part that nobody decodes does no harm. It is not safe for concurrent use.
 type File struct {
+	Package string
 	// EventsRoot and AccountRoot name the types of payloads and of account data, or are empty.
 	EventsRoot, AccountRoot string
 
 	path    string
-	pkg     string
 	imports []Import
 	names   []string
 	types   map[string]*yaml.Node
@@ -71,7 +71,7 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 	roots := document.ABI.Options.Program.Roots
 	f := &File{
 		EventsRoot: roots.Events, AccountRoot: roots.Account,
-		path: path, pkg: document.ABI.Package, imports: document.ABI.Imports,
+		path: path, Package: document.ABI.Package, imports: document.ABI.Imports,
 		types: map[string]*yaml.Node{}, library: l,
 	}
 	for i := range document.Types {

@@ -51,7 +51,7 @@ func (f *File) resolve(ref typeRef, vouched bool) (*File, string, error) {
 	if dot := strings.LastIndexByte(ref.Name, '.'); dot >= 0 && f.types[ref.Name] == nil {
 		ref = typeRef{Package: ref.Name[:dot], Name: ref.Name[dot+1:]}
 	}
-	if ref.Package == standard().pkg && standard().defines(ref) {
+	if ref.Package == standard().Package && standard().defines(ref) {
 		return standard(), ref.Name, nil
 	}
 	// A flattened file keeps the package names of the types that it has taken in.
@@ -86,7 +86,7 @@ func (f *File) Has(typeName string) bool {
 }
 
 func (f *File) defines(ref typeRef) bool {
-	return f.types[ref.Name] != nil && (ref.Package == "" || ref.Package == f.pkg)
+	return f.types[ref.Name] != nil && (ref.Package == "" || ref.Package == f.Package)
 }
 
 // A search walks imports, depth first.
