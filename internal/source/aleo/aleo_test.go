@@ -9,8 +9,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -110,6 +113,7 @@ streams:
   transfers: {source: aleo, events: {program: credits.aleo, name: transfer_public}}
   market: {source: aleo, events: {program: money_market.aleo, rejected: true}}
   positions: {source: aleo, state: {program: money_market.aleo, name: positions}}
+  reserves: {source: aleo, state: {program: money_market.aleo, name: reserves, keys: [9field]}}
 `, serve(t, node)))
 		})
 	}
@@ -127,23 +131,18 @@ func TestEveryDialectOfErrorIsRetried(t *testing.T) {
 			const transfers = "events: {program: credits.aleo, name: transfer_public}"
 			want := must(fetch(t, connect(t, url).open(transfers), 0, 49))(t)
 
-			// More rate limits in a row than other failures are forgiven.
-			limits := 6
-			url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				switch limits--; {
-				case limits >= 0:
-					node.SetFaults(sim.Faults{Legacy: c.legacy, ThrottleEvery: 1})
-				case limits == -1:
-					node.SetFaults(sim.Faults{Legacy: c.legacy, TruncateEvery: 1})
-				case limits == -2:
-					node.SetFaults(sim.Faults{Legacy: c.legacy, Lag: 20})
-				default:
-					node.SetFaults(sim.Faults{Legacy: c.legacy})
+			// Five failures of any other kind would end the attempt.
+			for _, script := range [][]sim.Faults{slices.Repeat([]sim.Faults{{ThrottleEvery: 1}}, 5), {{TruncateEvery: 1}, {Lag: 20}}} {
+				var requests atomic.Int64
+				flaky := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					faults := append(script, sim.Faults{})[requests.Add(1)-1]
+					faults.Legacy = c.legacy
+					node.SetFaults(faults)
+					node.ServeHTTP(w, r)
+				}))
+				if got := must(fetch(t, connect(t, flaky+c.base).open(transfers), 0, 49))(t); !reflect.DeepEqual(got, want) {
+					t.Errorf("got %v with %d records, want %v with %d", got.Seal, len(got.Records), want.Seal, len(want.Records))
 				}
-				node.ServeHTTP(w, r)
-			})) + c.base
-			if got := must(fetch(t, connect(t, url).open(transfers), 0, 49))(t); got.Seal != want.Seal || len(got.Records) != len(want.Records) {
-				t.Errorf("got %v with %d records, want %v with %d", got.Seal, len(got.Records), want.Seal, len(want.Records))
 			}
 		})
 	}
@@ -177,10 +176,10 @@ func TestAURLWithoutTheNetworkIsExplained(t *testing.T) {
 }
 
 func TestFailoverRefusesAnotherChain(t *testing.T) {
-	first := httptest.NewServer(sim.NewNode(1))
-	c := connect(t, first.URL+"/testnet", serve(t, sim.NewNode(2))+"/testnet")
+	first := http.NewServeMux()
+	first.Handle("/testnet/blocks", sim.NewNode(1)) // and no head
+	c := connect(t, serve(t, first)+"/testnet", serve(t, sim.NewNode(2))+"/testnet")
 	must(c.Identity(t.Context()))(t)
-	first.Close()
 	_, err := c.Head(t.Context())
 	wantError(t, err, "list only nodes of one chain")
 }
