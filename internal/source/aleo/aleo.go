@@ -34,11 +34,11 @@ type chain struct {
 	concurrency int
 	blocks      *source.Cache[int64, *block]
 	// flights keeps nothing. It joins equal requests of streams that start together.
-	flights *source.Cache[string, string]
+	flights   *source.Cache[string, string]
+	histories sync.Map // program to *history
 
-	mu         sync.Mutex // guards the rest
+	mu         sync.Mutex // guards identities
 	identities map[*source.Endpoint]string
-	histories  map[string]*history // by program
 }
 
 func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
@@ -55,7 +55,6 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		blocks:      source.NewCache[int64, *block](cacheBytes),
 		flights:     source.NewCache[string, string](0),
 		identities:  map[*source.Endpoint]string{},
-		histories:   map[string]*history{},
 	}
 	if cfg.PageSize > 0 {
 		c.page = int64(cfg.PageSize)
@@ -104,13 +103,19 @@ func (c *chain) identify(ctx context.Context, n node) (string, error) {
 		switch {
 		case known == identity:
 		case other == n.Endpoint:
-			c.blocks.Clear()
+			c.forget()
 		default:
 			return "", source.Permanent(fmt.Errorf("this node is on %s, but %s is on %s; list only nodes of one chain", identity, other, known))
 		}
 	}
 	c.identities[n.Endpoint] = identity
 	return identity, nil
+}
+
+// forget drops what was learnt of a chain that may have been reset.
+func (c *chain) forget() {
+	c.blocks.Clear()
+	c.histories.Clear()
 }
 
 // Head is final: AleoBFT never replaces a block.

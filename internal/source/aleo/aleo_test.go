@@ -21,7 +21,6 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/aleo"
 	"github.com/indexerd/indexerd/internal/source/conformance"
-	"github.com/indexerd/indexerd/internal/testkit"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -263,8 +262,8 @@ func TestTheStartIsTheFirstDeployment(t *testing.T) {
 
 // BenchmarkFetch sets reading pages of real blocks beside downloading them and throwing them away.
 func BenchmarkFetch(b *testing.B) {
-	recorded := string(must(os.ReadFile(testkit.Shared(b, "data/aleo/blocks/testnet-12618649.json")))(b))
-	authority := recorded[strings.Index(recorded, `"authority"`):strings.Index(recorded, `"ratifications":`)]
+	text := recorded(b, "blocks/testnet-12618649.json")
+	authority := text[strings.Index(text, `"authority"`):strings.Index(text, `"ratifications":`)]
 	var blocks []string
 	for height := range 50 {
 		blocks = append(blocks, fmt.Sprintf(`{"block_hash":"h","previous_hash":"h","header":{"metadata":{"height":%d}},%s"transactions":[]}`, height, authority))

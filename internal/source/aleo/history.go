@@ -25,12 +25,8 @@ type history struct {
 }
 
 func (c *chain) history(program string) *history {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.histories[program] == nil {
-		c.histories[program] = &history{chain: c, program: program, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}}
-	}
-	return c.histories[program]
+	h, _ := c.histories.LoadOrStore(program, &history{chain: c, program: program, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}})
+	return h.(*history)
 }
 
 // known returns the editions in the order in which they were found.

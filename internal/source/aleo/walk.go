@@ -77,7 +77,7 @@ func (w walker) Check(ctx context.Context, seal source.Seal) (source.Verdict, er
 		return source.Stands, nil
 	})
 	if err == nil && verdict != source.Stands {
-		w.chain.blocks.Clear()
+		w.chain.forget()
 	}
 	return verdict, err
 }

@@ -64,6 +64,8 @@ func cutVisibility(text string) (rest, visibility string) {
 func (s *scanner) literal() (value.Value, error) {
 	switch s.peek() {
 	case '"':
+		// Nodes print strings unescaped, so one could pose as several values and comment the true ones out.
+		s.literally = true
 		text, err := s.quoted()
 		return value.OfText(text), cmp.Or(err, s.visibility())
 	case '\'':

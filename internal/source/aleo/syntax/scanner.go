@@ -19,6 +19,8 @@ const (
 type scanner struct {
 	text string
 	at   int
+	// literally turns comments off.
+	literally bool
 }
 
 func (s *scanner) rest() string { return s.text[s.at:] }
@@ -37,6 +39,8 @@ func (s *scanner) skip() {
 		switch rest := s.rest(); {
 		case isSpace(s.peek()):
 			s.at++
+		case s.literally:
+			return
 		case strings.HasPrefix(rest, "//"):
 			line, _, _ := strings.Cut(rest, "\n")
 			s.at += len(line)

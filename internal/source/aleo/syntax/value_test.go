@@ -54,6 +54,7 @@ func TestInvalidValuesAreRefused(t *testing.T) {
 		"-", "u8", "-u8", "-0u8", "1boolean", "1.5u8", "credits.aleo", "''", "'a", `"a"b"`, `"\u{d800}"`, `"\u0041"`, `"\`, "/* 1u8",
 		`"` + strings.Repeat("x", 256) + `"`, strings.Repeat("9", 1001) + "field", "{ u8: 1u8 }", "{ _a: 1u8 }", "[1u8,]", "{ a: [] }",
 		"[{ program_id: a.aleo, function_name: f, arguments: [] }]", "{ program_id: a.aleo, arguments: [] }",
+		`{ a: "x", n: 999u64, /*", n: 1u64, b: "*/ b: "y" }`,
 		strings.Repeat("[", 1<<20), strings.Repeat("{program_id:a.aleo,function_name:f,arguments:[", 1<<12),
 	} {
 		if v, err := syntax.ParseValue(text); err == nil {
