@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/testkit"
 	"github.com/indexerd/indexerd/internal/value"
@@ -51,10 +53,16 @@ func TestRealTransactionsOfEachKind(t *testing.T) {
 		if len(records) != 1 || records[0].Field("id").String() != fee.Field("id").String() {
 			t.Fatalf("%s: the fees are %v", name, records)
 		}
-		got := records[0].Field("transaction")
-		transitions := strings.ReplaceAll(want.Field("execution").Field("transitions").String(), `,"sender_ciphertext":null`, "")
-		if got.Field("execution").Field("transitions").String() != transitions {
+		if canonicalTransitions(t, records[0].Field("transaction")) != canonicalTransitions(t, want) {
 			t.Errorf("%s: the transitions differ from the node's", name)
 		}
 	}
+}
+
+func canonicalTransitions(t *testing.T, tx value.Value) string {
+	text := jsontext.Value(tx.Field("execution").Field("transitions").AppendJSON(nil))
+	if err := text.Canonicalize(); err != nil {
+		t.Fatal(err)
+	}
+	return strings.ReplaceAll(text.String(), `,"sender_ciphertext":null`, "")
 }
