@@ -150,7 +150,8 @@ func TestPagingWhileRowsArrive(t *testing.T) {
 		a.sql(randomRows)
 		earlier := a.sql("SELECT _height, _index FROM transfers")
 		got := a.pages("limit: 11, order_by: {fee: "+name+"}", func() {
-			a.sql(`INSERT INTO transfers (_height, _index, fee) SELECT (SELECT max(_height) + 1 FROM transfers), i, nullif(i, 0) FROM generate_series(0, 4) i`)
+			a.sql(`INSERT INTO transfers (_height, _index, fee) SELECT top + 1, i, nullif(i, 0)
+				FROM (SELECT max(_height) top FROM transfers) t, generate_series(0, 4) i WHERE top < 40`)
 		})
 		times := map[string]int{}
 		for _, key := range got {
