@@ -1,0 +1,58 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/indexerd/indexerd/internal/config"
+)
+
+// app holds what all commands share.
+type app struct {
+	configFile string
+}
+
+// A usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// load reads the config, and sets up the log as it says.
+func (a *app) load() (*config.Config, error) {
+	cfg, err := config.Load(a.configFile)
+	if err != nil {
+		return nil, err
+	}
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(cfg.Log.Level)); err != nil {
+		return nil, cfg.At.Get("log").Errorf("%v", err)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if cfg.Log.Format == "text" || (cfg.Log.Format == "" && isTerminal(os.Stderr)) {
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
+	} else {
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
+	}
+	return cfg, nil
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// printable escapes what a terminal would obey, since a chain's data and a node's errors can hold anything.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/streams"
+)
+
+// checkTimeout is how long `check` waits for the nodes that it needs.
+const checkTimeout = 15 * time.Second
+
+type checker struct {
+	sql bool
+
+	deployment *streams.Deployment
+	db         *daemon.Database // nil if the check needs none
+	stored     *store.Store     // nil unless a daemon has used the database
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var c checker
+	command := &cobra.Command{
+		Use:   "check",
+		Short: "Validate the config, and say what running it would change",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			cfg, err := a.load()
+			if err != nil {
+				return err
+			}
+			if c.deployment, err = streams.Compile(command.Context(), cfg, streams.Options{Drivers: drivers}, nil); err != nil {
+				return err
+			}
+			defer c.close()
+			return c.check(command.Context(), command.OutOrStdout())
+		},
+	}
+	command.Flags().BoolVar(&c.sql, "sql", false, "print the DDL of the tables")
+	return command
+}
+
+func (c *checker) close() {
+	c.deployment.Close()
+	if c.db != nil {
+		_ = c.db.Close() // it was only read
+	}
+}
+
+func (c *checker) connect(ctx context.Context) (err error) {
+	if c.db == nil {
+		if c.db, err = daemon.Borrow(ctx, c.deployment.Config); err == nil {
+			c.stored, err = c.db.Stored(ctx)
+		}
+	}
+	return err
+}
+
+func (c *checker) check(ctx context.Context, out io.Writer) error {
+	cfg := c.deployment.Config
+	if cfg.Database.URL != "" || embedded.Exists(cfg.File()) {
+		if err := c.connect(ctx); err != nil {
+			return err
+		}
+	}
+	briefly, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	unplanned, err := c.deployment.Resolve(briefly, c.stored)
+	if err != nil {
+		return err
+	}
+	ddl, err := c.rehearse(ctx)
+	if err != nil {
+		return err
+	}
+	if c.sql {
+		for _, statement := range ddl {
+			fmt.Fprintf(out, "%s;\n\n", statement)
+		}
+		out = io.Discard
+	}
+	return c.printPlan(briefly, out, unplanned)
+}
+
+// rehearse has PostgreSQL check the config's SQL, if it has any, and returns the DDL.
+func (c *checker) rehearse(ctx context.Context) (ddl []string, err error) {
+	cfg, plans := c.deployment.Config, c.deployment.Plans()
+	if !store.NeedsRehearsal(cfg, plans) {
+		for _, plan := range plans {
+			ddl = append(ddl, store.DDL(cfg.Database.Schema, plan)...)
+		}
+		return ddl, nil
+	}
+	if err := c.connect(ctx); err != nil {
+		return nil, err
+	}
+	return c.db.Store.Rehearse(ctx, cfg, plans, nil)
+}
+
+func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[string]error) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "STREAM\tPLAN\tWHY")
+	for _, s := range c.deployment.Streams {
+		name, decision := s.Config.Name, store.Decision{Action: store.Created}
+		feed, err := s.Planned(), unplanned[s.Config.Name]
+		if err == nil && c.stored != nil {
+			feed, err = s.Open(ctx, c.stored)
+		}
+		if err != nil {
+			fmt.Fprintf(w, "%s\tunknown\tits node is needed\n", name)
+			fmt.Fprintf(os.Stderr, "warning: %s was not fully checked, since that needs its node: %s\n", name, printable(err.Error()))
+			continue
+		}
+		if c.stored != nil {
+			if decision, err = c.stored.Decide(context.WithoutCancel(ctx), feed.Plan, feed.FetchKey); err != nil {
+				return err
+			}
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", name, decision.Action, strings.Join(decision.Reasons, "; "))
+		for _, warning := range feed.Info.Warnings {
+			fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, printable(warning))
+		}
+	}
+	return w.Flush()
+}

@@ -1,0 +1,203 @@
+// Package daemon puts the parts together: the database, the streams and their supervisor, and the servers.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/streams"
+	"github.com/indexerd/indexerd/internal/supervisor"
+)
+
+// resolveTimeout is how long a start waits for a node to complete the check of the config.
+const resolveTimeout = 3 * time.Second
+
+// Options are what a daemon needs beyond its config.
+type Options struct {
+	Drivers []source.Driver
+	Version string
+	// Once ends the daemon when every stream has reached its end, or the head seen at the start.
+	Once bool
+}
+
+// A Daemon runs one config at a time.
+type Daemon struct {
+	*Database
+	Supervisor *supervisor.Supervisor
+	Metrics    *status.Metrics
+
+	options    streams.Options
+	deployment atomic.Pointer[streams.Deployment]
+	reloads    chan *config.Config
+	started    atomic.Bool
+}
+
+// New checks a config, and only then opens its database. The caller closes the daemon.
+func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, error) {
+	d := &Daemon{reloads: make(chan *config.Config)}
+	d.Metrics = status.NewMetrics(options.Version, d.Status)
+	d.options = streams.Options{Drivers: options.Drivers, Once: options.Once, ObserveRequest: d.Metrics.ObserveRequest, ObserveCommit: d.Metrics.ObserveCommit}
+	deployment, err := streams.Compile(ctx, cfg, d.options, nil)
+	if err != nil {
+		return nil, err
+	}
+	if d.Database, err = openDatabase(ctx, cfg, embedded.Start); err != nil {
+		deployment.Close()
+		return nil, err
+	}
+	d.Supervisor = supervisor.New(d.Store, d.Metrics.ObserveError)
+	d.assign(deployment)
+	return d, nil
+}
+
+// Close closes the sources and the database.
+func (d *Daemon) Close() error {
+	d.deployment.Load().Close()
+	return d.Database.Close()
+}
+
+// Config returns the config in force.
+func (d *Daemon) Config() *config.Config { return d.deployment.Load().Config }
+
+// Status returns the status of every stream, whichever replica runs it. It does no I/O.
+func (d *Daemon) Status() status.Status { return d.Supervisor.Status() }
+
+// Ready returns nil if the database answers and the tables exist. It needs no lease, so that a rolling update cannot deadlock.
+func (d *Daemon) Ready(ctx context.Context) error {
+	missing, err := d.Store.Missing(ctx, store.Relations(d.Config()))
+	switch {
+	case err != nil:
+		return err
+	case !d.started.Load():
+		return errors.New("starting")
+	case len(missing) > 0 && !d.Supervisor.Superseded():
+		return fmt.Errorf("not created yet: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// Run indexes and serves until ctx ends, or with Once until the work is done.
+func (d *Daemon) Run(ctx context.Context) error {
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	group, serving := errgroup.WithContext(serving)
+	group.Go(func() error {
+		defer stop()
+		return d.index(serving)
+	})
+	err := group.Wait()
+	if ctx.Err() != nil && d.options.Once {
+		return errors.New("interrupted before every stream was done; the next run goes on from here")
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (d *Daemon) index(ctx context.Context) error {
+	if err := d.start(ctx); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var supervising sync.WaitGroup
+	supervising.Go(func() { d.Supervisor.Run(ctx) })
+	defer supervising.Wait()
+	defer stop()
+	if d.options.Once {
+		if err := d.Supervisor.Await(ctx); err != nil {
+			return err
+		}
+		return d.Ready(ctx)
+	}
+	for {
+		select {
+		case cfg := <-d.reloads:
+			d.reload(ctx, cfg)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// start waits for the database, has it check the config's SQL, and only then changes anything.
+func (d *Daemon) start(ctx context.Context) error {
+	for {
+		err := d.check(ctx, d.deployment.Load())
+		if err == nil {
+			err = d.Store.Migrate(ctx)
+		}
+		if failure, blamed := errors.AsType[*store.Error](err); !blamed || failure.Permanent || ctx.Err() != nil {
+			d.started.Store(err == nil)
+			return err
+		}
+		d.Supervisor.SetOutage(err)
+		if err := source.Sleep(ctx, min(d.Config().Supervisor.InitialBackoff, time.Second)); err != nil {
+			return err
+		}
+	}
+}
+
+// check finds the mistakes in a config that only its nodes or PostgreSQL can show.
+func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) error {
+	stored, err := d.Stored(ctx)
+	if err != nil {
+		return err
+	}
+	briefly, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	if _, err := deployment.Resolve(briefly, stored); err != nil {
+		return err
+	}
+	if plans := deployment.Plans(); store.NeedsRehearsal(deployment.Config, plans) {
+		_, err = d.Store.Rehearse(ctx, deployment.Config, plans, nil)
+	}
+	return err
+}
+
+func (d *Daemon) assign(deployment *streams.Deployment) {
+	d.deployment.Store(deployment)
+	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: deployment.Jobs(d.Store), Pace: deployment.Config.Supervisor})
+}
+
+// Reload hands a running daemon a new config. If that has a mistake, the daemon logs it and keeps the old one.
+func (d *Daemon) Reload(ctx context.Context, cfg *config.Config) {
+	select {
+	case d.reloads <- cfg:
+	case <-ctx.Done():
+	}
+}
+
+func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
+	old := d.deployment.Load()
+	if cfg.Database != old.Config.Database || cfg.Listen != old.Config.Listen {
+		slog.Error("the config was not applied: a change to database or listen needs a restart")
+		return
+	}
+	next, err := streams.Compile(ctx, cfg, d.options, old)
+	if err == nil {
+		if err = d.check(ctx, next); err != nil {
+			next.Close()
+		}
+	}
+	if err != nil {
+		slog.Error("the config was not applied, and the old one stays", "error", err)
+		return
+	}
+	d.assign(next)
+	old.Close()
+	slog.Info("the new config is applied")
+}

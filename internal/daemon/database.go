@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"context"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/store"
+)
+
+// A Database is a config's database: the one at its URL, or else its embedded one.
+type Database struct {
+	Store *store.Store
+	// Settings are the config's, with the URL of the embedded database filled in.
+	Settings config.Database
+
+	cluster *embedded.Cluster
+}
+
+// Attach opens a config's database for a short command, beside any daemon that uses it.
+func Attach(ctx context.Context, cfg *config.Config) (*Database, error) {
+	return openDatabase(ctx, cfg, embedded.Attach)
+}
+
+// Borrow is Attach for a command that only checks, and so must not leave an embedded database behind.
+func Borrow(ctx context.Context, cfg *config.Config) (*Database, error) {
+	if embedded.Exists(cfg.File()) {
+		return Attach(ctx, cfg)
+	}
+	return openDatabase(ctx, cfg, func(ctx context.Context, _ string) (*embedded.Cluster, error) { return embedded.Temporary(ctx) })
+}
+
+func openDatabase(ctx context.Context, cfg *config.Config, embed func(context.Context, string) (*embedded.Cluster, error)) (*Database, error) {
+	db := &Database{Settings: cfg.Database}
+	var err error
+	if db.Settings.URL == "" {
+		if db.cluster, err = embed(ctx, cfg.File()); err != nil {
+			return nil, err
+		}
+		db.Settings.URL = db.cluster.URL
+	}
+	if db.Store, err = store.Open(ctx, db.Settings); err != nil {
+		_ = db.Close() // the first error is the one to tell
+		return nil, cfg.At.Get("database").Get("url").Errorf("%v", err)
+	}
+	return db, nil
+}
+
+// Stored returns the store, or nil if no daemon has used it yet.
+func (db *Database) Stored(ctx context.Context) (*store.Store, error) {
+	if format, err := db.Store.Format(ctx); format == 0 || err != nil {
+		return nil, err
+	}
+	return db.Store, nil
+}
+
+// Close closes the connections, and stops the embedded database if this process started it.
+func (db *Database) Close() error {
+	if db.Store != nil {
+		db.Store.Close()
+	}
+	if db.cluster == nil {
+		return nil
+	}
+	return db.cluster.Close()
+}

@@ -1,0 +1,84 @@
+package status
+
+import (
+	"sync"
+	"time"
+)
+
+// behindAfter is the delay at which a stream that had caught up no longer counts as such.
+const behindAfter = 30 * time.Second
+
+// A Tracker holds the status of a stream or webhook that this replica runs. It is safe for concurrent use.
+type Tracker struct {
+	mu         sync.Mutex // guards the rest
+	stream     Stream
+	advancedAt time.Time
+	busy       bool
+	// targets are those not reached yet, oldest first.
+	targets []target
+}
+
+type target struct {
+	height int64
+	seen   time.Time
+}
+
+// Blank returns the status of a stream that nobody has run.
+func Blank(name string, kind Kind) Stream {
+	return Stream{Name: name, Kind: kind, State: Idle, CheckpointHeight: -1, LastProcessedHeight: -1, FinalHeight: -1, HeadHeight: -1, TargetHeight: -1}
+}
+
+// NewTracker starts from a status.
+func NewTracker(stream Stream) *Tracker { return &Tracker{stream: stream, advancedAt: time.Now()} }
+
+// Update changes the status.
+func (t *Tracker) Update(change func(*Stream)) {
+	const remembered = 1024
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := &t.stream
+	change(s)
+	if n := len(t.targets); n < remembered && (n == 0 || t.targets[n-1].height < s.TargetHeight) {
+		t.targets = append(t.targets, target{s.TargetHeight, time.Now()})
+	}
+	for len(t.targets) > 0 && (t.targets[0].height <= s.LastProcessedHeight || s.Lag() == 0) {
+		t.targets = t.targets[1:]
+	}
+	if s.BehindSince = (time.Time{}); len(t.targets) > 0 {
+		s.BehindSince = t.targets[0].seen
+	}
+}
+
+// Advanced notes progress, which keeps a stream from going stale, and shows that it is running.
+func (t *Tracker) Advanced() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.advancedAt, t.stream.Stale, t.stream.State = time.Now(), false, Running
+}
+
+// Busy notes a long step that shows no progress, such as building an index, until the returned function is called.
+func (t *Tracker) Busy(detail string) (done func()) {
+	t.Update(func(s *Stream) { t.busy, s.Detail = true, detail })
+	return func() {
+		t.Update(func(s *Stream) { t.busy, s.Detail, t.advancedAt = false, "", time.Now() })
+	}
+}
+
+// Quiet returns how long there has been no progress.
+func (t *Tracker) Quiet() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.busy {
+		return 0
+	}
+	return time.Since(t.advancedAt)
+}
+
+// Snapshot returns the status.
+func (t *Tracker) Snapshot() Stream {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.stream
+	s.CaughtUp = s.CaughtUp && s.Delay() < behindAfter
+	return s
+}

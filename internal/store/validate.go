@@ -1,0 +1,161 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// errRehearsed rolls a rehearsal back.
+const errRehearsed answer = "rehearsed"
+
+// NeedsRehearsal reports whether a config has SQL, which only PostgreSQL can check.
+func NeedsRehearsal(cfg *config.Config, plans []*table.Plan) bool {
+	return len(cfg.Rollups)+len(cfg.Views) > 0 ||
+		slices.ContainsFunc(plans, func(p *table.Plan) bool { return p.UsesSQL() }) ||
+		slices.ContainsFunc(cfg.Webhooks, func(w config.Webhook) bool { return w.Where != "" })
+}
+
+// DDL returns the statements that make a stream's table, if it has no columns in SQL.
+func DDL(schema string, plan *table.Plan) []string {
+	return streamDDL(schema, plan, declaredTypes(plan.Definition))
+}
+
+func streamDDL(schema string, plan *table.Plan, types []string) []string {
+	name := quote(schema, plan.Table)
+	return append([]string{createTable(name, "", plan.Definition, types)}, indexDDL(name, plan.Indexes)...)
+}
+
+func indexDDL(name string, wanted [][]string) []string {
+	return each(nameIndexes(0, wanted), func(i index) string { return fmt.Sprintf("CREATE INDEX ON %s (%s)", name, quoteAll(i.columns)) })
+}
+
+// Rehearse has PostgreSQL check all SQL in a config against temporary tables of the planned shapes, and returns the DDL of
+// the real ones. inspect, if set, sees the temporary tables under their plain names. Nothing is changed.
+// What depends on a stream that has no plan is passed over.
+func (s *Store) Rehearse(ctx context.Context, cfg *config.Config, plans []*table.Plan, inspect func(context.Context, *pgx.Conn) error) ([]string, error) {
+	var ddl []string
+	err := s.inTx(ctx, "", func(ctx context.Context, t *tx) (err error) {
+		r := rehearsal{tx: t, cfg: cfg, tables: map[string]stored{}}
+		if err = r.perform(ctx, plans); err == nil {
+			err = t.flush(ctx)
+		}
+		if err == nil && inspect != nil {
+			err = inspect(ctx, t.conn)
+		}
+		ddl = r.ddl
+		return cmp.Or(err, error(errRehearsed))
+	})
+	if errors.Is(err, errRehearsed) {
+		return ddl, nil
+	}
+	return nil, err
+}
+
+type rehearsal struct {
+	*tx
+	cfg    *config.Config
+	tables map[string]stored
+	ddl    []string
+}
+
+const temporary = "pg_temp"
+
+// Relations returns the names of all tables and views that a config asks for.
+func Relations(cfg *config.Config) []string {
+	return slices.Concat(
+		each(cfg.Streams, func(s config.Stream) string { return s.Table }),
+		each(cfg.Rollups, func(r config.Rollup) string { return r.Name }),
+		each(cfg.Views, func(v config.View) string { return v.Name }))
+}
+
+func (r *rehearsal) perform(ctx context.Context, plans []*table.Plan) error {
+	managed := Relations(r.cfg)
+	for _, plan := range plans {
+		types, err := r.columnTypes(ctx, plan, managed)
+		if pointsAt(err, managed) {
+			return plan.Stream.At.Errorf("its SQL reads a table that indexerd fills, so the result would depend on which ran ahead; join the two in a view instead (%v)", err)
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.run(ctx, streamDDL(temporary, plan, types)...); err != nil {
+			return misconfigured(plan.Stream.At, err)
+		}
+		r.tables[plan.Stream.Name] = stored{Build{Definition: plan.Definition}, quote(temporary, plan.Table)}
+		r.ddl = append(r.ddl, streamDDL(r.schema, plan, types)...)
+	}
+	for _, wanted := range r.cfg.Rollups {
+		if err := r.rollup(ctx, wanted); err != nil {
+			return err
+		}
+	}
+	return r.views(ctx, len(plans) == len(r.cfg.Streams))
+}
+
+// pointsAt reports whether an error is about one of some tables not existing yet.
+func pointsAt(err error, tables []string) bool {
+	return err != nil && slices.ContainsFunc(tables, func(name string) bool {
+		return strings.Contains(err.Error(), `"`+name+`" does not exist`) && strings.Contains(err.Error(), "relation ")
+	})
+}
+
+func (r *rehearsal) rollup(ctx context.Context, wanted config.Rollup) error {
+	planned, ready := defineRollup(r.cfg, wanted, r.tables)
+	if !ready {
+		return nil
+	}
+	if err := r.typeRollup(ctx, &planned, wanted); err != nil {
+		return err
+	}
+	ddl := func(schema string) []string {
+		name := quote(schema, wanted.Name)
+		return append(r.createRollup(planned, name, ""), indexDDL(name, wanted.Indexes)...)
+	}
+	r.ddl = append(r.ddl, ddl(r.schema)...)
+	return misconfigured(wanted.At, r.run(ctx, ddl(temporary)...))
+}
+
+// views tries each view until no more can be made, since one may read another.
+func (r *rehearsal) views(ctx context.Context, complete bool) error {
+	for waiting := r.cfg.Views; len(waiting) > 0; {
+		var (
+			failed []config.View
+			errs   []error
+		)
+		for _, view := range waiting {
+			err := r.try(ctx, func() error { return r.run(ctx, "CREATE VIEW "+quote(temporary, view.Name)+" AS "+view.SQL) })
+			switch {
+			case err == nil:
+				r.ddl = append(r.ddl, "CREATE VIEW "+r.public(view.Name)+" AS\n"+strings.TrimRight(view.SQL, "; \r\n"))
+			case hasCode(err, codeUndefinedTable):
+				failed, errs = append(failed, view), append(errs, missingTable(view, r.schema, err))
+			default:
+				return misconfigured(view.At, err)
+			}
+		}
+		if len(failed) == len(waiting) && complete {
+			return errors.Join(errs...)
+		}
+		if len(failed) == len(waiting) {
+			return nil
+		}
+		waiting = failed
+	}
+	return nil
+}
+
+func missingTable(view config.View, schema string, err error) error {
+	if message := pgError(err).Message; strings.Contains(message, `"`+schema+".") {
+		return view.At.Errorf("%s. Name streams, rollups and views without their schema.", message)
+	}
+	return misconfigured(view.At, err)
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/config"
+)
+
+// syncViews makes the config's views as it defines them. stale holds those whose tables have
+// just been swapped, each with the SQL that defines it as it was. A view whose tables are
+// not all there yet is left for the stream that brings the last one.
+func (t *tx) syncViews(ctx context.Context, views []config.View, stale map[string]string) error {
+	type entry struct{ Name, SQL string }
+	current, err := collect(ctx, t, pgx.RowToStructByPos[entry],
+		t.sql("SELECT name, sql FROM book.views WHERE to_regclass(format('%I.%I', $1::text, name)) IS NOT NULL"), t.schema)
+	if err != nil {
+		return err
+	}
+	s := viewSync{tx: t, stale: stale, defined: map[string]string{}, detached: map[string][]attachment{}}
+	for _, e := range current {
+		s.defined[e.Name] = e.SQL
+	}
+	for progress := true; progress; {
+		progress = false
+		for _, view := range views {
+			if s.defined[view.Name] == view.SQL && stale[view.Name] == "" {
+				continue
+			}
+			err := s.define(ctx, view)
+			if err != nil && !hasCode(err, codeBadSQL) {
+				return err
+			}
+			if progress = progress || err == nil; err != nil {
+				slog.Debug("a view waits for its tables", "view", view.Name, "reason", err)
+			}
+		}
+	}
+	return s.keepOrDropStale(ctx)
+}
+
+type viewSync struct {
+	*tx
+	stale, defined map[string]string
+	// detached holds the grants of views that had to be dropped.
+	detached map[string][]attachment
+}
+
+func (s *viewSync) define(ctx context.Context, view config.View) error {
+	name := s.public(view.Name)
+	create := func() error { return s.run(ctx, "CREATE OR REPLACE VIEW "+name+" AS "+view.SQL) }
+	if _, exists := s.defined[view.Name]; !exists {
+		if err := s.mustBeFree(ctx, view.Name); err != nil {
+			return err
+		}
+	}
+	err := s.try(ctx, create)
+	// The SQL is right, but its columns have changed.
+	if hasCode(err, codeViewMismatch) {
+		if err = s.drop(ctx, view.Name); err == nil {
+			err = create()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.queue(s.sql("INSERT INTO book.views VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET sql = $2"), view.Name, view.SQL)
+	s.defined[view.Name] = view.SQL
+	delete(s.stale, view.Name)
+	attached := s.detached[view.Name]
+	delete(s.detached, view.Name)
+	return s.attach(ctx, attached)
+}
+
+// drop drops one of the config's views, and those of them that read it.
+func (s *viewSync) drop(ctx context.Context, view string) error {
+	name := s.public(view)
+	dependents, err := s.dependents(ctx, []string{name})
+	if err != nil {
+		return err
+	}
+	for _, d := range dependents {
+		if _, exists := s.defined[d.Managed]; d.Managed == view || (d.Managed != "" && !exists) {
+			continue
+		}
+		if d.Managed == "" {
+			return permanent("the view %s reads the view %s, whose columns are to change; drop it, and create it again afterwards", d.Name, name)
+		}
+		if err := s.drop(ctx, d.Managed); err != nil {
+			return err
+		}
+	}
+	if s.detached[view], err = s.attachments(ctx, name); err != nil {
+		return err
+	}
+	delete(s.defined, view)
+	delete(s.stale, view)
+	s.queue(s.sql("DELETE FROM book.views WHERE name = $1"), view)
+	return s.run(ctx, "DROP VIEW "+name)
+}
+
+// keepOrDropStale deals with views that cannot have their new SQL yet, or have left the config.
+func (s *viewSync) keepOrDropStale(ctx context.Context) error {
+	for _, view := range slices.Sorted(maps.Keys(s.stale)) {
+		if s.stale[view] == "" {
+			continue
+		}
+		err := s.try(ctx, func() error { return s.run(ctx, s.stale[view]) })
+		if hasCode(err, codeBadSQL) {
+			err = s.drop(ctx, view)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+// Package streams is the pipeline: it learns a chain's head, fetches ranges in parallel, and commits them in order.
+// Backfill, live indexing and rebuilds are all that one loop.
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/supervisor"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// Options are what a deployment needs beyond its config.
+type Options struct {
+	Drivers []source.Driver
+	// Once ends each stream at the head that it first saw.
+	Once bool
+	// The observers may be nil.
+	ObserveRequest source.Observer
+	ObserveCommit  func(stream string, took time.Duration)
+}
+
+// A Deployment is a config whose sources are made, and whose streams are checked as far as is possible offline.
+type Deployment struct {
+	Config  *config.Config
+	Streams []*Stream
+
+	options Options
+	nodes   map[string]*node
+	// inFlight is the bytes that all streams have fetched or are fetching, and have not committed.
+	inFlight *atomic.Int64
+}
+
+// Compile checks a config without the network or the database. Sources that are as they were in
+// a previous deployment, which may be nil, are shared with it.
+func Compile(ctx context.Context, cfg *config.Config, options Options, previous *Deployment) (*Deployment, error) {
+	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, inFlight: new(atomic.Int64)}
+	if previous != nil {
+		d.inFlight = previous.inFlight
+	}
+	err := d.compile(ctx, previous)
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
+	for _, cfg := range d.Config.Sources {
+		if previous != nil && previous.nodes[cfg.Name] != nil && previous.nodes[cfg.Name].cfg.At.Digest() == cfg.At.Digest() {
+			d.nodes[cfg.Name] = previous.nodes[cfg.Name]
+		} else if made, err := newNode(cfg, d.options); err != nil {
+			return err
+		} else {
+			d.nodes[cfg.Name] = made
+		}
+		d.nodes[cfg.Name].users.Add(1)
+	}
+	var errs []error
+	for _, cfg := range d.Config.Streams {
+		s := &Stream{Config: cfg, deployment: d, node: d.nodes[cfg.Source]}
+		d.Streams = append(d.Streams, s)
+		offline, err := s.open(ctx, func(context.Context, string, func(context.Context) ([]byte, error)) ([]byte, error) {
+			return nil, source.ErrOffline
+		})
+		if !errors.Is(err, source.ErrOffline) {
+			s.offline, s.planned, errs = offline, offline, append(errs, err)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	for _, s := range d.Streams {
+		if s.offline != nil && s.offline.Info.Factory != nil {
+			errs = append(errs, s.checkFactory())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Close closes the sources that no other deployment shares.
+func (d *Deployment) Close() {
+	for _, n := range d.nodes {
+		if n.users.Add(-1) == 0 {
+			n.close()
+		}
+	}
+}
+
+// Stream finds a stream by name.
+func (d *Deployment) Stream(name string) (*Stream, error) {
+	var names []string
+	for _, s := range d.Streams {
+		if s.Config.Name == name {
+			return s, nil
+		}
+		names = append(names, s.Config.Name)
+	}
+	return nil, fmt.Errorf("%w %q; %s", store.ErrUnknownStream, name, config.Suggest(name, names))
+}
+
+// Resolve plans the streams that need something from their node, such as a program's text, unless db,
+// which may be nil, has it. It fails on a mistake in the config, and returns why each other stream is still unplanned.
+func (d *Deployment) Resolve(ctx context.Context, db *store.Store) (unplanned map[string]error, err error) {
+	failures := make([]error, len(d.Streams))
+	var wg sync.WaitGroup
+	for i, s := range d.Streams {
+		if s.planned == nil {
+			wg.Go(func() { s.planned, failures[i] = s.Open(ctx, db) })
+		}
+	}
+	wg.Wait()
+	unplanned = map[string]error{}
+	for i, failure := range failures {
+		if _, mistake := errors.AsType[*config.Error](failure); mistake {
+			err = errors.Join(err, failure)
+		} else if failure != nil {
+			unplanned[d.Streams[i].Config.Name] = failure
+		}
+	}
+	return unplanned, err
+}
+
+// Plans returns the plans of the streams that have one so far.
+func (d *Deployment) Plans() []*table.Plan {
+	var plans []*table.Plan
+	for _, s := range d.Streams {
+		if s.planned != nil {
+			plans = append(plans, s.planned.Plan)
+		}
+	}
+	return plans
+}
+
+// Digest covers all that replicas must agree on, and so not their URLs, limits or listeners.
+func (d *Deployment) Digest() string {
+	parts := map[string]string{}
+	for _, s := range d.Streams {
+		parts["stream "+s.Config.Name] = s.digest()
+	}
+	for _, key := range []string{"rollups", "views", "webhooks"} {
+		parts[key] = d.Config.At.Get(key).Digest()
+	}
+	return table.Digest(parts)
+}
+
+// Jobs returns a job for each stream.
+func (d *Deployment) Jobs(db *store.Store) []supervisor.Job {
+	jobs := make([]supervisor.Job, len(d.Streams))
+	for i, s := range d.Streams {
+		jobs[i] = supervisor.Job{
+			Name: s.Config.Name, Kind: status.KindEvents, Fingerprint: s.fingerprint(),
+			Run: func(ctx context.Context, tracker *status.Tracker) error { return s.run(ctx, db, tracker) },
+		}
+		if s.Config.State.Present() {
+			jobs[i].Kind = status.KindState
+		}
+	}
+	return jobs
+}
+
+func (s *Stream) digest() string {
+	parts := []string{s.Config.At.Digest(), s.Config.Start}
+	if s.offline != nil {
+		parts = append(parts, s.offline.Info.FetchKey, s.offline.Info.DecodeKey)
+	} else {
+		parts = append(parts, s.node.cfg.Type)
+	}
+	return table.Digest(parts)
+}
+
+// fingerprint covers what a stream's attempt acts on: itself, its source and factory, its rollups, and the views that may read them.
+func (s *Stream) fingerprint() string {
+	cfg := s.deployment.Config
+	parts := []string{s.digest(), s.node.cfg.At.Digest()}
+	if s.parent != nil {
+		parts = append(parts, s.parent.digest())
+	}
+	fills, anyone := []string{s.Config.Table}, []string{}
+	for _, other := range cfg.Streams {
+		anyone = append(anyone, other.Table)
+	}
+	for _, r := range cfg.Rollups {
+		if anyone = append(anyone, r.Name); slices.ContainsFunc(r.Inputs, func(in config.RollupInput) bool { return in.From == s.Config.Name }) {
+			parts, fills = append(parts, r.Name, r.At.Digest()), append(fills, r.Name)
+		}
+	}
+	for _, view := range cfg.Views {
+		named := func(name string) bool { return table.Mentions(view.SQL, name) }
+		if slices.ContainsFunc(fills, named) || !slices.ContainsFunc(anyone, named) {
+			parts = append(parts, view.Name, view.SQL)
+		}
+	}
+	return table.Digest(parts)
+}

@@ -1,0 +1,126 @@
+package streams
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/supervisor"
+)
+
+// preview writes pushed events above the checkpoint, from when the stream has caught up.
+func (a *attempt) preview(ctx context.Context, feed source.Previewer) error {
+	select {
+	case <-a.caughtUp:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	held := make(chan source.Batch, 1024)
+	go func() {
+		stop(supervisor.Guard(func() error {
+			return feed.Preview(ctx, func(batch source.Batch) error {
+				select {
+				case held <- batch:
+				default: // the database is far behind, and the lists will bring it all
+				}
+				return nil
+			})
+		})())
+	}()
+	for {
+		select {
+		case batch := <-held:
+			if err := a.writePreview(ctx, batch); err != nil {
+				return cmp.Or(context.Cause(ctx), err)
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (a *attempt) writePreview(ctx context.Context, batch source.Batch) error {
+	if err := batch.Validate(source.Request{From: batch.From, To: batch.Seal.Height}, a.feed.Info); err != nil {
+		return err
+	}
+	for wanted := a.node.cfg.Follow.Confirmations; wanted > 0 && a.tracker.Snapshot().HeadHeight-wanted < batch.Seal.Height; {
+		if err := source.Sleep(ctx, a.node.pollInterval/2); err != nil {
+			return err
+		}
+	}
+	a.tip.Lock()
+	defer a.tip.Unlock()
+	open := store.Heights(max(batch.From, a.checkpoint().Height+1), min(batch.Seal.Height, a.end()))
+	if open.From.Height > open.To.Height {
+		return nil
+	}
+	from, to := open.Within(batch.Records)
+	return a.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
+}
+
+// reconcile makes a range hold the given events, and rewrites only the part in which it does not yet.
+func (a *attempt) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) error {
+	dataset := a.writer.State().Active.Dataset
+	stored, err := readEvents(ctx, a.db, dataset.ID, span{all.From.Height, min(all.To.Height, dataset.Tip)})
+	if err != nil {
+		return err
+	}
+	write := store.Write{Progress: progress}
+	differing := differences(stored, events)
+	if len(differing) == 0 && progress.Seals == nil {
+		return nil
+	}
+	if len(differing) == 0 {
+		events = nil
+	} else {
+		write.Range = &store.Range{From: differing[0], To: differing[len(differing)-1]}
+		from, to := write.Range.Within(events)
+		events = events[from:to]
+		if from, to := write.Range.Within(stored); from < to && progress.Seals != nil {
+			a.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
+		}
+	}
+	write.Raw = store.Pack(events)
+	if write.Output, err = a.feed.Rows(ctx, events); err != nil {
+		return err
+	}
+	return a.committed(len(events), write.Skips, func() (store.Result, error) { return a.writer.Write(ctx, write) })
+}
+
+func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (events []source.Raw, err error) {
+	for all.length() > 0 {
+		batch, err := db.Events(ctx, dataset, all.from, all.to)
+		if err != nil {
+			return nil, err
+		}
+		events, all.from = append(events, batch.Records...), batch.Seal.Height+1
+	}
+	return events, nil
+}
+
+// differences returns the positions at which two ascending lists of events disagree.
+func differences(a, b []source.Raw) (positions []source.Position) {
+	for len(a) > 0 || len(b) > 0 {
+		if len(a) == 0 || (len(b) > 0 && b[0].Compare(a[0].Position) < 0) {
+			a, b = b, a
+		}
+		paired := len(b) > 0 && b[0].Position == a[0].Position
+		if !paired || !sameEvent(a[0], b[0]) {
+			positions = append(positions, a[0].Position)
+		}
+		if a = a[1:]; paired {
+			b = b[1:]
+		}
+	}
+	return positions
+}
+
+// sameEvent takes a pending event for whatever has arrived at its position.
+func sameEvent(a, b source.Raw) bool {
+	return a.Pending != b.Pending || (a.Time.UnixMicro() == b.Time.UnixMicro() && bytes.Equal(a.Data, b.Data))
+}

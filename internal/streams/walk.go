@@ -1,0 +1,189 @@
+package streams
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/supervisor"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+const (
+	// inFlightBytes bounds what all streams together have fetched and not committed. Past it,
+	// each still fetches the one range that it needs next.
+	inFlightBytes = 24 << 20
+	// commitBytes bounds how much is merged into one commit.
+	commitBytes = inFlightBytes / 2
+	// recordOverhead is about what a record or row takes in memory beside its bytes.
+	recordOverhead = 80
+)
+
+// A piece is a fetched range, ready to commit.
+type piece struct {
+	span
+	seal   source.Seal
+	parent string
+	// Events are packed and decoded by now. State keeps its records, since only a key's newest counts.
+	raw     store.Packed
+	out     table.Output
+	records []source.Raw
+	// count and rawBytes measure the records that were fetched.
+	count, rawBytes int
+}
+
+func newPiece(batch source.Batch) *piece {
+	return &piece{span: span{batch.From, batch.Seal.Height}, seal: batch.Seal, parent: batch.Parent, count: len(batch.Records), rawBytes: sizeOf(batch.Records)}
+}
+
+func sizeOf(records []source.Raw) (bytes int) {
+	for i := range records {
+		bytes += len(records[i].Data) + len(records[i].Key) + recordOverhead
+	}
+	return bytes
+}
+
+func (p *piece) bytes() int64 {
+	const least = 1 << 10
+	return int64(least + p.raw.Bytes() + p.out.Bytes + (cap(p.out.Rows)+2*len(p.out.Rejects))*recordOverhead + sizeOf(p.records))
+}
+
+// A walk fetches a range in parallel, and commits it in order. What has piled up during one commit goes into the next.
+type walk struct {
+	cutter   *cutter
+	workers  int
+	inFlight *atomic.Int64
+	// load returns a prefix of a range.
+	load   func(context.Context, span) (*piece, error)
+	commit func(context.Context, []*piece) error
+
+	gaps    []span           // not asked for yet, ascending
+	ready   map[int64]*piece // by first height
+	next    int64            // the first height not handed to commit
+	loading int
+	held    int64 // this walk's part of inFlight
+}
+
+type loaded struct {
+	asked span
+	piece *piece
+	err   error
+}
+
+// run walks a range. When a fetch fails, all before it is still committed.
+func (w *walk) run(ctx context.Context, all span) error {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer func() { w.hold(-w.held) }()
+
+	w.gaps, w.ready, w.next = []span{all}, map[int64]*piece{}, all.from
+	results, committed := make(chan loaded, w.workers), make(chan error, 1)
+	var (
+		failure    error
+		committing int64
+	)
+	for w.next <= all.to || committing > 0 {
+		for w.mayLoad(all.to) {
+			asked := w.take()
+			wg.Go(func() { results <- w.loadTimed(ctx, asked) })
+		}
+		if committing == 0 && w.ready[w.next] != nil {
+			var pieces []*piece
+			pieces, committing = w.gather()
+			wg.Go(func() { committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })() })
+			continue
+		}
+		select {
+		case result := <-results:
+			if w.receive(result); result.err != nil && result.asked.from <= all.to {
+				failure, all.to = result.err, result.asked.from-1
+			}
+		case err := <-committed:
+			if err != nil {
+				return err
+			}
+			w.hold(-committing)
+			committing = 0
+		}
+	}
+	return failure
+}
+
+func (w *walk) hold(bytes int64) {
+	w.held += bytes
+	w.inFlight.Add(bytes)
+}
+
+func (w *walk) mayLoad(through int64) bool {
+	return len(w.gaps) > 0 && w.gaps[0].from <= through && w.loading < w.workers &&
+		(w.inFlight.Load() < inFlightBytes || w.gaps[0].from == w.next)
+}
+
+// take cuts the next range off the lowest gap.
+func (w *walk) take() span {
+	asked := w.cutter.cut(w.gaps[0])
+	if w.gaps[0].from = asked.to + 1; w.gaps[0].length() == 0 {
+		w.gaps = w.gaps[1:]
+	}
+	w.loading++
+	w.hold(aimBytes)
+	return asked
+}
+
+func (w *walk) loadTimed(ctx context.Context, asked span) loaded {
+	result, began := loaded{asked: asked}, time.Now()
+	result.err = supervisor.Guard(func() (err error) {
+		result.piece, err = w.load(ctx, asked)
+		return err
+	})()
+	if p := result.piece; result.err == nil {
+		w.cutter.learn(asked, p.span, max(p.rawBytes, p.out.Bytes), time.Since(began))
+	}
+	return result
+}
+
+func (w *walk) receive(result loaded) {
+	w.loading--
+	w.hold(-aimBytes)
+	if result.err != nil {
+		return
+	}
+	p := result.piece
+	w.ready[p.from] = p
+	w.hold(p.bytes())
+	if rest := (span{p.to + 1, result.asked.to}); rest.length() > 0 {
+		w.gaps = append(w.gaps, rest)
+		slices.SortFunc(w.gaps, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	}
+}
+
+// gather takes the pieces for the next commit.
+func (w *walk) gather() (pieces []*piece, bytes int64) {
+	for p := w.ready[w.next]; p != nil && bytes < commitBytes; p = w.ready[w.next] {
+		delete(w.ready, p.from)
+		pieces, bytes, w.next = append(pieces, p), bytes+p.bytes(), p.to+1
+	}
+	return pieces, bytes
+}
+
+// merge joins the rows of consecutive pieces, and counts their records.
+func merge(pieces []*piece) (out table.Output, records int) {
+	rows := 0
+	for _, p := range pieces {
+		rows += len(p.out.Rows)
+	}
+	out.Rows = make([]table.Row, 0, rows)
+	for _, p := range pieces {
+		out.Rows, out.Rejects = append(out.Rows, p.out.Rows...), append(out.Rejects, p.out.Rejects...)
+		out.Skips, records = out.Skips+p.out.Skips, records+p.count
+		p.out.Rows = nil
+	}
+	return out, records
+}
