@@ -32,6 +32,8 @@ type pick struct {
 	kind     value.Kind
 	path     value.Path
 	fromItem bool
+	// parallel says that the path has a value.ItemStep.
+	parallel bool
 	required bool
 	fallback value.Value
 }
@@ -111,6 +113,9 @@ func (p *Plan) resolve(text string, at config.Section) (value.Path, value.Type, 
 	path, err := value.ParsePath(text)
 	if err != nil {
 		return nil, value.Type{}, at.Errorf("%v", err)
+	}
+	if p.Each == "" && slices.Contains(path, value.ItemStep) {
+		return nil, value.Type{}, at.Errorf("[%s] is the position in `each`, so only the columns of a stream with `each` can use it", value.ItemStep)
 	}
 	found, err := p.shape.At(path)
 	if missing, ok := errors.AsType[*value.MissingField](err); ok {
@@ -252,7 +257,7 @@ func columnKind(kind value.Kind) value.Kind {
 }
 
 func (p *Plan) addPick(column Column, path value.Path) error {
-	pick := pick{name: column.Name, kind: column.Kind(), path: path, required: column.Required}
+	pick := pick{name: column.Name, kind: column.Kind(), path: path, required: column.Required, parallel: slices.Contains(path, value.ItemStep)}
 	if p.Each != "" && path[0] == itemName {
 		pick.fromItem, pick.path = true, path[1:]
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/value"
@@ -104,17 +106,17 @@ func (p *Plan) appendTuple(b []byte, raw source.Raw, record source.Record, posit
 		if pick.fromItem {
 			root = item
 		}
-		if b, err = pick.append(b, root); err != nil {
+		if b, err = pick.append(b, root, position); err != nil {
 			return nil, fmt.Errorf("column %s: %w", pick.name, err)
 		}
 	}
 	return b, nil
 }
 
-func (p *pick) append(b []byte, root value.Value) ([]byte, error) {
+func (p *pick) append(b []byte, root value.Value, position int32) ([]byte, error) {
 	v, err := root.Open()
 	if err == nil {
-		v, err = v.At(p.path)
+		v, err = v.At(p.pathAt(position))
 	}
 	if err != nil {
 		return nil, err
@@ -126,6 +128,19 @@ func (p *pick) append(b []byte, root value.Value) ([]byte, error) {
 		return nil, errors.New("it is required, and the record has no value for it")
 	}
 	return appendField(b, p.kind, v)
+}
+
+func (p *pick) pathAt(position int32) value.Path {
+	if !p.parallel {
+		return p.path
+	}
+	path := slices.Clone(p.path)
+	for i, step := range path {
+		if step == value.ItemStep {
+			path[i] = value.Step(strconv.Itoa(int(position)))
+		}
+	}
+	return path
 }
 
 // KeyText spells a state record's key as PostgreSQL reads the key column.

@@ -14,8 +14,11 @@ type Path []Step
 // A Step is a field's name, or a position in a list written in decimal.
 type Step string
 
+// ItemStep stands for the position of a row's element of `each`, and so pairs up parallel lists: data.values[_item].
+const ItemStep Step = "_item"
+
 var (
-	stepPattern = regexp.MustCompile(`^(?:\.([^.\[\]\s"]+)|\[(-?\d+)\]|\[("(?:[^"\\]|\\.)*")\])`)
+	stepPattern = regexp.MustCompile(`^(?:\.([^.\[\]\s"]+)|\[(-?\d+|_item)\]|\[("(?:[^"\\]|\\.)*")\])`)
 	plainName   = regexp.MustCompile(`^[^.\[\]\s"]+$`)
 )
 
@@ -51,7 +54,7 @@ func (p Path) String() string {
 	var b strings.Builder
 	for i, step := range p {
 		switch _, err := strconv.Atoi(string(step)); {
-		case err == nil:
+		case err == nil, step == ItemStep:
 			b.WriteString("[" + string(step) + "]")
 		case !plainName.MatchString(string(step)):
 			b.WriteString("[" + strconv.Quote(string(step)) + "]")
@@ -137,7 +140,7 @@ func (t Type) step(within Path, step Step) (Type, error) {
 		}
 		return Type{}, &MissingField{Within: within, Name: string(step), Known: t.Names()}
 	case List:
-		if _, err := strconv.Atoi(string(step)); err != nil {
+		if _, err := strconv.Atoi(string(step)); err != nil && step != ItemStep {
 			return Type{}, fmt.Errorf("%s is a list: pick an element, as in %[1]s[0]", within)
 		}
 		if t.Elem != nil {
