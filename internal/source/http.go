@@ -121,7 +121,7 @@ func withoutURL(err error) error {
 func statusError(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status says enough without it
 	err := &StatusError{Code: response.StatusCode, Body: body}
-	wait := retryAfter(response.Header.Get("Retry-After"))
+	wait := RetryAfter(response.Header.Get("Retry-After"))
 	switch {
 	case err.Code == http.StatusUnauthorized || err.Code == http.StatusForbidden:
 		return Permanent(fmt.Errorf("%w; check the source's url and headers", err))
@@ -131,7 +131,8 @@ func statusError(response *http.Response) error {
 	return err
 }
 
-func retryAfter(header string) time.Duration {
+// RetryAfter reads the HTTP header of that name. It gives 0 for none.
+func RetryAfter(header string) time.Duration {
 	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}

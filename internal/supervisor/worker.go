@@ -88,6 +88,9 @@ func (s *Supervisor) fail(w *worker, err error, pace config.Supervisor, failures
 		state, backoff = status.Failed, retry.NewConstant(pace.MaxBackoff)
 	}
 	wait, _ := retry.WithJitterPercent(20, backoff)(min(failures, 30))
+	if w.job.Kind == status.KindWebhook { // a source's transport keeps such waits itself, for each endpoint
+		wait = max(wait, source.Classify(err).Wait)
+	}
 	stale := errors.Is(err, errStale) || w.tracker.Quiet() >= pace.StaleAfter
 	w.tracker.Update(func(st *status.Stream) {
 		st.State, st.LastError, st.Detail, st.Stale = state, &failure, "", stale
