@@ -21,7 +21,7 @@ import (
 const checkTimeout = 15 * time.Second
 
 type checker struct {
-	sql bool
+	sql, graphql bool
 
 	deployment *streams.Deployment
 	db         *daemon.Database // nil if the check needs none
@@ -39,7 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if c.deployment, err = streams.Compile(command.Context(), cfg, streams.Options{Drivers: drivers}, nil); err != nil {
+			if c.deployment, err = daemon.Compile(command.Context(), cfg, streams.Options{Drivers: drivers}, nil); err != nil {
 				return err
 			}
 			defer c.close()
@@ -47,6 +47,8 @@ func (a *app) checkCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&c.sql, "sql", false, "print the DDL of the tables")
+	command.Flags().BoolVar(&c.graphql, "graphql", false, "print the GraphQL schema")
+	command.MarkFlagsMutuallyExclusive("sql", "graphql")
 	return command
 }
 
@@ -79,32 +81,35 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ddl, err := c.rehearse(ctx)
+	rehearsal, err := c.rehearse(ctx)
 	if err != nil {
 		return err
 	}
 	if c.sql {
-		for _, statement := range ddl {
+		for _, statement := range rehearsal.DDL {
 			fmt.Fprintf(out, "%s;\n\n", statement)
 		}
+		out = io.Discard
+	}
+	if c.graphql {
+		fmt.Fprint(out, rehearsal.GraphQL)
 		out = io.Discard
 	}
 	return c.printPlan(briefly, out, unplanned)
 }
 
-// rehearse has PostgreSQL check the config's SQL, if it has any, and returns the DDL.
-func (c *checker) rehearse(ctx context.Context) (ddl []string, err error) {
-	cfg, plans := c.deployment.Config, c.deployment.Plans()
-	if !store.NeedsRehearsal(cfg, plans) {
-		for _, plan := range plans {
-			ddl = append(ddl, store.DDL(cfg.Database.Schema, plan)...)
+// rehearse has PostgreSQL check the config's SQL and relations, if it has any.
+func (c *checker) rehearse(ctx context.Context) (r daemon.Rehearsal, err error) {
+	if !c.graphql && !daemon.NeedsRehearsal(c.deployment) {
+		for _, plan := range c.deployment.Plans() {
+			r.DDL = append(r.DDL, store.DDL(c.deployment.Config.Database.Schema, plan)...)
 		}
-		return ddl, nil
+		return r, nil
 	}
 	if err := c.connect(ctx); err != nil {
-		return nil, err
+		return r, err
 	}
-	return c.db.Store.Rehearse(ctx, cfg, plans, nil)
+	return c.db.Rehearse(ctx, c.deployment)
 }
 
 func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[string]error) error {

@@ -14,7 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/graphql"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -38,6 +40,8 @@ type Daemon struct {
 	*Database
 	Supervisor *supervisor.Supervisor
 	Metrics    *status.Metrics
+	Hub        *deliver.Hub
+	GraphQL    *graphql.Server
 
 	options    streams.Options
 	deployment atomic.Pointer[streams.Deployment]
@@ -50,7 +54,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 	d := &Daemon{reloads: make(chan *config.Config)}
 	d.Metrics = status.NewMetrics(options.Version, d.Status)
 	d.options = streams.Options{Drivers: options.Drivers, Once: options.Once, ObserveRequest: d.Metrics.ObserveRequest, ObserveCommit: d.Metrics.ObserveCommit}
-	deployment, err := streams.Compile(ctx, cfg, d.options, nil)
+	deployment, err := Compile(ctx, cfg, d.options, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +62,12 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 		deployment.Close()
 		return nil, err
 	}
+	if d.GraphQL, err = graphql.New(ctx, d.Settings, cfg, slog.Default()); err != nil {
+		deployment.Close()
+		return nil, errors.Join(err, d.Database.Close())
+	}
 	d.Supervisor = supervisor.New(d.Store, d.Metrics.ObserveError)
+	d.Hub = deliver.NewHub(d.Store)
 	d.assign(deployment)
 	return d, nil
 }
@@ -66,6 +75,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 // Close closes the sources and the database.
 func (d *Daemon) Close() error {
 	d.deployment.Load().Close()
+	d.GraphQL.Close()
 	return d.Database.Close()
 }
 
@@ -115,6 +125,7 @@ func (d *Daemon) index(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var supervising sync.WaitGroup
 	supervising.Go(func() { d.Supervisor.Run(ctx) })
+	supervising.Go(func() { d.Hub.Run(ctx, d.GraphQL.Wake) })
 	defer supervising.Wait()
 	defer stop()
 	if d.options.Once {
@@ -162,15 +173,17 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 	if _, err := deployment.Resolve(briefly, stored); err != nil {
 		return err
 	}
-	if plans := deployment.Plans(); store.NeedsRehearsal(deployment.Config, plans) {
-		_, err = d.Store.Rehearse(ctx, deployment.Config, plans, nil)
+	if NeedsRehearsal(deployment) {
+		_, err = d.Rehearse(ctx, deployment)
 	}
 	return err
 }
 
 func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.deployment.Store(deployment)
-	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: deployment.Jobs(d.Store), Pace: deployment.Config.Supervisor})
+	d.GraphQL.Apply(deployment.Config)
+	jobs := append(deployment.Jobs(d.Store), d.webhookJobs(deployment)...)
+	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 
 // Reload hands a running daemon a new config. If that has a mistake, the daemon logs it and keeps the old one.
@@ -187,7 +200,7 @@ func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 		slog.Error("the config was not applied: a change to database or listen needs a restart")
 		return
 	}
-	next, err := streams.Compile(ctx, cfg, d.options, old)
+	next, err := Compile(ctx, cfg, d.options, old)
 	if err == nil {
 		if err = d.check(ctx, next); err != nil {
 			next.Close()

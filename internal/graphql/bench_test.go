@@ -20,7 +20,7 @@ func BenchmarkLatestTransfers(b *testing.B) {
 		CREATE INDEX ON transfers ("to"); ANALYZE transfers`)
 	cfg, err := config.Parse("indexerd.yaml", []byte(tokenYAML))
 	must(b, err)
-	server, err := New(b.Context(), database, cfg, slog.Default())
+	server, err := New(b.Context(), config.Database{URL: database}, cfg, slog.Default())
 	must(b, err)
 	defer server.Close()
 

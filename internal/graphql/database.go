@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/store"
 )
 
 // A database runs read-only statements on connections of its own, so that queries cannot starve indexing.
@@ -24,10 +25,10 @@ type database struct {
 
 var errBusy = errors.New("too many queries are waiting")
 
-func openDatabase(ctx context.Context, url string) (*database, error) {
-	settings, err := pgxpool.ParseConfig(url)
+func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
+	settings, err := store.PoolConfig(cfg)
 	if err != nil {
-		return nil, errors.New("the database URL is not valid") // the cause may quote a password
+		return nil, err
 	}
 	settings.MaxConns, settings.MinConns = connections, 0
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec

@@ -91,7 +91,7 @@ func parse(t *testing.T, yaml string) *config.Config {
 
 func serve(t *testing.T, database, yaml string) *api {
 	t.Helper()
-	server, err := New(t.Context(), database, parse(t, yaml), slog.New(slog.NewTextHandler(t.Output(), nil)))
+	server, err := New(t.Context(), config.Database{URL: database}, parse(t, yaml), slog.New(slog.NewTextHandler(t.Output(), nil)))
 	must(t, err)
 	listener := httptest.NewServer(server)
 	t.Cleanup(func() {

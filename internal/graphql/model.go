@@ -110,6 +110,10 @@ func (n namespace) claim(owner string, names ...string) error {
 	return nil
 }
 
+func (n namespace) claimTable(d declaration) error {
+	return n.claim(fmt.Sprintf("the table %q", d.table), typeNames(graphqlName(d.table))...)
+}
+
 // A modeler joins the config to the catalog. It leaves out what it cannot serve, and notes why.
 type modeler struct {
 	tables   []*table
@@ -146,7 +150,7 @@ func (m *modeler) addTable(d declaration, s shape) {
 		name: graphqlName(d.table), description: d.description, sql: pgx.Identifier{s.Namespace, d.table}.Sanitize(),
 		streams: d.streams, fields: reserved("_and", "_or", "_not", cursorName),
 	}
-	if err := m.types.claim(fmt.Sprintf("the table %q", d.table), typeNames(t.name)...); err != nil {
+	if err := m.types.claimTable(d); err != nil {
 		m.report(d.At, err)
 		return
 	}

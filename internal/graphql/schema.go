@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/99designs/gqlgen/graphql/handler/lru"
 	"github.com/vektah/gqlparser/v2"
@@ -39,6 +40,22 @@ func SDL(ctx context.Context, db Querier, cfg *config.Config) (string, error) {
 		return "", err
 	}
 	return s.sdl, errors.Join(s.problems...)
+}
+
+// CheckNames finds tables whose names clash in GraphQL, without a database.
+func CheckNames(cfg *config.Config) error {
+	types := reserved(builtinTypes()...)
+	for _, d := range declarations(cfg) {
+		if err := types.claimTable(d); err != nil {
+			return d.At.Errorf("%v", err)
+		}
+	}
+	return nil
+}
+
+// HasRelations reports whether a config has relations, which only SDL can check.
+func HasRelations(cfg *config.Config) bool {
+	return slices.ContainsFunc(declarations(cfg), func(d declaration) bool { return len(d.relations) > 0 })
 }
 
 // newSchema takes the answer to catalogSQL.

@@ -41,9 +41,9 @@ type Server struct {
 	close context.CancelFunc
 }
 
-// New returns a Server for the database at a URL. It connects when the first request comes.
-func New(ctx context.Context, databaseURL string, cfg *config.Config, log *slog.Logger) (*Server, error) {
-	db, err := openDatabase(ctx, databaseURL)
+// New returns a Server for a database. It connects when the first request comes.
+func New(ctx context.Context, settings config.Database, cfg *config.Config, log *slog.Logger) (*Server, error) {
+	db, err := openDatabase(ctx, settings)
 	if err != nil {
 		return nil, err
 	}

@@ -93,6 +93,14 @@ func (r *rehearsal) perform(ctx context.Context, plans []*table.Plan) error {
 		r.tables[plan.Stream.Name] = stored{Build{Definition: plan.Definition}, quote(temporary, plan.Table)}
 		r.ddl = append(r.ddl, streamDDL(r.schema, plan, types)...)
 	}
+	for _, webhook := range r.cfg.Webhooks {
+		if stream, planned := r.tables[webhook.Stream]; planned && webhook.Where != "" {
+			sql := "SELECT FROM " + quote(temporary, stream.Definition.Table) + " WHERE " + RowQuery{Where: webhook.Where}.wanted()
+			if err := r.run(ctx, sql); err != nil {
+				return misconfigured(webhook.At.Get("where"), err)
+			}
+		}
+	}
 	for _, wanted := range r.cfg.Rollups {
 		if err := r.rollup(ctx, wanted); err != nil {
 			return err

@@ -42,6 +42,12 @@ type Feed struct {
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
 func (s *Stream) Planned() *Feed { return s.planned }
 
+// Head asks the stream's node for its latest height.
+func (s *Stream) Head(ctx context.Context) (int64, error) {
+	head, err := s.node.head(ctx)
+	return head.Latest, err
+}
+
 // Open opens the stream's feed, with what db, which may be nil, has stored for it. It stores nothing.
 func (s *Stream) Open(ctx context.Context, db *store.Store) (*Feed, error) {
 	return s.openWith(ctx, func(refresh bool) source.Recall {

@@ -124,11 +124,14 @@ CREATE TABLE book.changes (
 
 -- Durable readers of the log. No change after a reader's sequence is trimmed.
 CREATE TABLE book.cursors (
-    reader   text PRIMARY KEY,
-    stream   text NOT NULL,
-    sequence bigint NOT NULL,
-    place    text NOT NULL DEFAULT ''
-);
+    reader     text PRIMARY KEY,
+    stream     text NOT NULL,
+    sequence   bigint NOT NULL,
+    version    bigint NOT NULL,               -- raised by every write, by compare-and-swap
+    place      text NOT NULL,
+    message_id text NOT NULL,
+    message    bytea                          -- on its way to the receiver
+) WITH (fillfactor = 20);
 
 CREATE TABLE book.rollups (
     name       text PRIMARY KEY,

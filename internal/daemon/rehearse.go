@@ -1,0 +1,42 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/graphql"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/streams"
+)
+
+// Compile finds all of a config's mistakes that need neither the network nor the database. See streams.Compile.
+func Compile(ctx context.Context, cfg *config.Config, options streams.Options, previous *streams.Deployment) (*streams.Deployment, error) {
+	if err := errors.Join(graphql.CheckNames(cfg), deliver.Check(cfg.Webhooks)); err != nil {
+		return nil, err
+	}
+	return streams.Compile(ctx, cfg, options, previous)
+}
+
+// NeedsRehearsal reports whether a deployment can have a mistake that only PostgreSQL shows.
+func NeedsRehearsal(deployment *streams.Deployment) bool {
+	return store.NeedsRehearsal(deployment.Config, deployment.Plans()) || graphql.HasRelations(deployment.Config)
+}
+
+// A Rehearsal is what running a deployment would make.
+type Rehearsal struct {
+	DDL     []string
+	GraphQL string
+}
+
+// Rehearse tries a deployment's SQL and its GraphQL schema on temporary tables. It changes nothing.
+func (db *Database) Rehearse(ctx context.Context, deployment *streams.Deployment) (r Rehearsal, err error) {
+	r.DDL, err = db.Store.Rehearse(ctx, deployment.Config, deployment.Plans(), func(ctx context.Context, conn *pgx.Conn) (err error) {
+		r.GraphQL, err = graphql.SDL(ctx, conn, deployment.Config)
+		return err
+	})
+	return r, err
+}
