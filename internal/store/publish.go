@@ -149,18 +149,19 @@ func (t *tx) lockStreams(names []string) {
 func (t *tx) buildRollup(ctx context.Context, r rollup, wanted config.Rollup) ([]swap, error) {
 	var (
 		old     rollup
+		oldID   int64 // apart from old, which the scan of its JSON resets
 		feeders []string
 	)
-	err := t.scan(ctx, t.sql("SELECT id, streams, definition FROM book.rollups WHERE name = $1"), []any{r.name}, &old.id, &feeders, &old)
+	err := t.scan(ctx, t.sql("SELECT id, streams, definition FROM book.rollups WHERE name = $1"), []any{r.name}, &oldID, &feeders, &old)
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return nil, err
 	}
-	exists, err := t.owns(ctx, r.name, old.id)
+	exists, err := t.owns(ctx, r.name, oldID)
 	if err != nil {
 		return nil, err
 	}
 	if exists && len(feeders) > 0 && old.digest() == r.digest() {
-		return nil, t.reindex(ctx, t.public(r.name), old.id, wanted.Indexes)
+		return nil, t.reindex(ctx, t.public(r.name), oldID, wanted.Indexes)
 	}
 	if err := t.typeRollup(ctx, &r, wanted); err != nil {
 		return nil, err
@@ -169,7 +170,7 @@ func (t *tx) buildRollup(ctx context.Context, r rollup, wanted config.Rollup) ([
 	if err := t.scan(ctx, t.sql("SELECT nextval('book.ids')"), nil, &r.id); err != nil {
 		return nil, err
 	}
-	name, swaps := quote(t.book, ownedName(r.id)), []swap{{old: r.name, oldID: old.id, name: r.name, id: r.id, discard: true}}
+	name, swaps := quote(t.book, ownedName(r.id)), []swap{{old: r.name, oldID: oldID, name: r.name, id: r.id, discard: true}}
 	if !exists {
 		name, swaps = t.public(r.name), nil
 		if err := t.mustBeFree(ctx, r.name); err != nil {
