@@ -103,7 +103,9 @@ func (r *reader) read(ctx context.Context, log store.Log) (*Message, error) {
 		r.Rewound, r.height = true, min(r.height, first.From.Height-1)
 		return &Message{Type: Rewind, Stream: r.Stream, From: position(first.From), To: position(first.To)}, nil
 	}
-	last := lastOf(log.Changes, func(before, c store.Change) bool { return c.Kind == store.ChangeInsert && c.From.Compare(before.To) > 0 })
+	last := lastOf(log.Changes, func(before, c store.Change) bool {
+		return c.Kind == store.ChangeInsert && c.From.Compare(before.To) > 0
+	})
 	rows, more, err := r.hub.store.RowsInRanges(ctx, q, log.Changes[:last.Sequence-r.Sequence])
 	return r.message(Insert, batch{rows, more, last.Sequence}, err)
 }

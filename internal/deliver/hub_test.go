@@ -1,0 +1,66 @@
+package deliver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+// background runs work until the test ends.
+func background(t *testing.T, work func(context.Context)) {
+	var running sync.WaitGroup
+	running.Go(func() { work(t.Context()) })
+	t.Cleanup(running.Wait)
+}
+
+func TestCommitsAreNotified(t *testing.T) {
+	f := newFixture(t, events)
+	var heard atomic.Int64
+	background(t, func(ctx context.Context) {
+		_ = f.store.Listen(ctx, func(n store.Notice) { heard.Store(n.Sequence) }) // it fails only by ending
+	})
+	height := int64(-1)
+	testkit.Eventually(t, "a notice", func() bool {
+		height++
+		f.write(store.Heights(height, height), event(height, 0, "1"))
+		return heard.Load() > 0
+	})
+}
+
+func TestWatchBehindPgBouncer(t *testing.T) {
+	f := newFixture(t, events)
+	pooled := open(t, testkit.PgBouncer(t, f.database))
+	if err := pooled.Listen(t.Context(), nil); !errors.Is(err, store.ErrPooled) {
+		t.Fatalf("Listen: %v", err)
+	}
+	hub := NewHub(pooled)
+	var woken, messages atomic.Int64
+	background(t, func(ctx context.Context) { hub.Run(ctx, func(string) { woken.Add(1) }) })
+	background(t, func(ctx context.Context) {
+		err := hub.Watch(ctx, stream, "", false, func(*Message) error { messages.Add(1); return nil })
+		if ctx.Err() == nil {
+			t.Error(err)
+		}
+	})
+	testkit.Eventually(t, "the start", func() bool { return messages.Load() == 1 })
+	f.write(store.Heights(0, 0), event(0, 0, "1"))
+	testkit.Eventually(t, "the row", func() bool { return messages.Load() == 2 && woken.Load() == 1 })
+}
+
+func TestOnlyOneOwnerMovesABookmark(t *testing.T) {
+	f := newFixture(t, events)
+	for range 2 { // first a new one, then one that exists
+		mine, err := f.store.Bookmark(t.Context(), "hook")
+		must(t, err)
+		theirs := mine
+		must(t, f.store.SaveBookmark(t.Context(), &mine))
+		if err := f.store.SaveBookmark(t.Context(), &theirs); !errors.Is(err, store.ErrConflict) {
+			t.Errorf("the second save: %v", err)
+		}
+	}
+}
