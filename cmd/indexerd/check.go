@@ -22,6 +22,7 @@ const checkTimeout = 15 * time.Second
 
 type checker struct {
 	sql, graphql bool
+	block        int64
 
 	deployment *streams.Deployment
 	db         *daemon.Database // nil if the check needs none
@@ -48,7 +49,8 @@ func (a *app) checkCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&c.sql, "sql", false, "print the DDL of the tables")
 	command.Flags().BoolVar(&c.graphql, "graphql", false, "print the GraphQL schema")
-	command.MarkFlagsMutuallyExclusive("sql", "graphql")
+	command.Flags().Int64Var(&c.block, "block", -1, "fetch the block at this `height`, and print the rows that it would give")
+	command.MarkFlagsMutuallyExclusive("sql", "graphql", "block")
 	return command
 }
 
@@ -84,6 +86,9 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 	rehearsal, err := c.rehearse(ctx)
 	if err != nil {
 		return err
+	}
+	if c.block >= 0 {
+		return c.printBlock(ctx, out, c.block)
 	}
 	if c.sql {
 		for _, statement := range rehearsal.DDL {

@@ -42,6 +42,10 @@ func execute() int {
 		a.runCommand(),
 
 		a.checkCommand(),
+		a.rawCommand(),
+		a.quarantineCommand(),
+		a.verifyCommand(),
+		a.pruneCommand(),
 	)
 
 	command, err := root.ExecuteContextC(ctx)

@@ -47,7 +47,7 @@ func (w *Writer) ReplayEntries(ctx context.Context, through *string, out table.O
 
 func rawKey(r source.Raw) []byte { return []byte(r.Key) }
 
-// put applies a put. With force, its records replace even newer ones.
+// put applies a put. With force, it rewrites even the keys that are stored as it has them.
 func (t *tx) put(ctx context.Context, st *State, plan *table.Plan, put Put, force bool) (Result, error) {
 	stored, err := t.entries(ctx, st.Active.Dataset.ID, each(put.Records, rawKey))
 	if err != nil {
@@ -61,7 +61,7 @@ func (t *tx) put(ctx context.Context, st *State, plan *table.Plan, put Put, forc
 	ignored := map[string]bool{}
 	for _, r := range put.Records {
 		old, existed := versions[r.Key]
-		if existed && !force && !supersedes(r, old) {
+		if existed && !supersedes(r, old) && (!force || r.Position != old.Position) {
 			ignored[r.Key] = true
 			continue
 		}

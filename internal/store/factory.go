@@ -56,6 +56,25 @@ func (w *Writer) FollowFactory(ctx context.Context, f *Factory) (rewound bool, e
 	return rewound, err
 }
 
+// Children returns the addresses that a factory's child has followed.
+func (s *Store) Children(ctx context.Context, dataset int64) (*source.Children, error) {
+	children := &source.Children{}
+	return children, s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
+		return t.loadChildren(ctx, children, t.sql("SELECT key, height FROM book.entries WHERE dataset = $1 ORDER BY height"), dataset)
+	})
+}
+
+func (t *tx) loadChildren(ctx context.Context, into *source.Children, sql string, args ...any) error {
+	entries, err := collect(ctx, t, pgx.RowToStructByPos[struct {
+		Address []byte
+		Height  int64
+	}], sql, args...)
+	for _, e := range entries {
+		into.Add(string(e.Address), e.Height)
+	}
+	return err
+}
+
 // complete returns the checkpoint through which the active table is whole.
 func (st *State) complete() source.Seal {
 	if checkpoint := st.Active.Dataset.Checkpoint; checkpoint.Height <= st.Active.Height {
@@ -82,16 +101,8 @@ func (t *tx) agreeWithParent(ctx context.Context, st *State, named string, throu
 
 // adoptChildren stores the addresses first named above the height known, and loads those above the height loaded.
 func (t *tx) adoptChildren(ctx context.Context, dataset int64, named string, known, loaded int64, f Factory) error {
-	type child struct {
-		Address []byte
-		Height  int64
-	}
-	children, err := collect(ctx, t, pgx.RowToStructByPos[child], "WITH named AS ("+named+"), "+t.sql(`added AS (
+	return t.loadChildren(ctx, f.Children, "WITH named AS ("+named+"), "+t.sql(`added AS (
 			INSERT INTO book.entries (dataset, height, index, key) SELECT $1, height, 0, key FROM named ON CONFLICT DO NOTHING RETURNING key, height)
 		SELECT key, height FROM added UNION ALL SELECT key, height FROM book.entries WHERE dataset = $1 AND $4 ORDER BY 2`),
 		dataset, known, f.Checkpoint.Height, loaded < known)
-	for _, c := range children {
-		f.Children.Add(string(c.Address), c.Height)
-	}
-	return err
 }

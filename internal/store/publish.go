@@ -131,11 +131,16 @@ func (t *tx) buildRollups(ctx context.Context, cfg *config.Config, st *State) ([
 	for _, r := range st.rollups {
 		configured := slices.ContainsFunc(cfg.Rollups, func(wanted config.Rollup) bool { return wanted.Name == r.name })
 		if !slices.Contains(current, r.name) && (!configured || st.Rebuilding()) {
-			t.lockStreams(r.streams())
-			t.queue(t.sql("UPDATE book.rollups SET streams = '{}' WHERE name = $1"), r.name)
+			t.freeze(r)
 		}
 	}
 	return swaps, nil
+}
+
+// freeze stops the updates of a rollup. It can only be built anew.
+func (t *tx) freeze(r rollup) {
+	t.lockStreams(r.streams())
+	t.queue(t.sql("UPDATE book.rollups SET streams = '{}' WHERE name = $1"), r.name)
 }
 
 // lockStreams holds off streams' writers until the transaction ends, and has them load their rollups again.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,16 @@ func (s *Store) inTx(ctx context.Context, stream string, work func(context.Conte
 		err = fmt.Errorf("%w within %s", errSilent, s.timeout)
 	}
 	return blame(err)
+}
+
+// inVain runs work in a transaction that is rolled back.
+func (s *Store) inVain(ctx context.Context, work func(context.Context, *tx) error) error {
+	const errDone answer = "done"
+	err := s.inTx(ctx, "", func(ctx context.Context, t *tx) error { return cmp.Or(work(ctx, t), error(errDone)) })
+	if errors.Is(err, errDone) {
+		return nil
+	}
+	return err
 }
 
 func (s *Store) streamTag(stream string) string { return table.Digest([]string{s.schema, stream})[:12] }

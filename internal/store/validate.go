@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,9 +12,6 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/table"
 )
-
-// errRehearsed rolls a rehearsal back.
-const errRehearsed answer = "rehearsed"
 
 // NeedsRehearsal reports whether a config has SQL, which only PostgreSQL can check.
 func NeedsRehearsal(cfg *config.Config, plans []*table.Plan) bool {
@@ -42,22 +38,18 @@ func indexDDL(name string, wanted [][]string) []string {
 // the real ones. inspect, if set, sees the temporary tables under their plain names. Nothing is changed.
 // What depends on a stream that has no plan is passed over.
 func (s *Store) Rehearse(ctx context.Context, cfg *config.Config, plans []*table.Plan, inspect func(context.Context, *pgx.Conn) error) ([]string, error) {
-	var ddl []string
-	err := s.inTx(ctx, "", func(ctx context.Context, t *tx) (err error) {
-		r := rehearsal{tx: t, cfg: cfg, tables: map[string]stored{}}
+	r := rehearsal{cfg: cfg, tables: map[string]stored{}}
+	err := s.inVain(ctx, func(ctx context.Context, t *tx) (err error) {
+		r.tx = t
 		if err = r.perform(ctx, plans); err == nil {
 			err = t.flush(ctx)
 		}
 		if err == nil && inspect != nil {
 			err = inspect(ctx, t.conn)
 		}
-		ddl = r.ddl
-		return cmp.Or(err, error(errRehearsed))
+		return err
 	})
-	if errors.Is(err, errRehearsed) {
-		return ddl, nil
-	}
-	return nil, err
+	return r.ddl, err
 }
 
 type rehearsal struct {
@@ -107,6 +99,33 @@ func (r *rehearsal) perform(ctx context.Context, plans []*table.Plan) error {
 		}
 	}
 	return r.views(ctx, len(plans) == len(r.cfg.Streams))
+}
+
+// Sample returns as JSON the rows that a plan's table would get, and those that the database would refuse. Nothing is changed.
+func (s *Store) Sample(ctx context.Context, plan *table.Plan, rows []table.Row) (objects []string, refused []table.Reject, err error) {
+	err = s.inVain(ctx, func(ctx context.Context, t *tx) error {
+		name := quote(temporary, plan.Table)
+		types, err := t.columnTypes(ctx, plan, nil)
+		if err == nil {
+			err = t.run(ctx, streamDDL(temporary, plan, types)...)
+		}
+		if err == nil {
+			refused, err = t.insertScratch(ctx, name, plan.Definition, rows)
+		}
+		if err == nil {
+			objects, err = collect(ctx, t, pgx.RowTo[string], "SELECT to_json(_row.*)::text FROM "+name+" AS _row ORDER BY "+quoteAll(plan.PrimaryKey()))
+		}
+		return err
+	})
+	return objects, refused, err
+}
+
+// insertScratch sends rows the way that real ones go, into a table that is not a build.
+func (t *tx) insertScratch(ctx context.Context, name string, def table.Definition, rows []table.Row) ([]table.Reject, error) {
+	return sift(ctx, t, rows, func(rows []table.Row) error {
+		_, err := t.insertRows(ctx, name, def, rows)
+		return err
+	})
 }
 
 // pointsAt reports whether an error is about one of some tables not existing yet.

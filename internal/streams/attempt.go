@@ -55,8 +55,8 @@ func (s *Stream) run(ctx context.Context, db *store.Store, tracker *status.Track
 		Stream: s, feed: feed, db: db, writer: writer, tracker: tracker, log: slog.With("stream", s.Config.Name),
 		polls: make(chan poll, 1), caughtUp: make(chan struct{}), triggered: make(chan struct{}, 1),
 	}
-	if decision.Action != store.Unchanged {
-		a.log.Info("the table is "+string(decision.Action), "why", strings.Join(decision.Reasons, "; "))
+	if len(decision.Reasons) > 0 {
+		a.log.Info("the table is to be "+string(decision.Action), "why", strings.Join(decision.Reasons, "; "))
 	}
 	tracker.Update(func(st *status.Stream) {
 		st.StartHeight, st.Warnings, st.CaughtUp = feed.Plan.Start, feed.Info.Warnings, false

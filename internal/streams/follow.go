@@ -182,7 +182,7 @@ func (f *follower) fetch(ctx context.Context, request source.Request) (source.Ba
 		}
 		// Without a parent's hash, only the checkpoint can show that the node has not been reset meanwhile.
 		if err == nil && !f.feed.Info.Linked {
-			err = f.mustNotBeForked(ctx, f.checkpoint())
+			err = f.feed.mustNotBeForked(ctx, f.checkpoint())
 		}
 		return batch, sizeOf(batch.Records), err
 	}

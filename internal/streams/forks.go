@@ -120,13 +120,13 @@ func (f *follower) audit(ctx context.Context, head source.Head) (stands bool, er
 	return false, nil
 }
 
-func (a *attempt) mustNotBeForked(ctx context.Context, seal source.Seal) error {
+func (f *Feed) mustNotBeForked(ctx context.Context, seal source.Seal) error {
 	if seal.Hash == "" {
 		return nil
 	}
-	verdict, err := a.feed.Check(ctx, seal)
+	verdict, err := f.Check(ctx, seal)
 	if err == nil && verdict == source.Forked {
-		return finalForked(a.Config.Name, seal)
+		return finalForked(f.Plan.Stream.Name, seal)
 	}
 	return err
 }

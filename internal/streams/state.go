@@ -53,7 +53,7 @@ func newestByKey(records []source.Raw) []source.Raw {
 
 // mirror lets a feed keep the table equal to the node's state, for as long as the node is on the stream's chain.
 func (a *attempt) mirror(ctx context.Context, feed source.Mirror) error {
-	if err := a.mustNotBeForked(ctx, a.checkpoint()); err != nil {
+	if err := a.feed.mustNotBeForked(ctx, a.checkpoint()); err != nil {
 		return err
 	}
 	a.explain("reading the node's state")
@@ -68,7 +68,7 @@ func (a *attempt) mirror(ctx context.Context, feed source.Mirror) error {
 			select {
 			case head := <-a.polls:
 				if seal := a.checkpoint(); head.Latest < seal.Height {
-					if err := a.mustNotBeForked(inner, seal); err != nil {
+					if err := a.feed.mustNotBeForked(inner, seal); err != nil {
 						return err
 					}
 				}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/streams"
+)
+
+type quarantineLine struct {
+	Stream string    `json:"stream"`
+	Key    string    `json:"key,omitzero"`
+	Height int64     `json:"height"`
+	Index  int64     `json:"index"`
+	Item   int32     `json:"item"`
+	Tx     string    `json:"tx,omitzero"`
+	Reason string    `json:"reason"`
+	Time   time.Time `json:"quarantined_at"`
+}
+
+func (a *app) quarantineCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "quarantine [STREAM]",
+		Short: "Print the records that could not be stored, and why, as JSON lines",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx, out := command.Context(), bufio.NewWriter(command.OutOrStdout())
+			return a.withStored(ctx, func(deployment *streams.Deployment, db *store.Store) error {
+				wanted := deployment.Streams
+				if len(args) > 0 {
+					stream, err := deployment.Stream(args[0])
+					if err != nil {
+						return usageError{err}
+					}
+					wanted = []*streams.Stream{stream}
+				}
+				for _, stream := range wanted {
+					// A stream that has never run has nothing in quarantine.
+					if err := printQuarantine(ctx, out, db, stream.Config.Name); err != nil && !errors.Is(err, store.ErrUnknownStream) {
+						return err
+					}
+				}
+				return out.Flush()
+			})
+		},
+	}
+}
+
+func printQuarantine(ctx context.Context, out io.Writer, db *store.Store, stream string) error {
+	const page = 5000
+	for after := (*store.Quarantined)(nil); ; {
+		entries, err := db.Quarantined(ctx, stream, after, page)
+		if err != nil || len(entries) == 0 {
+			return err
+		}
+		for _, q := range entries {
+			if err := printJSONLine(out, quarantineLine{stream, q.Key, q.Height, q.Index, q.Item, q.Tx, q.Reason, q.Time.UTC()}); err != nil {
+				return err
+			}
+		}
+		after = &entries[len(entries)-1]
+	}
+}

@@ -1,0 +1,204 @@
+package streams
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/store"
+)
+
+// A Verification reads the node again, and compares its answers with what a stream has stored.
+// It can run beside the stream, and so leaves out what is not final.
+type Verification struct {
+	From, To int64
+	Repair   bool
+	// Report is told of each difference, in order.
+	Report func(where, what string)
+
+	*Stream
+	db    *store.Store
+	feed  *Feed
+	state store.State
+}
+
+// Verify runs a verification, and returns the heights that it covered.
+func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (from, to int64, err error) {
+	v.Stream, v.db = s, db
+	if err := v.prepare(ctx); err != nil {
+		return 0, 0, err
+	}
+	if v.feed.Plan.Key != "" {
+		err = v.verifyState(ctx)
+	} else {
+		err = v.verifyEvents(ctx)
+	}
+	if err != nil {
+		return 0, 0, err
+	}
+	drifts, err := db.CompareRollups(ctx, s.Config.Name, v.Repair)
+	for _, drift := range drifts {
+		v.Report("rollup "+drift.Rollup, fmt.Sprintf("%d rows differ from what its tables add up to", drift.Rows))
+	}
+	return v.From, v.To, err
+}
+
+func (v *Verification) prepare(ctx context.Context) (err error) {
+	if v.feed, err = v.Open(ctx, v.db); err != nil {
+		return err
+	}
+	decision, err := v.db.Decide(ctx, v.feed.Plan, v.feed.FetchKey)
+	if err != nil {
+		return err
+	}
+	if decision.Action != store.Unchanged && decision.Action != store.Reindexed {
+		return fmt.Errorf("the table is yet to be %s for this config; let `indexerd run` finish that first", decision.Action)
+	}
+	if v.state, err = v.db.State(ctx, v.Config.Name); err != nil {
+		return err
+	}
+	served := v.state.Serving
+	v.From, v.To = max(v.From, served.Definition.Start), min(v.To, served.Height, served.Dataset.Final.Height)
+	chain, err := v.node.identity(ctx)
+	if err == nil && served.Dataset.Chain != "" && chain != served.Dataset.Chain {
+		return &store.WrongChain{Stored: served.Dataset.Chain, Node: chain}
+	}
+	if err != nil {
+		return err
+	}
+	// After a reset everything would differ, and a repair would mix two chains.
+	return v.feed.mustNotBeForked(ctx, served.Dataset.Final)
+}
+
+// reread fetches final heights in parallel, and hands them to use in order.
+func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Children, first int64, all span, use func(*piece) error) error {
+	fetcher, ok := feed.Feed.(source.Fetcher)
+	if !ok {
+		return fmt.Errorf("%s has no history to read by height", s.Config.Name)
+	}
+	w := walk{
+		cutter: newCutter(feed.Info.Page), workers: s.node.cfg.Concurrency, inFlight: s.deployment.inFlight,
+		load: func(ctx context.Context, asked span) (*piece, error) {
+			request := source.Request{From: asked.from, To: asked.to, Final: true, First: asked.from == first, Children: children}
+			batch, err := fetcher.Fetch(ctx, request)
+			if err == nil {
+				err = batch.Validate(request, feed.Info)
+			}
+			p := newPiece(batch)
+			p.records = batch.Records
+			return p, err
+		},
+		commit: func(_ context.Context, pieces []*piece) error {
+			whole := &piece{span: span{pieces[0].from, pieces[len(pieces)-1].to}}
+			for _, p := range pieces {
+				whole.records = append(whole.records, p.records...)
+			}
+			return use(whole)
+		},
+	}
+	return w.run(ctx, all)
+}
+
+func (v *Verification) verifyEvents(ctx context.Context) (err error) {
+	var children *source.Children
+	if v.parent != nil {
+		if children, err = v.db.Children(ctx, v.state.Serving.Dataset.ID); err != nil {
+			return err
+		}
+	}
+	return v.reread(ctx, v.feed, children, v.state.Serving.Dataset.Start, span{v.From, v.To}, func(p *piece) error {
+		return v.compareEvents(ctx, p.span, p.records)
+	})
+}
+
+func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []source.Raw) error {
+	stored, err := readEvents(ctx, v.db, v.state.Serving.Dataset.ID, heights)
+	if err != nil {
+		return err
+	}
+	found := map[source.Position]string{}
+	for _, p := range differences(stored, fresh) {
+		switch _, inStore := recordAt(stored, p); {
+		case !inStore:
+			found[p] = "the node has a record that is not stored"
+		case !hasRecordAt(fresh, p):
+			found[p] = "a stored record is not on the node"
+		default:
+			found[p] = "the stored record is not as the node has it"
+		}
+	}
+	// Whether a record has arrived yet is the stream's business.
+	for i, r := range fresh {
+		if old, ok := recordAt(stored, r.Position); ok && old.Pending != r.Pending {
+			fresh[i] = old
+		}
+	}
+	want, err := v.feed.Rows(ctx, fresh)
+	if err != nil {
+		return err
+	}
+	mismatches, err := v.db.CompareEvents(ctx, &v.state, store.Heights(heights.from, heights.to), want.Rows)
+	if err != nil {
+		return err
+	}
+	for _, m := range mismatches {
+		found[m.Position] = cmp.Or(found[m.Position], describeMismatch(m))
+	}
+	positions := slices.SortedFunc(maps.Keys(found), source.Position.Compare)
+	for _, p := range positions {
+		v.Report(fmt.Sprintf("height %d, index %d", p.Height, p.Index), found[p])
+	}
+	if !v.Repair {
+		return nil
+	}
+	return v.repairEvents(ctx, positions, fresh)
+}
+
+func recordAt(records []source.Raw, p source.Position) (source.Raw, bool) {
+	if from, to := (store.Range{From: p, To: p}).Within(records); from < to {
+		return records[from], true
+	}
+	return source.Raw{}, false
+}
+
+func hasRecordAt(records []source.Raw, p source.Position) bool {
+	_, ok := recordAt(records, p)
+	return ok
+}
+
+func describeMismatch(m store.Mismatch) string {
+	switch {
+	case m.Got == "":
+		return fmt.Sprintf("the table lacks the row %.500s", m.Want)
+	case m.Want == "":
+		return fmt.Sprintf("the table should not have the row %.500s", m.Got)
+	}
+	return fmt.Sprintf("the row is %.500s, and should be %.500s", m.Got, m.Want)
+}
+
+// repairEvents rewrites each run of positions that has no good record between them.
+func (v *Verification) repairEvents(ctx context.Context, positions []source.Position, fresh []source.Raw) error {
+	for len(positions) > 0 {
+		n := 1
+		for ; n < len(positions); n++ {
+			_, afterLast := store.Range{From: positions[n-1], To: positions[n-1]}.Within(fresh)
+			if afterLast < len(fresh) && fresh[afterLast].Compare(positions[n]) < 0 {
+				break
+			}
+		}
+		run := store.Range{From: positions[0], To: positions[n-1]}
+		from, to := run.Within(fresh)
+		out, err := v.feed.Rows(ctx, fresh[from:to])
+		if err == nil {
+			err = v.db.RepairEvents(ctx, &v.state, v.feed.Plan, store.Write{Range: &run, Raw: store.Pack(fresh[from:to]), Output: out})
+		}
+		if err != nil {
+			return err
+		}
+		positions = positions[n:]
+	}
+	return nil
+}

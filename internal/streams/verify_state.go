@@ -1,0 +1,188 @@
+package streams
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/store"
+)
+
+const verifyPage = 5000
+
+// verifyState compares every key. A node tells only its present state, so what has changed since the checkpoint is passed over where that shows.
+func (v *Verification) verifyState(ctx context.Context) error {
+	node := &snapshot{records: map[string]source.Raw{}, height: v.state.Serving.Dataset.Checkpoint.Height}
+	if err := v.readState(ctx, node); err != nil {
+		return err
+	}
+	v.From, v.To = v.state.Serving.Dataset.Start, v.state.Serving.Dataset.Checkpoint.Height
+	dataset := v.state.Serving.Dataset.ID
+	for after := ""; ; {
+		live, err := v.db.EntriesAfter(ctx, dataset, after, verifyPage, false)
+		if err != nil {
+			return err
+		}
+		if len(live) == 0 {
+			break
+		}
+		for _, r := range live {
+			if _, exists := node.records[r.Key]; !exists {
+				node.records[r.Key] = source.Raw{Position: r.Position, Key: r.Key, Deleted: true}
+			}
+		}
+		after = live[len(live)-1].Key
+	}
+	var known []string
+	for keys := range slices.Chunk(slices.Sorted(maps.Keys(node.records)), verifyPage) {
+		for _, key := range keys {
+			known = append(known, v.feed.Plan.KeyText(key))
+		}
+		if err := v.compareKeys(ctx, node, keys); err != nil {
+			return err
+		}
+	}
+	stray, err := v.db.KeysBut(ctx, &v.state, known, min(v.To, node.height))
+	for _, key := range stray {
+		v.Report("key "+key, "the table has a row that no record gave")
+	}
+	if err != nil || !v.Repair || len(stray) == 0 {
+		return err
+	}
+	return v.db.RepairKeys(ctx, &v.state, v.feed.Plan, store.Put{}, stray)
+}
+
+func (v *Verification) readState(ctx context.Context, node *snapshot) error {
+	if mirror, ok := v.feed.Feed.(source.Mirror); ok {
+		ctx, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		node.complete = func() { stop(errFinished) }
+		if err := mirror.Mirror(ctx, node); !errors.Is(context.Cause(ctx), errFinished) {
+			return cmp.Or(err, errors.New("the node's listing ended early"))
+		}
+		return nil
+	}
+	d := v.state.Serving.Dataset
+	err := v.reread(ctx, v.feed, nil, d.Start, span{d.Start, d.Checkpoint.Height}, func(p *piece) error { return node.Put(ctx, p.records) })
+	completer, completes := v.feed.Feed.(source.Completer)
+	if err != nil || !completes {
+		return err
+	}
+	pending := slices.DeleteFunc(slices.Collect(maps.Values(node.records)), func(r source.Raw) bool { return !r.Pending })
+	for due := range slices.Chunk(pending, pendingBatch) {
+		arrived, err := completer.Complete(ctx, due)
+		if err = cmp.Or(err, node.Put(ctx, arrived)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []string) error {
+	entries, err := v.db.Entries(ctx, v.state.Serving.Dataset.ID, keys)
+	if err != nil {
+		return err
+	}
+	stored := map[string]source.Raw{}
+	for _, r := range entries {
+		stored[r.Key] = r
+	}
+	var (
+		wanted []source.Raw
+		texts  []string
+		found  = map[string]string{}
+	)
+	for _, key := range keys {
+		fresh, text := node.records[key], v.feed.Plan.KeyText(key)
+		old, isStored := stored[key]
+		if fresh.Pending || fresh.Height > v.To || old.Height > min(v.To, node.height) || len(key) > store.MaxKeyBytes {
+			continue
+		}
+		switch exists := isStored && !old.Deleted; {
+		case exists && fresh.Deleted:
+			found[text] = "it is stored, and not on the node"
+		case !exists && !fresh.Deleted:
+			found[text] = "the node has it, and it is not stored"
+		case exists && !bytes.Equal(old.Data, fresh.Data):
+			found[text] = "the stored value is not the node's"
+		}
+		if isStored && (found[text] == "" || fresh.Compare(old.Position) < 0) {
+			fresh.Position = old.Position
+		}
+		wanted, texts = append(wanted, fresh), append(texts, text)
+	}
+	want, err := v.feed.Rows(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	mismatches, err := v.db.CompareKeys(ctx, &v.state, texts, want.Rows)
+	if err != nil {
+		return err
+	}
+	for _, m := range mismatches {
+		found[m.Key] = cmp.Or(found[m.Key], describeMismatch(m))
+	}
+	return v.settleKeys(ctx, wanted, found)
+}
+
+// settleKeys reports and repairs the records for which something was found.
+func (v *Verification) settleKeys(ctx context.Context, records []source.Raw, found map[string]string) error {
+	records = slices.DeleteFunc(records, func(r source.Raw) bool { return found[v.feed.Plan.KeyText(r.Key)] == "" })
+	for _, r := range records {
+		text := v.feed.Plan.KeyText(r.Key)
+		v.Report("key "+text, found[text])
+	}
+	if !v.Repair || len(records) == 0 {
+		return nil
+	}
+	put, err := v.feed.completePut(ctx, records, store.Put{})
+	if err != nil {
+		return err
+	}
+	return v.db.RepairKeys(ctx, &v.state, v.feed.Plan, put, nil)
+}
+
+// A snapshot is a node's state, as a replica that starts empty and lives in memory.
+type snapshot struct {
+	complete func()
+
+	mu      sync.Mutex // guards the rest
+	records map[string]source.Raw
+	height  int64
+}
+
+func (s *snapshot) Put(_ context.Context, records []source.Raw) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range records {
+		if old, exists := s.records[r.Key]; !exists || r.Compare(old.Position) >= 0 {
+			s.records[r.Key] = r
+		}
+	}
+	return nil
+}
+
+func (s *snapshot) Advance(ctx context.Context, records []source.Raw, seal source.Seal) error {
+	defer s.complete()
+	s.height = seal.Height
+	return s.Put(ctx, records)
+}
+
+func (s *snapshot) Get(_ context.Context, keys []string) (records []source.Raw, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range keys {
+		if r, exists := s.records[key]; exists {
+			records = append(records, r)
+		}
+	}
+	return records, nil
+}
+
+// Versions knows of nothing from before, so that the mirror reads everything.
+func (s *snapshot) Versions(context.Context, string, int) ([]source.Raw, error) { return nil, nil }
