@@ -73,9 +73,6 @@ func (c *collector) add(l *eventLog) error {
 	if l.time > 0 {
 		record.Time = l.time.asTime()
 	}
-	if len(c.records) == cap(c.records) {
-		c.records = slices.Grow(c.records, len(c.records)) // append grows a long slice by only a quarter
-	}
 	c.records = append(c.records, record)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/evm/abi"
@@ -26,6 +27,8 @@ type feed struct {
 	topics    topicFilter
 	// blocks limits a query over the stretch of chain that is being read.
 	blocks ceiling
+	// lastCount is the records in the last batch, and so about the room that the next one needs.
+	lastCount atomic.Int64
 }
 
 var recordFields = []string{"data", "address", "block_hash"}

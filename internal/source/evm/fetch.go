@@ -23,6 +23,7 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	if err != nil {
 		return source.Batch{}, err
 	}
+	f.lastCount.Store(int64(len(r.records)))
 	if err := f.chain.fillTimes(ctx, r); err != nil {
 		return source.Batch{}, err
 	}
@@ -42,6 +43,7 @@ func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, 
 	}
 	for {
 		r := newReading(n, request, blocks, wanted, f.topics)
+		r.records = make([]source.Raw, 0, f.lastCount.Load()*9/8)
 		filters := wanted.filters(n, f.topics)
 		err := r.readLogs(ctx, filters)
 		switch fault := diagnose(err); {
