@@ -46,6 +46,12 @@ func execute() int {
 		a.quarantineCommand(),
 		a.verifyCommand(),
 		a.pruneCommand(),
+
+		a.initCommand(),
+		a.sqlCommand(),
+		simulateCommand(),
+		schemaCommand(),
+		versionCommand(),
 	)
 
 	command, err := root.ExecuteContextC(ctx)

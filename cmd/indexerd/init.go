@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/scaffold"
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+const initExamples = `  indexerd init thru --url URL --program ADDRESS [--abi token.abi.yaml]
+  indexerd init aleo --url URL --program token_registry.aleo
+  indexerd init evm  --url URL --address 0x… --abi Token.json
+  indexerd init xl1  --url URL --program com.example.move --abi move.schema.json --set datalake=URL`
+
+func (a *app) initCommand() *cobra.Command {
+	var r scaffold.Request
+	var headers, settings []string
+	command := &cobra.Command{
+		Use:       "init TYPE",
+		Short:     "Write a config with a stream for each event, function, account type or mapping, or add to one",
+		Example:   initExamples,
+		Args:      cobra.ExactArgs(1),
+		ValidArgs: driverTypes(),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			i := slices.IndexFunc(drivers, func(d source.Driver) bool { return strings.EqualFold(d.Type, args[0]) })
+			if i < 0 {
+				return usagef("there is no type %q; %s", args[0], config.Suggest(args[0], driverTypes()))
+			}
+			r.File, r.Driver = a.configFile, drivers[i]
+			if r.Headers, err = splitPairs(headers, ":", "--header 'NAME: VALUE'"); err != nil {
+				return err
+			}
+			if r.Settings, err = splitPairs(settings, "=", "--set KEY=VALUE"); err != nil {
+				return err
+			}
+			result, err := scaffold.Write(command.Context(), r)
+			if err == nil {
+				fmt.Fprint(command.OutOrStdout(), printable(a.describe(result, command.Flags().Changed("config"))))
+			}
+			return err
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&r.URL, "url", "", "the node's `URL`; write '${NAME}' to keep a key out of the file")
+	flags.StringVar(&r.Hints.Program, "program", "", "the `program`: a Thru address, an Aleo id or an XL1 schema name")
+	flags.StringVar(&r.Hints.Address, "address", "", "the `address` of an EVM contract, an XL1 sender or a Thru ABI account")
+	flags.StringVar(&r.Hints.ABI, "abi", "", "a `file` with the ABI, the Aleo program or the XL1 JSON Schema")
+	flags.StringVar(&r.Start, "start", "", "the first `height` of the new streams, or latest")
+	flags.StringVar(&r.Prefix, "prefix", "", "a `word` to put before the name of each new stream")
+	flags.StringArrayVar(&headers, "header", nil, "a `'NAME: VALUE'` to send to the node")
+	flags.StringArrayVar(&settings, "set", nil, "a further `KEY=VALUE` of the source, such as follow=latest")
+	return command
+}
+
+func driverTypes() []string {
+	types := make([]string, len(drivers))
+	for i, d := range drivers {
+		types[i] = d.Type
+	}
+	return types
+}
+
+func splitPairs(pairs []string, separator, form string) (map[string]string, error) {
+	split := map[string]string{}
+	for _, pair := range pairs {
+		key, value, found := strings.Cut(pair, separator)
+		if !found {
+			return nil, usagef("write it as %s", form)
+		}
+		split[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	return split, nil
+}
+
+func (a *app) describe(result scaffold.Result, namesConfig bool) string {
+	if len(result.Streams) == 0 {
+		return a.configFile + " has all of these streams already.\n"
+	}
+	text := fmt.Sprintf("Added to %s: %s\n", a.configFile, strings.Join(result.Streams, ", "))
+	if len(result.Files) > 0 {
+		text += fmt.Sprintf("Saved beside it: %s\n", strings.Join(result.Files, ", "))
+	}
+	if namesConfig {
+		return text + fmt.Sprintf("Next: indexerd run --watch -c %q\n", a.configFile)
+	}
+	return text + "Next: indexerd run --watch\n"
+}

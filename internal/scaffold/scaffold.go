@@ -1,0 +1,190 @@
+// Package scaffold writes the streams that a source proposes into a new or existing config file.
+package scaffold
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+// A Request says what to add to which file.
+type Request struct {
+	File   string
+	Driver source.Driver
+	// URL may be empty if the file has a source of the type. It, Headers and Settings may hold variables.
+	URL      string
+	Headers  map[string]string
+	Settings map[string]string
+	// Start takes the place of the start that the source proposes.
+	Start string
+	// Prefix goes before the name of each new stream.
+	Prefix string
+	// Hints.ABI is relative to the working directory.
+	Hints source.Hints
+}
+
+// A Result says what was written.
+type Result struct {
+	Streams []string
+	// Files were written beside the config.
+	Files []string
+}
+
+// Write adds each proposed stream that the file lacks. It changes nothing if the outcome would not be a valid config.
+func Write(ctx context.Context, r Request) (Result, error) {
+	d, err := readDocument(r.File)
+	if err != nil {
+		return Result{}, err
+	}
+	isNew := d.isBlank()
+	c, node, err := r.chooseSource(d)
+	if err != nil {
+		return Result{}, err
+	}
+	proposed, err := r.ask(ctx, c, node)
+	if err != nil {
+		return Result{}, err
+	}
+	streams, err := r.addStreams(d, c, node.Name, proposed.Streams)
+	if err != nil || len(streams) == 0 {
+		return Result{}, err
+	}
+	if isNew {
+		d.insert(len(d.lines), 2, closingAdvice)
+	}
+	if _, err := d.parse(); err != nil {
+		return Result{}, fmt.Errorf("nothing was written, since the config would be invalid: %w", err)
+	}
+	files, err := writeFiles(c.Dir(), proposed.Files)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Streams: streams, Files: files}, d.save()
+}
+
+// chooseSource returns a source of the file that fits the request, and adds one if there is none.
+func (r Request) chooseSource(d *document) (*config.Config, config.Source, error) {
+	c := new(config.Config)
+	if d.isBlank() {
+		d.insert(0, 2, opening)
+	} else {
+		var err error
+		if c, err = d.parse(); err != nil {
+			return nil, config.Source{}, err
+		}
+	}
+	existing := slices.DeleteFunc(slices.Clone(c.Sources), func(s config.Source) bool { return s.Type != r.Driver.Type })
+	if r.URL == "" {
+		if len(existing) != 1 || len(r.Headers)+len(r.Settings) > 0 {
+			return nil, config.Source{}, config.Section{}.Errorf("give the node's address with --url")
+		}
+		return c, existing[0], nil
+	}
+	before := slices.Clone(d.lines)
+	if err := d.add("sources", r.sourceLines(sourceNames(c).unique(r.Driver.Type))); err != nil {
+		return nil, config.Source{}, err
+	}
+	c, err := d.parse()
+	if err != nil {
+		return nil, config.Source{}, err
+	}
+	added := c.Sources[len(c.Sources)-1]
+	for _, s := range existing {
+		if slices.Contains(s.URL, added.URL[0]) && (len(r.Headers)+len(r.Settings) == 0 || s.At.Digest() == added.At.Digest()) {
+			d.lines = before
+			return c, s, nil
+		}
+	}
+	return c, added, nil
+}
+
+func (r Request) ask(ctx context.Context, c *config.Config, node config.Source) (source.Scaffold, error) {
+	transport, err := source.NewTransport(node, nil)
+	if err != nil {
+		return source.Scaffold{}, config.Section{}.Errorf("--url: %w", err)
+	}
+	defer transport.Close()
+	chain, err := r.Driver.New(node, transport)
+	if err != nil {
+		return source.Scaffold{}, err
+	}
+	defer func() { _ = chain.Close() }()
+	scaffolder, ok := chain.(source.Scaffolder)
+	if !ok {
+		return source.Scaffold{}, fmt.Errorf("a source of type %s cannot propose streams; write them by hand", node.Type)
+	}
+	hints := r.Hints
+	hints.Dir, hints.ABI = c.Dir(), relativeTo(c.Dir(), hints.ABI)
+	return scaffolder.Scaffold(ctx, hints)
+}
+
+// relativeTo respells a relative path so that it starts at dir.
+func relativeTo(dir, path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	// Both can fail only without a working directory, which loading the config has needed already.
+	absolute, _ := filepath.Abs(path)
+	relative, _ := filepath.Rel(dir, absolute)
+	return relative
+}
+
+func (r Request) addStreams(d *document, c *config.Config, sourceName string, proposals []source.Proposal) ([]string, error) {
+	taken := tableNames(c)
+	var added, lines []string
+	for _, p := range proposals {
+		if slices.ContainsFunc(c.Streams, func(s config.Stream) bool { return s.Source == sourceName && selects(s, p) }) {
+			continue
+		}
+		p.Name, p.Start = taken.unique(streamName(r.Prefix, p.Name)), cmp.Or(r.Start, p.Start)
+		if added = append(added, p.Name); len(added) > 1 {
+			lines = append(lines, "")
+		}
+		lines = append(lines, streamLines(sourceName, p)...)
+	}
+	return added, d.add("streams", lines)
+}
+
+func selects(s config.Stream, p source.Proposal) bool {
+	selector := s.Events
+	if p.State {
+		selector = s.State
+	}
+	differs := func(pair [2]string) bool { return selector.Get(pair[0]).Text() != pair[1] }
+	return selector.Present() && len(selector.Entries()) == len(p.Selector) && !slices.ContainsFunc(p.Selector, differs)
+}
+
+// writeFiles never replaces a file, since its content may be the user's own.
+func writeFiles(dir string, files map[string][]byte) ([]string, error) {
+	var missing []string
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("the source proposes a file outside the config's directory: %q", name)
+		}
+		switch have, err := os.ReadFile(filepath.Join(dir, name)); {
+		case errors.Is(err, fs.ErrNotExist):
+			missing = append(missing, name)
+		case err != nil:
+			return nil, err
+		case !bytes.Equal(have, files[name]):
+			return nil, fmt.Errorf("%q exists with other content; move it away, or use it with --abi", name)
+		}
+	}
+	for _, name := range missing {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, files[name], 0o644)); err != nil {
+			return nil, err
+		}
+	}
+	return missing, os.MkdirAll(dir, 0o755)
+}
