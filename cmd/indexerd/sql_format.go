@@ -67,7 +67,7 @@ func printJSONLines(out io.Writer, result *pgconn.ResultReader) error {
 		for i, text := range result.Values() {
 			members[i] = jsonString(fields[i].Name) + ":" + jsonValue(fields[i].DataTypeOID, text)
 		}
-		if _, err := w.Write(escapeControls([]byte("{" + strings.Join(members, ",") + "}\n"))); err != nil {
+		if _, err := fmt.Fprintf(w, "{%s}\n", escapeControls([]byte(strings.Join(members, ",")))); err != nil {
 			return err
 		}
 	}
