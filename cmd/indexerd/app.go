@@ -11,11 +11,13 @@ import (
 	"golang.org/x/term"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/progress"
 )
 
 // app holds what all commands share.
 type app struct {
 	configFile string
+	display    *progress.Display // nil unless the log goes to a terminal
 }
 
 // A usageError is a mistake on the command line.
@@ -34,9 +36,13 @@ func (a *app) load() (*config.Config, error) {
 		return nil, cfg.At.Get("log").Errorf("%v", err)
 	}
 	options := &slog.HandlerOptions{Level: level}
-	if cfg.Log.Format == "text" || (cfg.Log.Format == "" && isTerminal(os.Stderr)) {
+	switch {
+	case cfg.Log.Format != "json" && a.display != nil:
+		options.ReplaceAttr = clockTime
+		slog.SetDefault(slog.New(slog.NewTextHandler(a.display, options)))
+	case cfg.Log.Format == "text" || (cfg.Log.Format == "" && isTerminal(os.Stderr)):
 		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, options)))
-	} else {
+	default:
 		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, options)))
 	}
 	return cfg, nil

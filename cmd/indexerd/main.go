@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/progress"
 )
 
 // version is set when a release is linked.
@@ -29,7 +30,7 @@ func execute() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
 
-	a, accepted := &app{}, false
+	a, accepted := &app{display: progress.New(os.Stderr)}, false
 	root := &cobra.Command{
 		Use:              "indexerd",
 		Short:            "Turn a blockchain into PostgreSQL tables and a GraphQL API, from one YAML file",
@@ -47,6 +48,7 @@ func execute() int {
 		a.verifyCommand(),
 		a.pruneCommand(),
 
+		a.demoCommand(),
 		a.initCommand(),
 		a.sqlCommand(),
 		simulateCommand(),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/progress"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
@@ -32,7 +33,11 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.run(command.Context(), cfg, once, watch)
+			var links []progress.Link
+			if !once {
+				links = linksOf(cfg.Listen)
+			}
+			return a.run(command.Context(), cfg, links, once, watch)
 		},
 	}
 	command.Flags().BoolVar(&once, "once", false, "exit when every stream has reached its end, or the head seen at the start")
@@ -40,7 +45,7 @@ func (a *app) runCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) run(ctx context.Context, cfg *config.Config, once, watch bool) error {
+func (a *app) run(ctx context.Context, cfg *config.Config, links []progress.Link, once, watch bool) error {
 	hangups := make(chan os.Signal, 1)
 	if !once {
 		signal.Notify(hangups, syscall.SIGHUP)
@@ -52,6 +57,7 @@ func (a *app) run(ctx context.Context, cfg *config.Config, once, watch bool) err
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go a.reloadOnChange(ctx, d, hangups, watch)
+	defer a.showProgress(ctx, d, links)()
 	return errors.Join(d.Run(ctx), d.Close())
 }
 

@@ -15,6 +15,7 @@ type meter struct{ samples map[string][]sample }
 type sample struct {
 	at              time.Time
 	height, records int64
+	live            bool
 }
 
 func (m *meter) observe(now time.Time, streams []status.Stream) {
@@ -23,9 +24,9 @@ func (m *meter) observe(now time.Time, streams []status.Stream) {
 		if s.State != status.Running {
 			continue
 		}
-		next, past := sample{now, max(s.LastProcessedHeight, s.StartHeight-1), s.Counters.Records}, m.samples[s.Name]
-		if n := len(past); n > 0 && (next.height < past[n-1].height || next.records < past[n-1].records) {
-			past = nil // a rewind or a rebuild
+		next, past := sample{now, max(s.LastProcessedHeight, s.StartHeight-1), s.Counters.Records, s.CaughtUp}, m.samples[s.Name]
+		if n := len(past); n > 0 && (next.height < past[n-1].height || next.records < past[n-1].records || next.live && !past[n-1].live) {
+			past = nil // a rewind, a rebuild, or the end of a backfill
 		}
 		for len(past) > 0 && now.Sub(past[0].at) > window {
 			past = past[1:]
