@@ -59,7 +59,7 @@ func (s *Stream) run(ctx context.Context, db *store.Store, tracker *status.Track
 		a.log.Info("the table is to be "+string(decision.Action), "why", strings.Join(decision.Reasons, "; "))
 	}
 	tracker.Update(func(st *status.Stream) {
-		st.StartHeight, st.Warnings, st.CaughtUp = feed.Plan.Start, feed.Info.Warnings, false
+		st.StartHeight, st.CaughtUp = feed.Plan.Start, false
 	})
 	a.report()
 	if err = a.prepare(ctx); err == nil {

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +21,15 @@ func (a *attempt) report() {
 		}
 		return height
 	}
+	// A feed may learn of more as it reads, as when a program is upgraded.
+	warnings, logged := a.feed.Feed.Info().Warnings, a.tracker.Snapshot().Warnings
+	for _, warning := range warnings {
+		if !slices.Contains(logged, warning) {
+			a.log.Warn(warning)
+		}
+	}
 	a.tracker.Update(func(s *status.Stream) {
+		s.Warnings = warnings
 		s.CheckpointHeight = shown(st.Active.Dataset.Checkpoint.Height, st.Active.Dataset.Start)
 		s.LastProcessedHeight = st.Active.Height
 		s.Rebuilding = st.Rebuilding()
