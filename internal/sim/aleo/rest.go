@@ -73,11 +73,11 @@ func (n *Node) answer(u *url.URL) (reply, time.Duration) {
 	defer n.mu.Unlock()
 	n.total++
 	due := func(every int) bool { return every > 0 && n.total%every == 0 }
-	version, path, found := strings.Cut(u.Path, "/"+networks[n.network]+"/")
+	version, path, found := strings.Cut(u.EscapedPath(), "/"+networks[n.network]+"/")
 	if !found || version != "" && (n.faults.Legacy || version != "/v1" && version != "/v2") {
 		return noRoute, 0
 	}
-	answer := n.route(strings.SplitN(path, "/", 6), u.Query())
+	answer := n.route(strings.Split(path, "/"), u.Query())
 	switch {
 	case due(n.faults.ThrottleEvery):
 		answer = fail(http.StatusTooManyRequests, "Too Many Requests! Wait for 0s")
@@ -195,6 +195,7 @@ func (n *Node) deployment(match func(edition) (any, bool)) reply {
 
 // mappingValue answers from the head. A node that lags knows no key, so that a reader who trusts it goes wrong.
 func (n *Node) mappingValue(program, mapping, key string, metadata bool) reply {
+	key, _ = url.PathUnescape(key) // the server has checked the escapes
 	var data *string
 	if text, found := n.mappings[[2]string{program, mapping}][compact(key)]; found && n.faults.Lag == 0 {
 		data = &text

@@ -14,8 +14,7 @@ import (
 // A history gathers the editions of a program. An upgrade keeps every signature but may change which keys
 // a function writes, so the triggers of all editions apply at every height: a needless read does no harm.
 type history struct {
-	chain   *chain
-	program string
+	walker
 	turn    chan struct{} // held while the node is asked, and guards through
 	through int64         // every edition deployed up to this height is known; -1 at first
 
@@ -24,8 +23,12 @@ type history struct {
 	editions []*syntax.Program
 }
 
-func (c *chain) history(program string) *history {
-	h, _ := c.histories.LoadOrStore(program, &history{chain: c, program: program, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}})
+// history is looked up at each use, since a reset of the chain replaces it.
+func (w walker) history() *history {
+	h, found := w.chain.histories.Load(w.program)
+	if !found {
+		h, _ = w.chain.histories.LoadOrStore(w.program, &history{walker: w, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}})
+	}
 	return h.(*history)
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -25,12 +24,12 @@ var creditsInterface string
 type library struct {
 	chain    *chain
 	selector source.Selector
-	imports  map[string]*syntax.Program
+	loaded   map[string]*syntax.Program
 }
 
 // begin does what opening either kind of feed starts with.
 func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, source.Info, error) {
-	lib := &library{chain: c, selector: selector, imports: map[string]*syntax.Program{}}
+	lib := &library{chain: c, selector: selector, loaded: map[string]*syntax.Program{}}
 	info := source.Info{Linked: true, Page: c.page}
 	program, err := lib.programID(selector.Section)
 	if err != nil || selector.HasStart || program == creditsID {
@@ -42,9 +41,6 @@ func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, 
 	})
 	if err == nil {
 		info.Start, err = strconv.ParseInt(string(height), 10, 64)
-	}
-	if errors.Is(err, source.ErrOffline) { // a config can be checked without its start
-		err = nil
 	}
 	return lib, info, err
 }
@@ -73,16 +69,18 @@ func (l *library) programID(at config.Section) (string, error) {
 
 // function returns the function that a selector or a trigger names, with its types resolved.
 func (l *library) function(ctx context.Context, at config.Section) (*syntax.Function, error) {
-	p, err := l.declaring(ctx, at, "function", func(p *syntax.Program) (names []string) {
-		for _, f := range p.Functions {
-			names = append(names, f.Name)
-		}
-		return names
-	})
+	id, err := l.programID(at)
 	if err != nil {
 		return nil, err
 	}
-	f := p.Function(at.Get("name").Text())
+	p, err := l.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	f, err := pick(at, id+" has no function", p.Functions, func(f *syntax.Function) string { return f.Name })
+	if err != nil {
+		return nil, err
+	}
 	for _, parameters := range [][]syntax.Parameter{f.Inputs, f.Outputs, f.Finalize} {
 		for i, parameter := range parameters {
 			if parameter.Mode == syntax.Public {
@@ -96,46 +94,39 @@ func (l *library) function(ctx context.Context, at config.Section) (*syntax.Func
 }
 
 // mapping returns the program of the selector, and the mapping that it names, with its types resolved.
-func (l *library) mapping(ctx context.Context) (*syntax.Program, *syntax.Mapping, error) {
-	p, err := l.declaring(ctx, l.selector.Section, "mapping", func(p *syntax.Program) (names []string) {
-		for _, m := range p.Mappings {
-			names = append(names, m.Name)
-		}
-		return names
-	})
+func (l *library) mapping(ctx context.Context, id string) (*syntax.Program, *syntax.Mapping, error) {
+	p, err := l.load(ctx, id)
 	if err != nil {
 		return nil, nil, err
 	}
-	m := p.Mapping(l.selector.Section.Get("name").Text())
+	m, err := pick(l.selector.Section, id+" has no mapping", p.Mappings, func(m *syntax.Mapping) string { return m.Name })
+	if err != nil {
+		return nil, nil, err
+	}
 	if err := l.resolve(ctx, p, &m.Key); err != nil {
 		return nil, nil, err
 	}
 	return p, m, l.resolve(ctx, p, &m.Value)
 }
 
-// declaring returns a program that declares the `name` of a section.
-// Text is remembered for each name apart, and only if it has the name, which a later edition may add.
-func (l *library) declaring(ctx context.Context, at config.Section, kind string, names func(*syntax.Program) []string) (*syntax.Program, error) {
-	id, err := l.programID(at)
-	if err != nil {
-		return nil, err
-	}
-	name := at.Get("name").Text()
-	return l.load(ctx, id, kind+" "+name, func(p *syntax.Program) error {
-		if known := names(p); !slices.Contains(known, name) {
-			return at.Get("name").Errorf("%s has no %s %q; %s", id, kind, name, config.Suggest(name, known))
+// pick returns the declaration that has a section's `name`.
+func pick[T any](at config.Section, missing string, declarations []*T, nameOf func(*T) string) (*T, error) {
+	name := at.Get("name")
+	var known []string
+	for _, d := range declarations {
+		if nameOf(d) == name.Text() {
+			return d, nil
 		}
-		return nil
-	})
+		known = append(known, nameOf(d))
+	}
+	return nil, name.Errorf("%s %q; %s", missing, name.Text(), config.Suggest(name.Text(), known))
 }
 
 func (l *library) resolve(ctx context.Context, p *syntax.Program, t *syntax.Type) (err error) {
 	var loadErr error
-	*t, err = p.Resolve(*t, func(id string) (*syntax.Program, error) {
-		if l.imports[id] == nil {
-			l.imports[id], loadErr = l.load(ctx, id, "the types of "+l.selector.Section.Get("name").Text(), func(*syntax.Program) error { return nil })
-		}
-		return l.imports[id], loadErr
+	*t, err = p.Resolve(*t, func(id string) (imported *syntax.Program, _ error) {
+		imported, loadErr = l.load(ctx, id)
+		return imported, loadErr
 	})
 	if err != nil && loadErr == nil {
 		return l.selector.Section.Errorf("%w", err)
@@ -143,35 +134,33 @@ func (l *library) resolve(ctx context.Context, p *syntax.Program, t *syntax.Type
 	return err
 }
 
-func (l *library) load(ctx context.Context, id, purpose string, vet func(*syntax.Program) error) (*syntax.Program, error) {
-	text, at, err := l.file(id)
-	parse := func(text []byte) (*syntax.Program, error) {
-		p, err := syntax.ParseProgram(string(text))
-		switch {
-		case err != nil:
-			return nil, at.Errorf("the text of %s: %w", id, err)
-		case p.ID != id:
-			return nil, at.Errorf("the text is of %s, not of %s", p.ID, id)
-		}
-		return p, vet(p)
+func (l *library) load(ctx context.Context, id string) (*syntax.Program, error) {
+	if p := l.loaded[id]; p != nil {
+		return p, nil
 	}
+	text, at, err := l.file(id)
 	switch {
 	case err != nil || text != nil:
 	case id == creditsID:
 		text = []byte(creditsInterface)
 	default:
-		text, err = l.selector.Recall(ctx, id+" for "+purpose, func(ctx context.Context) ([]byte, error) {
+		text, err = l.selector.Recall(ctx, "text of "+id, func(ctx context.Context) ([]byte, error) {
 			text, err := l.chain.programText(ctx, id)
-			if err == nil {
-				_, err = parse([]byte(text))
-			}
 			return []byte(text), err
 		})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return parse(text)
+	p, err := syntax.ParseProgram(string(text))
+	switch {
+	case err != nil:
+		return nil, at.Errorf("the text of %s: %w", id, err)
+	case p.ID != id:
+		return nil, at.Errorf("the text is of %s, not of %s", p.ID, id)
+	}
+	l.loaded[id] = p
+	return p, nil
 }
 
 // file returns a program's text if the user has it, and the place to blame for the text.

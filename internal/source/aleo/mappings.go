@@ -30,7 +30,6 @@ type mappingFeed struct {
 	info     source.Info
 	declared *syntax.Program
 	mapping  *syntax.Mapping
-	history  *history
 	triggers []trigger    // the configured ones
 	listed   []syntax.Key // the configured constants
 	planned  atomic.Pointer[plan]
@@ -45,8 +44,8 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 	if err != nil {
 		return nil, err
 	}
-	f := &mappingFeed{walker: walker{c, s.Program}, info: info, history: c.history(s.Program)}
-	if f.declared, f.mapping, err = lib.mapping(ctx); err != nil {
+	f := &mappingFeed{walker: walker{c, s.Program}, info: info}
+	if f.declared, f.mapping, err = lib.mapping(ctx, s.Program); err != nil {
 		return nil, err
 	}
 	var extras []string
@@ -98,7 +97,7 @@ func keyValue(key string) value.Value {
 
 func (f *mappingFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
 	// Even a stream with no calls ahead should warn of all editions.
-	if err := f.history.reach(ctx, 0); err != nil {
+	if err := f.history().reach(ctx, 0); err != nil {
 		return source.Batch{}, err
 	}
 	return f.walk(ctx, request, func(b *block) ([]source.Raw, error) {
@@ -107,7 +106,7 @@ func (f *mappingFeed) Fetch(ctx context.Context, request source.Request) (source
 			records = f.due(b.raw(0), f.listed, value.Value{}, "")
 		}
 		for i := range b.Transactions {
-			if tx := &b.Transactions[i].Transaction; f.history.deploys(tx) {
+			if tx := &b.Transactions[i].Transaction; f.history().deploys(tx) {
 				records = append(records, f.due(b.raw(int64(i*indexStride)), f.plan().deployed, value.Value{}, tx.ID)...)
 			}
 		}
@@ -131,7 +130,7 @@ func (f *mappingFeed) dueAfter(ctx context.Context, b *block, c call) ([]source.
 	}
 	own := c.Program == f.program
 	if own {
-		if err := f.history.reach(ctx, b.height()); err != nil {
+		if err := f.history().reach(ctx, b.height()); err != nil {
 			return nil, err
 		}
 	}

@@ -80,17 +80,17 @@ type plan struct {
 	// deployed holds the keys that a deployment may write.
 	deployed []syntax.Key
 	warnings []string
-	// editions is how many of the program's history went into the plan.
-	editions int
+	// editions are those of the program's history that went into the plan.
+	editions []*syntax.Program
 }
 
 // plan works out the triggers again whenever another edition is known.
 func (f *mappingFeed) plan() *plan {
-	editions := f.history.known()
-	if p := f.planned.Load(); p != nil && p.editions == len(editions) {
+	editions := f.history().known()
+	if p := f.planned.Load(); p != nil && slices.Equal(p.editions, editions) {
 		return p
 	}
-	p := &plan{programs: []string{f.program}, keys: map[[2]string][]syntax.Key{}, editions: len(editions)}
+	p := &plan{programs: []string{f.program}, keys: map[[2]string][]syntax.Key{}, editions: editions}
 	for _, t := range f.triggers {
 		if !slices.Contains(p.programs, t.program) {
 			p.programs = append(p.programs, t.program)

@@ -55,22 +55,6 @@ const (
 	Future
 )
 
-// Function returns the function of a name, or nil.
-func (p *Program) Function(name string) *Function {
-	if i := slices.IndexFunc(p.Functions, func(f *Function) bool { return f.Name == name }); i >= 0 {
-		return p.Functions[i]
-	}
-	return nil
-}
-
-// Mapping returns the mapping of a name, or nil.
-func (p *Program) Mapping(name string) *Mapping {
-	if i := slices.IndexFunc(p.Mappings, func(m *Mapping) bool { return m.Name == name }); i >= 0 {
-		return p.Mappings[i]
-	}
-	return nil
-}
-
 var errNotInstructions = errors.New("this is not a program in Aleo instructions; for Leo source, use the .aleo file that `leo build` writes")
 
 // ParseProgram reads Aleo instructions. It passes over sections and statements that it does not know.

@@ -72,7 +72,7 @@ func mustParse(t *testing.T, text string) *syntax.Program {
 func TestProgramDeclarations(t *testing.T) {
 	for _, text := range []string{vault, strings.ReplaceAll(vault, "\n", "\r\n\r\n")} {
 		p := mustParse(t, text)
-		f := p.Function("put")
+		f := p.Functions[0]
 		var got []string
 		for _, parameter := range slices.Concat(f.Inputs, f.Outputs, f.Finalize) {
 			got = append(got, fmt.Sprint(parameter.Mode, parameter.Type))
@@ -93,8 +93,8 @@ func TestResolveLoadsOnlyWhatItNeeds(t *testing.T) {
 		return mustParse(t, "program base.aleo; struct Pair: n as u128; struct Amount: pair as Pair;"), nil
 	}
 	for want, declared := range map[string]syntax.Type{
-		"{ left: address, right: [[u8; 2u32]; 3u32] }": p.Mapping("m").Key,
-		"{ pair: { n: u128 } }":                        p.Mapping("m").Value,
+		"{ left: address, right: [[u8; 2u32]; 3u32] }": p.Mappings[0].Key,
+		"{ pair: { n: u128 } }":                        p.Mappings[0].Value,
 	} {
 		if got, err := p.Resolve(declared, load); err != nil || got.String() != want {
 			t.Errorf("got %s, %v; want %s", got, err, want)
@@ -117,7 +117,7 @@ func TestResolveRefusesEndlessTypes(t *testing.T) {
 func TestKeysOfWrites(t *testing.T) {
 	p := mustParse(t, vault)
 	var got []string
-	for _, w := range slices.Concat(p.Function("put").Writes, p.Constructor.Writes) {
+	for _, w := range slices.Concat(p.Functions[0].Writes, p.Constructor.Writes) {
 		got = append(got, fmt.Sprint(w.Operand, " ", w.Keys))
 	}
 	want := []string{

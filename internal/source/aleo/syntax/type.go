@@ -69,7 +69,7 @@ func (r *resolver) resolve(p *Program, t Type, depth int) (Type, error) {
 		elem, err := r.resolve(p, *t.Elem, depth+1)
 		return Type{Elem: &elem, Length: t.Length}, err
 	}
-	if isLiteralType(t.Name) {
+	if isLiteralType(t.Name) || t.Members != nil {
 		return t, nil
 	}
 	var err error
