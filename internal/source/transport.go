@@ -116,7 +116,8 @@ func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) erro
 	if len(t.endpoints) == 0 {
 		return Permanent(errors.New("the source has no url"))
 	}
-	backoff := retry.WithJitterPercent(25, retry.WithCappedDuration(longestRetry, retry.NewExponential(firstRetry)))
+	perRound := retry.WithJitterPercent(25, retry.WithCappedDuration(longestRetry, retry.NewExponential(firstRetry)))
+	backoff := func(attempt uint64) (time.Duration, bool) { return perRound(attempt / uint64(len(t.endpoints))) }
 	failures, throttles := 0, 0
 	rejected := map[*Endpoint]bool{}
 	return retry.Do(ctx, backoff, func(ctx context.Context) error {

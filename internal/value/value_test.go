@@ -1,0 +1,109 @@
+package value_test
+
+import (
+	"errors"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/indexerd/indexerd/internal/value"
+)
+
+func parse(t *testing.T, text string) value.Value {
+	t.Helper()
+	v, err := value.ParseJSON([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return v
+}
+
+func TestPaths(t *testing.T) {
+	record := parse(t, `{"data": {"pool": {"reserves": [1, 2, 3]}, "a.b": 4, "7": 5, "twice": 1, "twice": 2}}`)
+	for text, want := range map[string]string{
+		"data.pool.reserves[0]":  "1",
+		"data.pool.reserves.1":   "2",
+		"data.pool.reserves[-1]": "3",
+		"data.pool.reserves[3]":  "",
+		"data.pool.reserves[-4]": "",
+		`data["a.b"]`:            "4",
+		"data.7":                 "5",
+		"data.twice":             "2",
+		"data.pool.nothing.more": "",
+	} {
+		path, err := value.ParsePath(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		again, _ := value.ParsePath(path.String())
+		if got, _ := record.At(again); got.String() != want {
+			t.Errorf("%s gives %q, want %q", text, got, want)
+		}
+	}
+	for _, text := range []string{"", "data.", "data..a", "data[", "data[x]", "a b", `a["b]`} {
+		if _, err := value.ParsePath(text); err == nil {
+			t.Errorf("%q parses", text)
+		}
+	}
+}
+
+func TestEncodedTextIsParsedOnlyWhereAPathReachesIt(t *testing.T) {
+	broken := errors.New("broken")
+	record := value.OfStruct([]string{"good", "bad"}, []value.Value{
+		value.OfEncoded(`{"n": 1}`, func(text string) (value.Value, error) { return value.ParseJSON([]byte(text)) }),
+		value.OfEncoded("?", func(string) (value.Value, error) { return value.Value{}, broken }),
+	})
+	if got, err := record.At(value.Path{"good", "n"}); err != nil || got.String() != "1" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := record.At(value.Path{"bad"}); !errors.Is(err, broken) {
+		t.Errorf("got %v", err)
+	}
+	if got, want := record.String(), `{"good":"{\"n\": 1}","bad":"?"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestJSONKeepsNumbersExactAndTextStorable(t *testing.T) {
+	list := value.OfList([]value.Value{
+		value.OfSmall(math.MaxUint32), value.OfInt(1), value.OfUint(math.MaxUint64), value.OfFloat(math.Inf(1)), value.OfFloat(0.5),
+		value.OfText("a\x00\xff"), value.OfBytes([]byte{0, 255}), {}, parse(t, "18446744073709551617.10"),
+	})
+	if got, want := list.String(), `[4294967295,"1","18446744073709551615","+Inf",0.5,"a��","0x00ff",null,18446744073709551617.10]`; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestDecimalsAgreeWithBigRationals(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	digits := func(n int) (s string) {
+		for range n {
+			s += strconv.Itoa(random.IntN(10))
+		}
+		return s
+	}
+	for range 2000 {
+		text := []string{"", "-"}[random.IntN(2)] + digits(1+random.IntN(40)) + "." + digits(1+random.IntN(9)) + "e" + strconv.Itoa(random.IntN(120)-60)
+		d, err := value.OfText(text).Decimal()
+		want, _ := new(big.Rat).SetString(text)
+		if got, _ := new(big.Rat).SetString(d.String()); err != nil || got.Cmp(want) != 0 {
+			t.Fatalf("%s gives %s, %v", text, d, err)
+		}
+	}
+}
+
+func TestIntegersAreNeverRounded(t *testing.T) {
+	for text, want := range map[string]int64{"9223372036854775807": math.MaxInt64, "-9223372036854775808": math.MinInt64, "0xff": 255, "1e3": 1000, "7.00": 7} {
+		if got, err := value.OfText(text).Int(); err != nil || got != want {
+			t.Errorf("%s gives %d, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"9223372036854775808", "1.5", "1e-1", "", "-", "0x", "0x-1", "1e999999", "1 ", "NaN", strings.Repeat("9", 200000)} {
+		if got, err := value.OfText(text).Int(); err == nil {
+			t.Errorf("%.20q gives %d", text, got)
+		}
+	}
+}
