@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -27,6 +26,9 @@ func readYAML(f *file, text []byte) (Section, error) {
 	text, err := toUTF8(text)
 	if err != nil {
 		return top, top.Errorf("%w", err)
+	}
+	if line, hint := pastedHint(text); hint != "" {
+		return top, Section{file: f, line: line}.Errorf("not valid YAML: %s", hint)
 	}
 	var budget expansion
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -200,48 +202,4 @@ func dealias(n *yaml.Node) *yaml.Node {
 		return n.Alias
 	}
 	return n
-}
-
-var (
-	parserMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-// syntaxHints know common mistakes by the line that holds them.
-var syntaxHints = []struct {
-	line *regexp.Regexp
-	hint string
-}{
-	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`\x{a0}`), "replace the no-break spaces with plain ones"},
-	{regexp.MustCompile(`[:-] +[\[{].*[^"'\w]\$\{|[:-] +\[\$\{`), `inside { } and [ ], put quotes around a variable: "${NAME}"`},
-	{regexp.MustCompile(`[:-] +[\[{].*\w\[`), "inside { } and [ ], put quotes around a path with brackets, or write inputs.0 for inputs[0]"},
-	{regexp.MustCompile("[:-] +\\[?(\\*([^\\w]|$)|[@%`])"), "put quotes around a value that starts with *, @, % or `"},
-	{regexp.MustCompile(`: +"[^"]*" *[^\s#,}\]]`), `put single quotes around a value that starts with a "quoted" name`},
-	{regexp.MustCompile(`^[^{#]*\w: +[^\s{\["'][^#]*: `), "put quotes around a value that holds a colon and a space"},
-}
-
-// syntaxError rewords the parser's error. It never quotes the file, which may hold secrets.
-func syntaxError(f *file, text []byte, err error) error {
-	at, problem := Section{file: f, line: 1}, err.Error()
-	if m := parserMessage.FindStringSubmatch(problem); m != nil {
-		line, _ := strconv.Atoi(m[1])
-		at.line, problem = max(line, 1), m[2]
-	}
-	if m := unknownAnchor.FindStringSubmatch(problem); m != nil {
-		before, _, _ := bytes.Cut(text, []byte("*"+m[1]))
-		at.line = bytes.Count(before, []byte("\n")) + 1
-		return at.Errorf("this alias has no anchor above it; define one with &, or put quotes around a value that starts with *")
-	}
-	// The parser may name the line before the mistake.
-	lines := strings.Split(string(text), "\n")
-	for number := at.line; number <= min(at.line+1, len(lines)); number++ {
-		for _, h := range syntaxHints {
-			if h.line.MatchString(lines[number-1]) {
-				at.line = number
-				return at.Errorf("not valid YAML: %s", h.hint)
-			}
-		}
-	}
-	return at.Errorf("not valid YAML: %s; check the indentation, quotes and brackets from here on", problem)
 }
