@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/indexerd/indexerd/internal/config"
 )
 
 // maxFileBytes is the most that an account, and so a published ABI, can hold.
@@ -66,6 +68,9 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 		err = errors.New("it has no abi.package")
 	}
 	if err != nil {
+		if line, advice := config.YAMLHint(text, err); advice != "" {
+			err = fmt.Errorf("%w; on line %d, %s", err, line, advice)
+		}
 		return nil, fmt.Errorf("%s is not a Thru ABI: %w", path, err)
 	}
 	roots := document.ABI.Options.Program.Roots
