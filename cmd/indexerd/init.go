@@ -17,6 +17,9 @@ const initExamples = `  indexerd init thru --url URL --program ADDRESS [--abi to
   indexerd init evm  --url URL --address 0x… --abi Token.json
   indexerd init xl1  --url URL --program com.example.move --abi move.schema.json --set datalake=URL`
 
+// scaffoldedTypes are those whose programs describe themselves.
+var scaffoldedTypes = []string{"aleo", "evm", "thru", "xl1"}
+
 func (a *app) initCommand() *cobra.Command {
 	var r scaffold.Request
 	var headers, settings []string
@@ -25,11 +28,14 @@ func (a *app) initCommand() *cobra.Command {
 		Short:     "Write a config with a stream for each event, function, account type or mapping, or add to one",
 		Example:   initExamples,
 		Args:      cobra.ExactArgs(1),
-		ValidArgs: driverTypes(),
+		ValidArgs: scaffoldedTypes,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			i := slices.IndexFunc(drivers, func(d source.Driver) bool { return strings.EqualFold(d.Type, args[0]) })
 			if i < 0 {
 				return usagef("there is no type %q; %s", args[0], config.Suggest(args[0], driverTypes()))
+			}
+			if !slices.Contains(scaffoldedTypes, drivers[i].Type) {
+				return usagef("a source of type %s cannot propose streams; start from docs/chains/%[1]s.md", drivers[i].Type)
 			}
 			r.File, r.Driver = a.configFile, drivers[i]
 			if r.Headers, err = splitPairs(headers, ":", "--header 'NAME: VALUE'"); err != nil {

@@ -55,6 +55,7 @@ func execute() int {
 		schemaCommand(),
 		versionCommand(),
 	)
+	a.completeStreams(root)
 
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -57,15 +57,20 @@ func JSONSchema(types []SourceType) ([]byte, error) {
 	top := d.object(reflect.TypeFor[Config]())
 	top.Schema, top.Title, top.Definitions = "http://json-schema.org/draft-07/schema#", "indexerd.yaml", d
 	top.PatternProperties = map[string]*schema{"^" + ownKeyPrefix: {}}
+	var described []SourceType
 	for _, t := range types {
 		d.addSourceType(t)
+		if t.Events != nil || t.State != nil {
+			described, top.AllOf = append(described, t), append(top.AllOf, d.selectors(t))
+		}
 	}
+	top.AllOf = append(top.AllOf, d.selectors(described...))
 	text, err := json.MarshalIndent(top, "", "  ")
 	return append(text, '\n'), err
 }
 
 func (d definitions) addSourceType(t SourceType) {
-	source, stream := d["config.Source"], d["config.Stream"]
+	source := d["config.Source"]
 	own := &schema{Properties: map[string]*schema{}, Additional: false}
 	if t.Options != nil {
 		own = d.object(t.Options)
@@ -76,12 +81,27 @@ func (d definitions) addSourceType(t SourceType) {
 	named := &schema{Enum: []string{t.Name}}
 	source.Properties["type"].Enum = append(source.Properties["type"].Enum, t.Name)
 	source.AllOf = append(source.AllOf, &schema{If: &schema{Properties: map[string]*schema{"type": named}}, Then: own})
-	// A schema cannot follow a stream to its source, so the selector of any type will do.
-	for key, selector := range map[string]reflect.Type{"events": t.Events, "state": t.State} {
-		if selector != nil {
-			stream.Properties[key].AnyOf = append(stream.Properties[key].AnyOf, d.of(selector))
+}
+
+// selectors describes the streams of a config whose sources all have one of the types.
+// That is as near as a schema can come to following a stream to its source.
+func (d definitions) selectors(types ...SourceType) *schema {
+	names, events, state := &schema{}, &schema{}, &schema{}
+	for _, t := range types {
+		names.Enum = append(names.Enum, t.Name)
+		if t.Events != nil {
+			events.AnyOf = append(events.AnyOf, d.of(t.Events))
+		}
+		if t.State != nil {
+			state.AnyOf = append(state.AnyOf, d.of(t.State))
 		}
 	}
+	inEach := func(section string, properties map[string]*schema) *schema {
+		return &schema{Properties: map[string]*schema{section: {Additional: &schema{Properties: properties}}}}
+	}
+	condition := inEach("sources", map[string]*schema{"type": names})
+	condition.Required = []string{"sources"}
+	return &schema{If: condition, Then: inEach("streams", map[string]*schema{"events": events, "state": state})}
 }
 
 func (d definitions) of(t reflect.Type) *schema {
