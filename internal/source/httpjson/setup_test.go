@@ -22,7 +22,7 @@ const (
 
 	byREST  = restHead + "block: {get: '/block/{height}', " + paths + "}"
 	byRange = restHead + "page_size: 5, blocks: {post: /blocks, body: '{\"from\": {from}, \"until\": {until}}', path: blocks, " + paths + "}"
-	byRPC   = "head: {method: head}, identity: {method: name}, final: 2, block: {method: block, params: '[\"{height:hex}\", null]', " + paths + "}"
+	byRPC   = "head: {method: tip}, identity: {method: name}, final: 2, block: {method: block, params: '[\"{height:hex}\", null]', " + paths + "}"
 )
 
 // A toy is a chain with a REST and a JSON-RPC interface.
@@ -94,7 +94,7 @@ func (c *toy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		blocks := read(body.From, body.Until)
 		slices.Reverse(blocks)
 		fmt.Fprintf(w, `{"blocks": [%s]}`, strings.Join(blocks, ","))
-	case body.Method == "head":
+	case body.Method == "tip":
 		fmt.Fprintf(w, `{"id": 1, "result": %d}`, len(c.blocks)-1)
 	case body.Method == "name":
 		fmt.Fprintf(w, `{"id": 1, "result": %q}`, c.name)
