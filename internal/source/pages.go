@@ -1,0 +1,105 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+)
+
+const (
+	pagesBytes = 64 << 20
+	// A page may take this much, so that the cache holds several.
+	pageBytes = pagesBytes / 8
+	// regrowAfter is how many small pages in a row must come in time before larger ones are tried.
+	regrowAfter = 16
+)
+
+// A BlockReader returns exactly the blocks from one height through another, and their size in memory.
+type BlockReader[B any] func(ctx context.Context, endpoint *Endpoint, from, to int64) (blocks []B, bytes int, err error)
+
+// Pages reads the blocks of a node that has no filter. Final blocks are read in whole pages and kept for a while,
+// so that streams share them however their ranges are cut. Pages shrink when they come slowly or are large.
+type Pages[B any] struct {
+	transport *Transport
+	read      BlockReader[B]
+	longest   int64
+	cache     *Cache[[2]int64, []B]
+
+	length, final, easy atomic.Int64
+}
+
+// NewPages returns a reader of at most longest blocks at a time.
+func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *Pages[B] {
+	p := &Pages[B]{transport: transport, read: read, longest: longest, cache: NewCache[[2]int64, []B](pagesBytes)}
+	p.length.Store(longest)
+	p.final.Store(-1)
+	return p
+}
+
+// SetFinal says how far a page may reach beyond a request.
+func (p *Pages[B]) SetFinal(height int64) { p.final.Store(height) }
+
+// Clear forgets all blocks, when they may be of another chain.
+func (p *Pages[B]) Clear() { p.cache.Clear() }
+
+// Get returns the blocks of a prefix of the request. Nobody may change them.
+func (p *Pages[B]) Get(ctx context.Context, request Request) ([]B, error) {
+	for {
+		blocks, err := p.get(ctx, request)
+		if !errors.Is(err, errPageTooLong) {
+			return blocks, err
+		}
+	}
+}
+
+var errPageTooLong = errors.New("the page is too long")
+
+func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
+	length := p.length.Load()
+	first := request.From - request.From%length
+	last := first + length - 1
+	from, to := request.From, min(request.To, last)
+	if !request.Final {
+		blocks, _, err := p.load(ctx, from, to)
+		return blocks, err
+	}
+	if (first < from || to < last) && last <= p.final.Load() {
+		page, err := p.shared(ctx, first, last)
+		if err == nil {
+			return page[from-first : to-first+1], nil
+		} else if errors.Is(err, errPageTooLong) {
+			return nil, err
+		}
+		// The fault may lie outside the request, as on a node that has dropped its early blocks.
+	}
+	return p.shared(ctx, from, to)
+}
+
+func (p *Pages[B]) shared(ctx context.Context, from, to int64) ([]B, error) {
+	return p.cache.Get(ctx, [2]int64{from, to}, func() ([]B, int, error) { return p.load(ctx, from, to) })
+}
+
+func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes int, err error) {
+	count := to - from + 1
+	err = p.transport.Try(ctx, func(endpoint *Endpoint) error {
+		blocks, bytes, err = p.read(ctx, endpoint, from, to)
+		if count > 1 && (errors.Is(err, ErrTimeout) || errors.Is(err, ErrTooLarge)) {
+			p.resize(count / 2)
+			return Refused(errPageTooLong)
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+	case bytes > pageBytes:
+		p.resize(count * pageBytes / int64(bytes))
+	case bytes < pageBytes/2 && p.easy.Add(1) >= regrowAfter:
+		p.resize(2 * p.length.Load())
+	}
+	return blocks, bytes, err
+}
+
+func (p *Pages[B]) resize(length int64) {
+	p.length.Store(min(max(length, 1), p.longest))
+	p.easy.Store(0)
+}
