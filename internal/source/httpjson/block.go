@@ -47,26 +47,26 @@ func newReader(o options) (*reader, error) {
 
 func (r *reader) linked() bool { return r.parent != nil }
 
-// read returns exactly the blocks of a span, oldest first.
-func (r *reader) read(ctx context.Context, endpoint *source.Endpoint, s span) ([]block, error) {
-	answer, err := r.question.ask(ctx, endpoint, s)
+// read returns exactly the blocks that are asked for, oldest first.
+func (r *reader) read(ctx context.Context, endpoint *source.Endpoint, from, to int64) (blocks []block, size int, err error) {
+	answer, err := r.question.ask(ctx, endpoint, span{from, to})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	roots := []*node{answer}
 	if r.many {
 		if roots = answer.children(); answer.kind() != '[' {
-			return nil, fmt.Errorf("the answer to `blocks` is not a list, so check its `path`: %s", answer.explain(nil))
+			return nil, 0, fmt.Errorf("the answer to `blocks` is not a list, so check its `path`: %s", answer.explain(nil))
 		}
 	}
-	blocks := make([]block, len(roots))
+	blocks = make([]block, len(roots))
 	for i, root := range roots {
 		if blocks[i], err = r.parse(root); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	slices.SortFunc(blocks, func(a, b block) int { return cmp.Compare(a.height, b.height) })
-	return blocks, r.verify(blocks, s)
+	return blocks, 2 * len(answer.text), r.verify(blocks, span{from, to}) // as text, and split
 }
 
 func (r *reader) verify(blocks []block, s span) error {

@@ -43,7 +43,7 @@ func (f *feed) Check(ctx context.Context, seal source.Seal) (source.Verdict, err
 }
 
 func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	blocks, err := f.chain.blocks(ctx, request)
+	blocks, err := f.chain.pages.Get(ctx, request)
 	if err != nil {
 		return source.Batch{}, err
 	}

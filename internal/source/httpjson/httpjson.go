@@ -5,7 +5,6 @@ package httpjson
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"sync/atomic"
@@ -25,10 +24,7 @@ var Driver = source.Driver{
 	State:        reflect.TypeFor[stateSelector](),
 }
 
-const (
-	defaultPage = 20
-	cacheBytes  = 64 << 20
-)
+const defaultPage = 20
 
 type chain struct {
 	transport             *source.Transport
@@ -38,7 +34,7 @@ type chain struct {
 	page                  int64
 	// recipe identifies how blocks are asked for and read, without the keys that a request may hold.
 	recipe string
-	pages  *source.Cache[span, []block]
+	pages  *source.Pages[block]
 	// first is the identity of the first endpoint that was used, which the others must share.
 	first atomic.Pointer[string]
 }
@@ -51,13 +47,14 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	if (o.Block == nil) == (o.Blocks == nil) {
 		return nil, cfg.At.Errorf("an http source needs `head`, and exactly one of `block` and `blocks`")
 	}
-	c := &chain{transport: transport, page: 1, pages: source.NewCache[span, []block](cacheBytes)}
+	c := &chain{transport: transport, page: 1}
 	if err := c.readRequests(o); err != nil {
 		return nil, err
 	}
 	if c.reader.many {
 		c.page = int64(cmp.Or(cfg.PageSize, defaultPage))
 	}
+	c.pages = source.NewPages(transport, c.page, c.reader.read)
 	switch follow := cfg.At.Get("follow"); {
 	case cfg.Follow == config.Follow{}:
 	case !c.reader.linked():
@@ -88,6 +85,7 @@ func (c *chain) readRequests(o options) (err error) {
 }
 
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
+	c.pages.Clear() // a stream is starting, maybe on another chain
 	if c.identity == nil {
 		return "http", nil
 	}
@@ -132,40 +130,16 @@ func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 		head.Final = min(head.Final, head.Latest)
 		return err
 	})
+	c.pages.SetFinal(head.Final)
 	return head, err
 }
 
 func (c *chain) Close() error { return nil }
 
-// blocks returns the blocks of a request, as far as its first page goes.
-func (c *chain) blocks(ctx context.Context, request source.Request) ([]block, error) {
-	s := span{request.From, min(request.To, request.From/c.page*c.page+c.page-1)}
-	load := func() (blocks []block, size int, err error) {
-		err = c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
-			blocks, err = c.reader.read(ctx, endpoint, s)
-			if s.to > s.from && errors.Is(err, source.ErrTimeout) {
-				return source.Refused(err) // fewer blocks may come in time
-			}
-			return err
-		})
-		for _, b := range blocks {
-			size += 2 * len(b.root.text) // as text, and split
-		}
-		return blocks, size, err
-	}
-	if request.Final {
-		return c.pages.Get(ctx, s, load)
-	}
-	blocks, _, err := load()
-	return blocks, err
-}
-
 func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
-	// A check may follow a broken link, and the blocks that broke it must not be served again.
-	c.pages.Clear()
 	verdict := source.Unknown
 	err := c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
-		blocks, err := c.reader.read(ctx, endpoint, span{seal.Height, seal.Height})
+		blocks, _, err := c.reader.read(ctx, endpoint, seal.Height, seal.Height)
 		switch {
 		case err != nil:
 			// Each API has its own way to say "not yet", so the head decides.
@@ -179,5 +153,9 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, er
 		}
 		return nil
 	})
+	// A check may follow a broken link, and the blocks that broke it must not be served again.
+	if c.reader.linked() || verdict == source.Forked {
+		c.pages.Clear()
+	}
 	return verdict, err
 }

@@ -23,6 +23,7 @@ import (
 
 const (
 	maxBodyBytes = 4 << 20
+	cacheBytes   = 8 << 20
 	// maxHeldBytes bounds the bodies in memory at once, even of one block. The others wait as pending.
 	maxHeldBytes = 16 * source.MaxBatchBytes
 	// A stream waits this long for a silent datalake, and then goes on without it for the rest period.
@@ -56,7 +57,7 @@ type datalake struct {
 }
 
 func newDatalake(cfg config.Source, node *source.Transport, urls []string) (*datalake, error) {
-	l := &datalake{concurrency: cfg.Concurrency, timeout: cfg.Timeout, bodies: source.NewCache[string, []byte](cacheBytes / 4)}
+	l := &datalake{concurrency: cfg.Concurrency, timeout: cfg.Timeout, bodies: source.NewCache[string, []byte](cacheBytes)}
 	if len(urls) == 0 {
 		urls, l.guessed = defaultDatalakes(cfg.URL)
 	}

@@ -29,8 +29,7 @@ func (f *feed) Check(ctx context.Context, seal source.Seal) (source.Verdict, err
 }
 
 func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	page := f.chain.page
-	blocks, err := f.chain.blocks(ctx, span{request.From, min(request.To, request.From/page*page+page-1)})
+	blocks, err := f.chain.pages.Get(ctx, request)
 	if err != nil {
 		return source.Batch{}, err
 	}

@@ -11,60 +11,42 @@ import (
 	"github.com/indexerd/indexerd/internal/source/jsonrpc"
 )
 
-// A span is an inclusive range of heights.
-type span struct{ from, to int64 }
-
-// blocks returns the verified, linked blocks of a span within one page.
-func (c *chain) blocks(ctx context.Context, s span) ([]block, error) {
-	return c.pages.Get(ctx, s, func() (blocks []block, size int, err error) {
-		err = c.transport.Try(ctx, func(node *source.Endpoint) error {
-			blocks, err = readBlocks(ctx, node, s)
-			if s.to > s.from && errors.Is(err, source.ErrTimeout) {
-				return source.Refused(err) // fewer blocks may come in time
-			}
-			return err
-		})
-		for _, b := range blocks {
-			size += b.size
-		}
-		return blocks, size, err
-	})
-}
-
-func readBlocks(ctx context.Context, node *source.Endpoint, s span) ([]block, error) {
-	answer, err := askByNumber(ctx, node, s)
+// readBlocks returns verified blocks that link to each other.
+func readBlocks(ctx context.Context, node *source.Endpoint, from, to int64) (blocks []block, size int, err error) {
+	answer, err := askByNumber(ctx, node, from, to)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	blocks := make([]block, len(answer))
+	blocks = make([]block, len(answer))
 	for i, wire := range answer {
-		height := s.from + int64(i)
+		height := from + int64(i)
 		if blocks[i], err = wire.verify(height); err != nil {
-			return nil, fmt.Errorf("block %d: %w", height, err)
+			return nil, 0, fmt.Errorf("block %d: %w", height, err)
 		}
 		if i > 0 && blocks[i].parent != blocks[i-1].hash {
-			return nil, fmt.Errorf("block %d does not link to the block before it", height)
+			return nil, 0, fmt.Errorf("block %d does not link to the block before it", height)
 		}
+		size += blocks[i].size
 	}
-	return blocks, nil
+	return blocks, size, nil
 }
 
-// askByNumber returns as many blocks as the span has, oldest first.
-func askByNumber(ctx context.Context, node *source.Endpoint, s span) ([]wireBlock, error) {
+// askByNumber returns as many blocks as were asked for, oldest first.
+func askByNumber(ctx context.Context, node *source.Endpoint, from, to int64) ([]wireBlock, error) {
 	var answer []wireBlock
-	count := s.to - s.from + 1
-	if err := jsonrpc.Do(ctx, node, "blockViewer_blocksByNumber", &answer, s.to, count); err != nil {
+	count := to - from + 1
+	if err := jsonrpc.Do(ctx, node, "blockViewer_blocksByNumber", &answer, to, count); err != nil {
 		return nil, err
 	}
 	if int64(len(answer)) != count {
-		return nil, fmt.Errorf("the node gave %d of the %d blocks from %d on", len(answer), count, s.from)
+		return nil, fmt.Errorf("the node gave %d of the %d blocks from %d on", len(answer), count, from)
 	}
 	slices.Reverse(answer)
 	return answer, nil
 }
 
 func headerAt(ctx context.Context, node *source.Endpoint, height int64) (header, error) {
-	answer, err := askByNumber(ctx, node, span{height, height})
+	answer, err := askByNumber(ctx, node, height, height)
 	if err != nil {
 		return header{}, err
 	}
@@ -80,7 +62,7 @@ func finalHeader(ctx context.Context, node *source.Endpoint) (header, error) {
 }
 
 func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
-	// A check follows a broken link, and the blocks that broke it must not be served again.
+	// A check may follow a broken link, and the blocks that broke it must not be served again.
 	c.pages.Clear()
 	verdict := source.Unknown
 	err := c.transport.Try(ctx, func(node *source.Endpoint) error {

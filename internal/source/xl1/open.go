@@ -104,7 +104,7 @@ func (f *feed) describe() {
 	if f.schema == transferSchema {
 		data = transferType
 	} else {
-		info.Columns = []source.Column{{Name: senderColumn(data), Path: value.Path{"from"}}}
+		info.Columns = []source.Column{{Name: "from", Path: value.Path{"from"}}}
 		if f.chain.lake.guessed && !strings.HasPrefix(f.schema, "network.xyo.") {
 			info.Warnings = []string{"the source has no `datalake`, so bodies are sought at /dataLake on the node; if records stay pending, set it"}
 		}
@@ -117,12 +117,4 @@ func (f *feed) describe() {
 		info.Shape.Fields = append(info.Shape.Fields, value.Member("context", value.JSON))
 	}
 	f.info, f.names = info, info.Shape.Names()
-}
-
-// senderColumn gives way to a field of the body that is also named from.
-func senderColumn(data value.Type) string {
-	if slices.Contains(data.Names(), "from") {
-		return "tx_from"
-	}
-	return "from"
 }

@@ -27,11 +27,8 @@ type options struct {
 	ChainID  string   `yaml:"chain_id" doc:"The chain id that the node's head must have"`
 }
 
-const (
-	// maxPage is the most blocks that a node gives in one answer.
-	maxPage    = 100
-	cacheBytes = 32 << 20
-)
+// maxPage is the most blocks that a node gives in one answer.
+const maxPage = 100
 
 // A chain is an XL1 node and its datalake.
 type chain struct {
@@ -39,7 +36,7 @@ type chain struct {
 	lake      *datalake
 	chainID   string
 	page      int64
-	pages     *source.Cache[span, []block]
+	pages     *source.Pages[block]
 }
 
 func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
@@ -58,17 +55,13 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	if err != nil {
 		return nil, cfg.Options.Get("datalake").Errorf("%v", err)
 	}
-	return &chain{
-		transport: transport,
-		lake:      lake,
-		chainID:   chainID,
-		page:      int64(cmp.Or(cfg.PageSize, maxPage)),
-		pages:     source.NewCache[span, []block](cacheBytes),
-	}, nil
+	page := int64(cmp.Or(cfg.PageSize, maxPage))
+	return &chain{transport: transport, lake: lake, chainID: chainID, page: page, pages: source.NewPages(transport, page, readBlocks)}, nil
 }
 
 // Identity is the hash of block 0. The chain id would not do, as it changes along one chain.
 func (c *chain) Identity(ctx context.Context) (string, error) {
+	c.pages.Clear() // a stream is starting, maybe on another chain
 	var genesis header
 	err := c.transport.Try(ctx, func(node *source.Endpoint) (err error) {
 		genesis, err = headerAt(ctx, node, 0)
@@ -89,6 +82,7 @@ func (c *chain) Head(ctx context.Context) (source.Head, error) {
 		}
 		return err
 	})
+	c.pages.SetFinal(head.Number)
 	return source.Head{Latest: head.Number, Final: head.Number, Hash: head.Hash}, err
 }
 
