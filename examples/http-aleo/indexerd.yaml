@@ -21,7 +21,7 @@ streams:
         transaction: transactions[*].transaction.id
       tx: transaction
     columns:
-      id: {path: data.id, type: text}
-      program: {path: data.program, type: text, index: true}
-      function: {path: data.function, type: text}
-      inputs: data.inputs
+      id: data.id
+      program: {path: data.program, index: true}
+      function: data.function
+      inputs: {path: data.inputs, type: json}

@@ -20,7 +20,7 @@ streams:
     source: chain
     events: {records: "transactions[*]", tx: data.hash}
     columns:
-      sender: {path: data.from, type: text, index: true}
-      recipient: {path: data.to, type: text, index: true}
+      sender: {path: data.from, index: true}
+      recipient: {path: data.to, index: true}
       value: {path: data.value, type: numeric}
       input: {path: data.input, type: bytes}

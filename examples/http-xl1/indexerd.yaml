@@ -23,6 +23,6 @@ streams:
       decode: {data.fees.base: hex_number}
       tx: data._hash
     columns:
-      sender: {path: data.from, type: text, index: true}
+      sender: {path: data.from, index: true}
       base_fee: {path: data.fees.base, type: numeric}
-      schemas: data.payload_schemas
+      schemas: {path: data.payload_schemas, type: json}

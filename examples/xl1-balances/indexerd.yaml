@@ -12,7 +12,7 @@ streams:
     source: xl1
     events: {schema: network.xyo.transfer}
     extra_columns:
-      memo: {path: context.memo, type: text}
+      memo: context.memo
     indexes: [[from], [to]]
 
 rollups:

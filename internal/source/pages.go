@@ -26,6 +26,7 @@ type Pages[B any] struct {
 	cache     *Cache[[2]int64, []B]
 
 	length, final, easy atomic.Int64
+	identity            atomic.Pointer[string]
 }
 
 // NewPages returns a reader of at most longest blocks at a time.
@@ -39,7 +40,14 @@ func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *
 // SetFinal says how far a page may reach beyond a request.
 func (p *Pages[B]) SetFinal(height int64) { p.final.Store(height) }
 
-// Clear forgets all blocks, when they may be of another chain.
+// SetIdentity forgets all blocks if the node has moved to another chain.
+func (p *Pages[B]) SetIdentity(identity string) {
+	if before := p.identity.Swap(&identity); before != nil && *before != identity {
+		p.Clear()
+	}
+}
+
+// Clear forgets all blocks, when some may be wrong.
 func (p *Pages[B]) Clear() { p.cache.Clear() }
 
 // Get returns the blocks of a prefix of the request. Nobody may change them.

@@ -85,7 +85,6 @@ func (c *chain) readRequests(o options) (err error) {
 }
 
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
-	c.pages.Clear() // a stream is starting, maybe on another chain
 	if c.identity == nil {
 		return "http", nil
 	}
@@ -93,6 +92,9 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 		identity, err = c.askIdentity(ctx, endpoint)
 		return err
 	})
+	if err == nil {
+		c.pages.SetIdentity(identity)
+	}
 	return identity, err
 }
 

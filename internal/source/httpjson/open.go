@@ -74,7 +74,7 @@ func (f *feed) describe(at config.Section, state bool) {
 	keys := []string{"records " + f.records.String()}
 	for _, e := range f.with {
 		keys = append(keys, fmt.Sprintf("%s %s", e.name, e.path))
-		info.Shape.Fields = append(info.Shape.Fields, value.Member(e.name, value.JSON))
+		info.Shape.Fields = append(info.Shape.Fields, value.Member(e.name, value.None))
 		info.Columns = append(info.Columns, source.Column{Name: e.name, Path: value.Path{value.Step(e.name)}})
 	}
 	info.FetchKey = strings.Join(keys, ", ") + ", of blocks " + f.chain.recipe

@@ -156,6 +156,19 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestAnotherChainIsReadAfresh(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	f := r.open(transfers)
+	for range 2 {
+		r.Rewind(-1)
+		genesis := r.Mine()
+		identity, err := r.chain.Identity(t.Context())
+		must(t, err)
+		expect(t, []string{identity, r.fetch(f, 0, 0).Seal.Hash}, "xl1:"+genesis, genesis)
+	}
+}
+
 func TestStartAfterAHash(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -61,7 +61,6 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 
 // Identity is the hash of block 0. The chain id would not do, as it changes along one chain.
 func (c *chain) Identity(ctx context.Context) (string, error) {
-	c.pages.Clear() // a stream is starting, maybe on another chain
 	var genesis header
 	err := c.transport.Try(ctx, func(node *source.Endpoint) (err error) {
 		genesis, err = headerAt(ctx, node, 0)
@@ -70,6 +69,7 @@ func (c *chain) Identity(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	c.pages.SetIdentity(genesis.Hash)
 	return "xl1:" + genesis.Hash, nil
 }
 
