@@ -23,8 +23,11 @@ const (
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
 type Hub struct {
-	store *store.Store
-	turns *semaphore.Weighted
+	store           *store.Store
+	turns, watchers *semaphore.Weighted
+	// running ends when Run does.
+	running context.Context
+	stop    context.CancelFunc
 
 	mu      sync.Mutex // guards the maps
 	latest  map[string]int64
@@ -33,12 +36,18 @@ type Hub struct {
 
 // NewHub returns a Hub, which wakes no one until it runs.
 func NewHub(s *store.Store) *Hub {
-	return &Hub{store: s, turns: semaphore.NewWeighted(readsAtOnce), latest: map[string]int64{}, waiting: map[string]chan struct{}{}}
+	h := &Hub{
+		store: s, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
+		latest: map[string]int64{}, waiting: map[string]chan struct{}{},
+	}
+	h.running, h.stop = context.WithCancel(context.Background())
+	return h
 }
 
 // Run watches for commits until ctx ends, and calls changed for each stream that has one.
 // Polling is what it relies on; NOTIFY only brings the news sooner. An outage is for the streams to report.
 func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
+	defer h.stop()
 	heard := func(n store.Notice) {
 		if h.note(n) {
 			changed(n.Stream)

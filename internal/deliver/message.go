@@ -69,7 +69,7 @@ var (
 	ErrCursorExpired = errors.New("the changes after the cursor are no longer kept")
 )
 
-func (c cursor) String() string {
+func (c cursor) encode() string {
 	text, _ := json.Marshal(c) // a key is valid UTF-8, and nothing else can fail
 	return base64.RawURLEncoding.EncodeToString(text)
 }

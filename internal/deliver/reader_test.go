@@ -49,7 +49,7 @@ func follow(t *testing.T, f *fixture, columns string, write func(*rand.Rand)) {
 	random := rand.New(rand.NewPCG(7, 7))
 	followers := []*follower{{f.reader(false, ""), mirror{}}}
 	step := func(fo *follower) bool {
-		c, err := parseCursor(stream, fo.cursor.String())
+		c, err := parseCursor(stream, fo.encode())
 		must(t, err)
 		fo.reader = f.hub.newReader(c, "")
 		fo.limit = 1 + random.IntN(12)
@@ -166,9 +166,9 @@ func TestWatchRefusesBadCursors(t *testing.T) {
 	testkit.Rows(t, f.database, "DELETE FROM public_indexerd.changes WHERE sequence = 1")
 	for text, want := range map[string]error{
 		"junk":                                       ErrBadCursor,
-		cursor{Stream: "other"}.String():             ErrBadCursor,
-		cursor{Stream: stream}.String():              ErrCursorExpired,
-		cursor{Stream: stream, Sequence: 9}.String(): ErrCursorExpired,
+		cursor{Stream: "other"}.encode():             ErrBadCursor,
+		cursor{Stream: stream}.encode():              ErrCursorExpired,
+		cursor{Stream: stream, Sequence: 9}.encode(): ErrCursorExpired,
 	} {
 		err := f.hub.Watch(t.Context(), stream, text, false, func(*Message) error { return errors.New("a message was sent") })
 		if !errors.Is(err, want) {

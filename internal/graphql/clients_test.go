@@ -60,7 +60,8 @@ func (a *api) keepCommitting() {
 func TestGraphQLWSGetsLiveRows(t *testing.T) {
 	a := tokenAPI(t, "")
 	a.keepCommitting()
-	if got := a.node("subscribe.cjs", "graphql-ws", ""); got != "live\n" {
+	got := a.node("subscribe.cjs", "graphql-ws", "", "subscription {transfers(order_by: {_height: desc}, limit: 1) {_height memo}}")
+	if !strings.HasSuffix(got, `"memo":"live"}]}`+"\n") {
 		t.Errorf("got %q", got)
 	}
 }
