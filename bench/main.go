@@ -1,0 +1,81 @@
+// Bench runs each case beside its baseline, checks that the rows are right, and prints the ratios.
+// indexerd has its default settings throughout. scripts/bench prepares the directory that it needs.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// A benchmark is one case. It panics when a step fails or rows are wrong.
+type benchmark struct {
+	name, group string
+	run         func(*bench)
+}
+
+// The group "table" runs by default.
+var benchmarks = []benchmark{
+	{"dense", "table", dense},
+	{"sparse", "table", sparse},
+	{"shaped", "table", shaped},
+	{"memory", "table", memory},
+	{"ponder", "table", againstPonder},
+	{"thru-events", "table", thruEvents},
+	{"thru-accounts", "table", thruAccounts},
+}
+
+func main() {
+	dir := flag.String("dir", "", "the `directory` with the binaries and the peers")
+	repeat := flag.Int("repeat", 3, "how often indexerd and bare COPY run in each case; the median counts")
+	flag.Parse()
+	wanted := flag.Args()
+	if len(wanted) == 0 {
+		wanted = []string{"table"}
+	}
+	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool { return !slices.Contains(wanted, b.name) && !slices.Contains(wanted, b.group) })
+	if len(chosen) == 0 || *dir == "" {
+		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [CASE or GROUP]…")
+		for _, b := range benchmarks {
+			fmt.Fprintf(os.Stderr, "  %-16s in %s\n", b.name, b.group)
+		}
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	fmt.Printf("%d cores, %s\n\n| Case | indexerd | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|\n", runtime.NumCPU(), runtime.Version())
+	var failed []string
+	for _, c := range chosen {
+		if err := runCase(&bench{ctx: ctx, dir: *dir, repeat: *repeat}, c); err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", c.name, err)
+			failed = append(failed, c.name)
+		}
+	}
+	stop()
+	if len(failed) > 0 {
+		fmt.Fprintln(os.Stderr, "failed:", strings.Join(failed, ", "))
+		os.Exit(1)
+	}
+}
+
+// report prints a result against its target.
+func report(name, ours, baseline, result, target string, met bool) {
+	fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", name, ours, baseline, result, target, map[bool]string{true: "yes", false: "**no**"}[met])
+}
+
+// reportRate prints how many times as fast as a baseline indexerd was.
+func reportRate(name string, ours result, baselineName string, baseline result, atLeast float64) {
+	ratio := baseline.took.Seconds() / ours.took.Seconds()
+	report(name, ours.String(), baselineName+": "+baseline.String(), fmt.Sprintf("%.2f× the rate", ratio), fmt.Sprintf("%g×", atLeast), ratio >= atLeast)
+}
+
+// reportShare prints how much of a baseline's memory, space or requests indexerd needed.
+func reportShare(name, unit string, ours float64, baselineName string, baseline, atMost float64) {
+	report(name, fmt.Sprintf("%.4g %s", ours, unit), fmt.Sprintf("%s: %.5g %s", baselineName, baseline, unit),
+		fmt.Sprintf("%.3g×", ours/baseline), fmt.Sprintf("at most %g×", atMost), ours/baseline <= atMost)
+}
