@@ -41,6 +41,9 @@ func execute() int {
 	root.PersistentFlags().StringVarP(&a.configFile, "config", "c", "indexerd.yaml", "the config `file`")
 	root.AddCommand(
 		a.runCommand(),
+		a.statusCommand(),
+		a.checkpointCommand(),
+		a.streamCommand(),
 
 		a.checkCommand(),
 		a.rawCommand(),

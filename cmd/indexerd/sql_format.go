@@ -42,7 +42,7 @@ func printTable(out io.Writer, result *pgconn.ResultReader) error {
 	table, lines := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0), 0
 	err := eachLine(result, func(cells []string) error {
 		for i, cell := range cells {
-			cells[i] = strings.ReplaceAll(printable(cell), "\n", `\n`)
+			cells[i] = oneLine(cell)
 		}
 		_, err := fmt.Fprintln(table, strings.Join(cells, "\t"))
 		if lines++; lines%page == 0 {

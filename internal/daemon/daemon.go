@@ -43,6 +43,7 @@ type Daemon struct {
 	Hub        *deliver.Hub
 	GraphQL    *graphql.Server
 
+	version    string
 	options    streams.Options
 	deployment atomic.Pointer[streams.Deployment]
 	reloads    chan *config.Config
@@ -51,7 +52,7 @@ type Daemon struct {
 
 // New checks a config, and only then opens its database. The caller closes the daemon.
 func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, error) {
-	d := &Daemon{reloads: make(chan *config.Config)}
+	d := &Daemon{version: options.Version, reloads: make(chan *config.Config)}
 	d.Metrics = status.NewMetrics(options.Version, d.Status)
 	d.options = streams.Options{Drivers: options.Drivers, Once: options.Once, ObserveRequest: d.Metrics.ObserveRequest, ObserveCommit: d.Metrics.ObserveCommit}
 	deployment, err := Compile(ctx, cfg, d.options, nil)
@@ -104,6 +105,12 @@ func (d *Daemon) Run(ctx context.Context) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
 	group, serving := errgroup.WithContext(serving)
+	// A single run takes no ports, so that it can go on beside a daemon.
+	if !d.options.Once {
+		if err := d.serve(serving, group); err != nil {
+			return err
+		}
+	}
 	group.Go(func() error {
 		defer stop()
 		return d.index(serving)

@@ -1349,8 +1349,13 @@ type QuarantinedRecord struct {
 	Height int64                  `protobuf:"varint,1,opt,name=height,proto3" json:"height,omitempty"`
 	Index  int64                  `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	// The key of a state record.
-	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
-	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Key    string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The element, for a stream with `each`.
+	Item int32  `protobuf:"varint,5,opt,name=item,proto3" json:"item,omitempty"`
+	Tx   string `protobuf:"bytes,6,opt,name=tx,proto3" json:"tx,omitempty"`
+	// When it was quarantined.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1413,6 +1418,27 @@ func (x *QuarantinedRecord) GetReason() string {
 	return ""
 }
 
+func (x *QuarantinedRecord) GetItem() int32 {
+	if x != nil {
+		return x.Item
+	}
+	return 0
+}
+
+func (x *QuarantinedRecord) GetTx() string {
+	if x != nil {
+		return x.Tx
+	}
+	return ""
+}
+
+func (x *QuarantinedRecord) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 type ListNewestRowsRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stream string                 `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
@@ -1468,7 +1494,7 @@ func (x *ListNewestRowsRequest) GetLimit() int32 {
 
 type ListNewestRowsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Each is a JSON object, with the columns in the table's order.
+	// Each is a JSON object for display: every value is text or null, and a long one is cut short.
 	Rows          []string `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1609,12 +1635,15 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\x05after\x18\x03 \x01(\tR\x05after\"f\n" +
 	"\x16ListQuarantineResponse\x128\n" +
 	"\arecords\x18\x01 \x03(\v2\x1e.indexerd.v1.QuarantinedRecordR\arecords\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next\"k\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"\xbf\x01\n" +
 	"\x11QuarantinedRecord\x12\x16\n" +
 	"\x06height\x18\x01 \x01(\x03R\x06height\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x03R\x05index\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"E\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04item\x18\x05 \x01(\x05R\x04item\x12\x0e\n" +
+	"\x02tx\x18\x06 \x01(\tR\x02tx\x12.\n" +
+	"\x04time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"E\n" +
 	"\x15ListNewestRowsRequest\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x05R\x05limit\",\n" +
@@ -1686,33 +1715,34 @@ var file_indexerd_v1_admin_proto_depIdxs = []int32{
 	25, // 7: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
 	7,  // 8: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
 	22, // 9: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
-	0,  // 10: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
-	5,  // 11: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
-	8,  // 12: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
-	10, // 13: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
-	11, // 14: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
-	12, // 15: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
-	14, // 16: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
-	16, // 17: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
-	18, // 18: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
-	20, // 19: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
-	23, // 20: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
-	1,  // 21: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
-	6,  // 22: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
-	9,  // 23: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
-	7,  // 24: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
-	7,  // 25: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
-	13, // 26: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
-	15, // 27: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
-	17, // 28: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
-	19, // 29: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
-	21, // 30: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
-	24, // 31: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
-	21, // [21:32] is the sub-list for method output_type
-	10, // [10:21] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	25, // 10: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
+	0,  // 11: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
+	5,  // 12: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
+	8,  // 13: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
+	10, // 14: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
+	11, // 15: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
+	12, // 16: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
+	14, // 17: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
+	16, // 18: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
+	18, // 19: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
+	20, // 20: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
+	23, // 21: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
+	1,  // 22: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
+	6,  // 23: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
+	9,  // 24: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
+	7,  // 25: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
+	7,  // 26: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
+	13, // 27: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
+	15, // 28: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
+	17, // 29: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
+	19, // 30: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
+	21, // 31: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
+	24, // 32: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
+	22, // [22:33] is the sub-list for method output_type
+	11, // [11:22] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_indexerd_v1_admin_proto_init() }

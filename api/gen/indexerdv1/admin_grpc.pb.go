@@ -57,7 +57,7 @@ type AdminServiceClient interface {
 	ResumeStream(ctx context.Context, in *ResumeStreamRequest, opts ...grpc.CallOption) (*ResumeStreamResponse, error)
 	// Builds a stream's table again from its stored raw records, beside the serving one.
 	RebuildStream(ctx context.Context, in *RebuildStreamRequest, opts ...grpc.CallOption) (*RebuildStreamResponse, error)
-	// Lists the records that could not be decoded or stored, in chain order.
+	// Lists the records that could not be decoded or stored, in chain order or by key.
 	ListQuarantine(ctx context.Context, in *ListQuarantineRequest, opts ...grpc.CallOption) (*ListQuarantineResponse, error)
 	// Returns the last rows of a stream's table, newest first.
 	ListNewestRows(ctx context.Context, in *ListNewestRowsRequest, opts ...grpc.CallOption) (*ListNewestRowsResponse, error)
@@ -206,7 +206,7 @@ type AdminServiceServer interface {
 	ResumeStream(context.Context, *ResumeStreamRequest) (*ResumeStreamResponse, error)
 	// Builds a stream's table again from its stored raw records, beside the serving one.
 	RebuildStream(context.Context, *RebuildStreamRequest) (*RebuildStreamResponse, error)
-	// Lists the records that could not be decoded or stored, in chain order.
+	// Lists the records that could not be decoded or stored, in chain order or by key.
 	ListQuarantine(context.Context, *ListQuarantineRequest) (*ListQuarantineResponse, error)
 	// Returns the last rows of a stream's table, newest first.
 	ListNewestRows(context.Context, *ListNewestRowsRequest) (*ListNewestRowsResponse, error)
