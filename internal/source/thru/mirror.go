@@ -77,7 +77,8 @@ func (m *mirror) closeGaps(ctx context.Context) error {
 			if err := m.reconcile(ctx, min(at.stored, now.gap), at.stored); err != nil {
 				return err
 			}
-			if err := m.advance(ctx, nil, sealed.seal(at.complete)); err != nil {
+			// A chain that is shorter than the safety margin has been listed all the same.
+			if err := m.advance(ctx, nil, sealed.seal(max(at.complete, 0))); err != nil {
 				return err
 			}
 			listed, rested = at, time.Now().Add(2*time.Second+4*time.Since(began))
