@@ -102,8 +102,6 @@ func (s *Stream) checkKind() error {
 		return s.State.Errorf("a stream has events or state, not both; make two streams")
 	case s.End != nil:
 		return s.At.Get("end").Errorf("a state stream follows the head, so it has no end; remove this")
-	case s.Each != "":
-		return s.At.Get("each").Errorf("a state stream has one row per key; unnest the array in a view")
 	}
 	return nil
 }
