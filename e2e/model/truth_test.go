@@ -1,0 +1,198 @@
+package model_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/template"
+
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+// settings are what the model changes in its config.
+type settings struct {
+	// These rebuild tables from raw records.
+	Floor, Scale, RollupFloor int
+	Extra                     bool
+	// These may ask the node again.
+	Least, Start, PoolFloor int
+	Index                   bool
+}
+
+func (s settings) fill(text string) string {
+	var filled strings.Builder
+	if err := template.Must(template.New("").Parse(text)).Execute(&filled, s); err != nil {
+		panic(err)
+	}
+	return filled.String()
+}
+
+const modelConfig = `
+streams:
+  trades_a:
+    source: a
+    start: {{.Start}}
+    events: {kind: trade, least: {{.Least}}}
+    columns:
+      account: {path: data.account, index: {{.Index}}}
+      other: data.other
+      amount: data.amount
+      tag: data.tag
+      {{if .Extra}}doubled: {sql: amount * 2, type: bigint}{{end}}
+    where: amount >= {{.Floor}}
+  trades_b:
+    source: b
+    events: {kind: trade, by: preview, scale: {{.Scale}}}
+  fills:
+    source: a
+    events: {kind: trade}
+    each: data.fills
+    columns: {account: data.account, fill: item, share: {sql: 100 / fill, type: integer}}
+    where: fill <> 7
+  pools:
+    source: a
+    events: {kind: pool}
+    where: amount >= {{.PoolFloor}}
+  swaps:
+    source: a
+    events: {kind: swap, factory: pools}
+  slots:
+    source: a
+    state: {kind: set, scale: {{.Scale}}}
+    where: amount >= {{.Floor}}
+  cells:
+    source: a
+    state: {kind: set, by: trigger}
+  accounts:
+    source: b
+    state: {kind: set, by: mirror, scale: {{.Scale}}}
+
+rollups:
+  flows:
+    - {from: trades_a, by: {holder: account}, sum: {net: amount}, count: received}
+    - {from: trades_a, by: {holder: other}, sum: {net: -amount}}
+    - {from: trades_b, by: {holder: account}, sum: {net: amount}, count: received}
+  candles:
+    - &candle
+      from: trades_a
+      by: {tag: tag, minute: "date_trunc('minute', _time, 'UTC')"}
+      where: amount <> 3
+      min: {low: amount}
+      max: {high: amount}
+      first: {open: amount}
+      last: {close: "nullif(amount, 4)"}
+    - {<<: *candle, from: trades_b}
+  depths:
+    - {from: fills, by: {account: account}, min: {low: fill}, first: {open: fill}, last: {close: share}}
+  fees:
+    - {from: swaps, sum: {fee: 1000 / (amount - 13)}, max: {largest: amount}, count: swaps}
+  large:
+    - {from: trades_b, by: {account: account}, where: "amount >= {{.RollupFloor}}", count: trades}
+
+views:
+  everything: SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b
+`
+
+// laws hold at every moment: each rollup is the plain recomputation from its event tables.
+var laws = map[string]string{
+	"SELECT holder, net, received FROM flows": `SELECT holder, sum(net), sum(received) FROM (
+		SELECT account, amount, 1 FROM trades_a UNION ALL SELECT other, -amount, 0 FROM trades_a UNION ALL SELECT account, amount, 1 FROM trades_b
+	) AS sides(holder, net, received) GROUP BY 1`,
+	"SELECT tag, minute, low, high, open, close FROM candles": `SELECT tag, date_trunc('minute', _time, 'UTC'), min(amount), max(amount),
+		(array_agg(amount ORDER BY _time, chain, _index))[1], (array_agg(amount ORDER BY _time DESC, chain DESC, _index DESC) FILTER (WHERE amount <> 4))[1]
+		FROM (SELECT 'a' AS chain, _time, _index, tag, amount FROM trades_a UNION ALL SELECT 'b', _time, _index, tag, amount FROM trades_b) AS trades
+		WHERE amount <> 3 GROUP BY 1, 2`,
+	"SELECT account, low, open, close FROM depths": `SELECT account, min(fill),
+		(array_agg(fill ORDER BY _height, _index, _item))[1], (array_agg(share ORDER BY _height DESC, _index DESC, _item DESC))[1] FROM fills GROUP BY 1`,
+	"SELECT fee, largest, swaps FROM fees": `SELECT coalesce(sum(1000 / (amount - 13)), 0), max(amount), count(*) FROM swaps`,
+}
+
+// truthViews restate what each stream selects, over a table of all events.
+const truthViews = `
+CREATE VIEW truth.trades_a AS SELECT * FROM truth.events WHERE chain = 'a' AND kind = 'trade' AND amount >= {{.Least}} AND height >= {{.Start}};
+CREATE VIEW truth.trades_b AS SELECT * FROM truth.events WHERE chain = 'b' AND kind = 'trade';
+CREATE VIEW truth.fills AS SELECT * FROM truth.events WHERE chain = 'a' AND kind = 'trade';
+CREATE VIEW truth.pools AS SELECT * FROM truth.events WHERE chain = 'a' AND kind = 'pool';
+CREATE VIEW truth.swaps AS SELECT * FROM truth.events s WHERE chain = 'a' AND kind = 'swap' AND EXISTS (
+	SELECT FROM truth.pools p WHERE p.account = s.account AND p.height <= s.height AND NOT p.junk AND p.amount >= {{.PoolFloor}});
+CREATE VIEW truth.state AS SELECT * FROM (
+	SELECT DISTINCT ON (chain, account) * FROM truth.events WHERE kind = 'set' AND final ORDER BY chain, account, height DESC, index DESC) AS newest WHERE NOT deleted;
+CREATE VIEW truth.slots AS SELECT * FROM truth.state WHERE chain = 'a';
+CREATE VIEW truth.cells AS SELECT * FROM truth.state WHERE chain = 'a';
+CREATE VIEW truth.accounts AS SELECT * FROM truth.state WHERE chain = 'b';`
+
+var (
+	eventStreams = []string{"trades_a", "trades_b", "fills", "pools", "swaps"}
+	allStreams   = slices.Concat(eventStreams, []string{"slots", "cells", "accounts"})
+)
+
+// truths hold once the daemon has caught up.
+var truths = map[string]string{
+	"SELECT _height, _index, _time, _tx, account, other, amount, tag, to_jsonb(t) ->> 'doubled' FROM trades_a t": `SELECT height, index, time, 'tx' || index,
+		account, other, amount, tag, CASE WHEN {{.Extra}} THEN (2 * amount)::text END FROM truth.trades_a WHERE NOT junk AND amount >= {{.Floor}}`,
+	"SELECT _height, _index, _time, account, amount, tag FROM trades_b": `SELECT height, index, time, account, amount * {{.Scale}}, tag FROM truth.trades_b WHERE NOT junk`,
+	"SELECT _height, _index, _item, account, fill, share FROM fills": `SELECT height, index, n - 1, account, fill, 100 / fill
+		FROM truth.fills, unnest(fills) WITH ORDINALITY AS f(fill, n) WHERE NOT junk AND fill NOT IN (0, 7)`,
+	"SELECT _height, _index, account FROM pools":         `SELECT height, index, account FROM truth.pools WHERE NOT junk AND amount >= {{.PoolFloor}}`,
+	"SELECT _height, _index, account, amount FROM swaps": `SELECT height, index, account, amount FROM truth.swaps WHERE NOT junk AND amount <> 13`,
+	"SELECT key, _height, amount FROM slots":             `SELECT account, height, amount * {{.Scale}} FROM truth.slots WHERE NOT junk AND amount * {{.Scale}} >= {{.Floor}}`,
+	"SELECT key, _height, amount FROM cells":             `SELECT account, height, amount FROM truth.cells WHERE NOT junk`,
+	"SELECT key, _height, amount FROM accounts":          `SELECT account, height, amount * {{.Scale}} FROM truth.accounts WHERE NOT junk`,
+	"SELECT account, trades FROM large":                  `SELECT account, count(*) FROM trades_b WHERE amount >= {{.RollupFloor}} GROUP BY 1`,
+	"SELECT * FROM everything":                           `SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b`,
+	quarantineOf("public", "stream, height, index"):      trueQuarantine(),
+	"SELECT count(*) FROM public_indexerd.pending p WHERE dataset IN (SELECT dataset FROM public_indexerd.builds JOIN public_indexerd.streams ON serving = id)": "SELECT 0",
+}
+
+func quarantineOf(schema, columns string) string {
+	return fmt.Sprintf("SELECT %s FROM %s_indexerd.quarantine JOIN (SELECT name AS stream, serving AS build FROM %[2]s_indexerd.streams) AS s USING (build)", columns, schema)
+}
+
+func trueQuarantine() string {
+	queries := []string{
+		"SELECT 'fills', height, index FROM truth.fills, unnest(fills) AS fill WHERE NOT junk AND fill = 0",
+		"SELECT 'swaps', height, index FROM truth.swaps WHERE NOT junk AND amount = 13",
+	}
+	for _, stream := range allStreams {
+		queries = append(queries, fmt.Sprintf("SELECT '%s', height, index FROM truth.%[1]s WHERE junk", stream))
+	}
+	return strings.Join(queries, " UNION ALL ")
+}
+
+// loadTruth copies the chains into the schema truth, without any of indexerd's code.
+func (w *world) loadTruth(s settings) {
+	type row struct {
+		event
+		source.Position
+		Chain string
+		Time  int64
+		Final bool
+	}
+	var rows []row
+	for _, c := range []*chain{w.a, w.b} {
+		v := c.view()
+		v.each(0, v.head(), func(r source.Raw, e event) {
+			rows = append(rows, row{e, r.Position, c.name, r.Time.Unix(), r.Height <= v.final})
+		})
+	}
+	text, err := json.Marshal(rows)
+	must(w.t, err)
+	w.rows(`DROP SCHEMA IF EXISTS truth CASCADE; CREATE SCHEMA truth;
+		CREATE TABLE truth.events AS SELECT chain, height, index, to_timestamp(time) AS time, final, kind, account, other, amount, tag, fills,
+			deleted IS TRUE AS deleted, junk IS TRUE AS junk
+		FROM jsonb_to_recordset(lower('` + string(text) + `')::jsonb) AS e(chain text, height bigint, index bigint, time bigint, final boolean,
+			kind text, account text, other text, amount bigint, tag text, fills integer[], deleted boolean, junk boolean);` + s.fill(truthViews))
+}
+
+// differences compares pairs of queries, each pair in one snapshot, and returns some of the rows that only one side has.
+func (w *world) differences(s settings, pairs map[string]string) (found []string) {
+	var statements []string
+	for _, got := range slices.Sorted(maps.Keys(pairs)) {
+		statements = append(statements, fmt.Sprintf(`WITH got AS (%s), want AS (%s) SELECT $$%[1]s$$, * FROM (
+			(SELECT 'surplus', r::text FROM (TABLE got EXCEPT ALL TABLE want) r LIMIT 5) UNION ALL
+			(SELECT 'missing', r::text FROM (TABLE want EXCEPT ALL TABLE got) r LIMIT 5)) AS d`, got, s.fill(pairs[got])))
+	}
+	return w.rows("BEGIN;" + strings.Join(statements, "; COMMIT; BEGIN;") + "; COMMIT")
+}

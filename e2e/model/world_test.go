@@ -1,0 +1,180 @@
+// Package model_test runs the real daemon in process, on PostgreSQL, over chains in memory.
+package model_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+const preamble = `
+database: {url: %q, schema: %s}
+listen: {http: off, grpc: off, graphql: off}
+supervisor: {initial_backoff: 5ms, max_backoff: 50ms}
+sources:
+  a: {type: model, url: "http://127.0.0.1", follow: latest, concurrency: 3}
+  b: {type: model, url: "http://127.0.0.1", follow: latest, concurrency: 3}
+`
+
+// A world is two chains, a database, and at most one daemon. The daemon's log is global, so worlds take turns.
+type world struct {
+	t        *testing.T
+	a, b     *chain
+	database string
+	proxy    *proxy
+	logFile  string
+	// admin reaches the database past the proxy.
+	admin *store.Store
+
+	daemon *daemon.Daemon
+	stop   func()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{t: t, a: newChain("a", seed), b: newChain("b", seed+1), database: testkit.Postgres(t), stop: func() {}}
+	w.proxy = newProxy(t, w.database, seed)
+	w.logFile = filepath.Join(t.ArtifactDir(), "daemon.log")
+	log, err := os.Create(w.logFile)
+	must(t, err)
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+	w.admin, err = store.Open(t.Context(), config.Database{URL: w.database, Schema: "public", Timeout: time.Minute})
+	must(t, err)
+	t.Cleanup(func() {
+		w.stop()
+		w.admin.Close()
+		must(t, log.Close())
+		if lines := w.logged(""); t.Failed() {
+			t.Logf("the end of the log, which -artifacts keeps:\n%s", strings.Join(lines[max(0, len(lines)-15):], "\n"))
+		}
+	})
+	return w
+}
+
+// logged returns the lines of the log that contain some text.
+func (w *world) logged(text string) []string {
+	all, err := os.ReadFile(w.logFile)
+	must(w.t, err)
+	return slices.DeleteFunc(strings.Split(string(all), "\n"), func(line string) bool { return !strings.Contains(line, text) })
+}
+
+func (w *world) parse(url, schema, yaml string) *config.Config {
+	w.t.Helper()
+	cfg, err := config.Parse("indexerd.yaml", []byte(fmt.Sprintf(preamble, url, schema)+yaml))
+	must(w.t, err)
+	return cfg
+}
+
+func (w *world) newDaemon(cfg *config.Config, once bool) *daemon.Daemon {
+	w.t.Helper()
+	d, err := daemon.New(w.t.Context(), cfg, daemon.Options{Drivers: []source.Driver{driverFor(w.a, w.b)}, Once: once})
+	must(w.t, err)
+	return d
+}
+
+// start runs a daemon on the schema public, in place of any other.
+func (w *world) start(yaml string) {
+	w.t.Helper()
+	w.stop()
+	w.proxy.sever(false)
+	d := w.newDaemon(w.parse(w.proxy.url, "public", yaml), false)
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- d.Run(ctx) }()
+	w.daemon, w.stop = d, func() {
+		cancel()
+		w.daemon, w.stop = nil, func() {}
+		if err := <-ended; err != nil {
+			w.t.Errorf("the daemon ended: %v", err)
+		}
+		must(w.t, d.Close())
+	}
+}
+
+// crash ends the daemon without letting it say another word to the database.
+func (w *world) crash() {
+	w.proxy.sever(true)
+	w.stop()
+}
+
+// once is `run --once`.
+func (w *world) once(schema, yaml string) {
+	w.t.Helper()
+	ctx, cancel := context.WithTimeout(w.t.Context(), 2*time.Minute)
+	defer cancel()
+	d := w.newDaemon(w.parse(w.database, schema, yaml), true)
+	defer func() { must(w.t, d.Close()) }()
+	must(w.t, d.Run(ctx))
+}
+
+func (w *world) stream(name string) status.Stream {
+	all := w.daemon.Status().Streams
+	return all[slices.IndexFunc(all, func(s status.Stream) bool { return s.Name == name })]
+}
+
+// reach waits until a stream's checkpoint is the newest block of a chain.
+func (w *world) reach(name string, c *chain) {
+	w.t.Helper()
+	testkit.Eventually(w.t, name+" to reach the head", func() bool {
+		v := c.view()
+		st, err := w.admin.State(w.t.Context(), name)
+		return err == nil && st.Active.Dataset.Checkpoint == v.seal(v.head()) && !st.Rebuilding()
+	})
+}
+
+func (w *world) rows(sql string) []string {
+	w.t.Helper()
+	return testkit.Rows(w.t, w.database, sql)
+}
+
+func (w *world) want(sql string, want ...string) {
+	w.t.Helper()
+	if got := w.rows(sql); !slices.Equal(got, want) {
+		w.t.Errorf("%s\n got %q\nwant %q", sql, got, want)
+	}
+}
+
+func (w *world) rawRecords(db *store.Store, stream string) (spelt []string) {
+	st, err := db.State(w.t.Context(), stream)
+	must(w.t, err)
+	var batch source.Batch // these streams are smaller than one
+	if dataset := st.Active.Dataset; st.Active.Definition.Key == "" {
+		batch, err = db.Events(w.t.Context(), dataset.ID, st.Active.Definition.Start, 1<<40)
+	} else {
+		batch.Records, err = db.EntriesAfter(w.t.Context(), dataset.ID, "", 1000, true)
+	}
+	must(w.t, err)
+	for _, r := range batch.Records {
+		spelt = append(spelt, fmt.Sprint(r.Key, r.Position, r.Time.Unix(), r.Pending, string(r.Data)))
+	}
+	return spelt
+}
+
+// hold runs SQL in a transaction that stays open until it is released.
+func (w *world) hold(sql string) (release func()) {
+	conn, err := pgconn.Connect(w.t.Context(), w.database)
+	must(w.t, err)
+	must(w.t, conn.Exec(w.t.Context(), "BEGIN; "+sql).Close())
+	return func() { must(w.t, conn.Close(w.t.Context())) }
+}
