@@ -39,6 +39,11 @@ type Feed struct {
 	FetchKey string
 }
 
+func (f *Feed) remote() bool {
+	_, remote := f.Feed.(source.BatchDecoder)
+	return remote
+}
+
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
 func (s *Stream) Planned() *Feed { return s.planned }
 
@@ -82,7 +87,8 @@ func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error
 
 func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
 	feed, err := s.offline, error(nil)
-	if feed == nil {
+	// A feed in another process may have been replaced since it was checked.
+	if feed == nil || feed.remote() {
 		feed, err = s.open(ctx, recall(false))
 	}
 	// What was stored may be too old, as when a program has gained the function that the config names.
@@ -198,7 +204,7 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 		return r.Pending || r.Deleted || (outside && plan.Key == "")
 	})
 	size := step
-	if _, remote := f.Feed.(source.BatchDecoder); remote {
+	if f.remote() {
 		size = max(len(wanted), 1)
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))
