@@ -46,6 +46,7 @@ func execute() int {
 		a.streamCommand(),
 
 		a.checkCommand(),
+		a.conformanceCommand(),
 		a.rawCommand(),
 		a.quarantineCommand(),
 		a.verifyCommand(),
