@@ -49,7 +49,17 @@ func loadRules(path string, read func(path string) ([]byte, error)) (*rules, err
 	return &rules{schema: schema, shape: shape, digest: fmt.Sprintf("%x", digest)}, nil
 }
 
+// Anyone can send a body, and the validator's memory grows with the square of its depth.
+const maxDepth = 256
+
+func deeperThan(v value.Value, limit int) bool {
+	return limit < 0 || slices.ContainsFunc(v.Items(), func(item value.Value) bool { return deeperThan(item, limit-1) })
+}
+
 func (r *rules) validate(body value.Value) error {
+	if deeperThan(body, maxDepth) {
+		return fmt.Errorf("the body is nested more than %d deep", maxDepth)
+	}
 	invalid, failed := errors.AsType[*jsonschema.ValidationError](r.schema.Validate(generic(body)))
 	if !failed {
 		return nil
@@ -61,7 +71,8 @@ func (r *rules) validate(body value.Value) error {
 }
 
 func leafReasons(reasons []string, invalid *jsonschema.ValidationError) []string {
-	if len(invalid.Causes) == 0 {
+	const plenty = 50
+	if len(invalid.Causes) == 0 && len(reasons) < plenty {
 		return append(reasons, oneLine(invalid))
 	}
 	for _, cause := range invalid.Causes {

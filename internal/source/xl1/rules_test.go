@@ -74,6 +74,18 @@ func TestUnusableSchemas(t *testing.T) {
 	}
 }
 
+func TestDepthLimit(t *testing.T) {
+	r, err := load(`{"additionalProperties": {"$ref": "#"}}`)
+	must(t, err)
+	nested := func(depth int) value.Value {
+		body, err := value.ParseJSON([]byte(strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth)))
+		must(t, err)
+		return body
+	}
+	must(t, r.validate(nested(maxDepth)))
+	expectError(t, r.validate(nested(maxDepth+1)), "nested more than 256 deep")
+}
+
 func TestDigestFollowsRulesOnly(t *testing.T) {
 	digest := func(text string) string {
 		r, err := load(text)
