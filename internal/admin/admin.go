@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
+	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
@@ -34,6 +35,7 @@ type Engine interface {
 type Admin struct {
 	Engine  Engine
 	Store   *store.Store
+	Hub     *deliver.Hub
 	Metrics *status.Metrics
 	Version string
 	// Token, if set, is needed for every change.

@@ -34,6 +34,7 @@ func (a *Admin) HTTP(address net.Addr) http.Handler {
 
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", http.MaxBytesHandler(gateway, maxRequestBytes))
+	mux.Handle("GET /v1/streams/{stream}/watch", service.serveWatch(gateway, marshaler))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", a.serveLiveness)
 	mux.HandleFunc("GET /readyz", a.serveReadiness)

@@ -111,12 +111,19 @@ func (s *service) change(ctx context.Context, action, stream string, apply func(
 
 // onStream does some work for a stream of the config, within a time limit.
 func (s *service) onStream(ctx context.Context, stream string, limit time.Duration, work func(context.Context) error) error {
-	if known := s.streams(); !slices.Contains(known, stream) {
-		return rpc.Errorf(codes.NotFound, "there is no stream %q; %s", clip(stream), config.Suggest(clip(stream), known))
+	if err := s.mustKnow(stream); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return explain(work(ctx))
+}
+
+func (s *service) mustKnow(stream string) error {
+	if known := s.streams(); !slices.Contains(known, stream) {
+		return rpc.Errorf(codes.NotFound, "there is no stream %q; %s", clip(stream), config.Suggest(clip(stream), known))
+	}
+	return nil
 }
 
 func (s *service) streams() []string { return names(s.Engine.Status().Streams) }

@@ -99,7 +99,7 @@ func (d *Daemon) serve(ctx context.Context, group *errgroup.Group) error {
 		return err
 	}
 	a := &admin.Admin{
-		Engine: d, Store: d.Store, Metrics: d.Metrics, Version: d.version, Token: admin.Token(), Changed: d.Supervisor.Nudge,
+		Engine: d, Store: d.Store, Hub: d.Hub, Metrics: d.Metrics, Version: d.version, Token: admin.Token(), Changed: d.Supervisor.Nudge,
 		Links: func(ctx context.Context, host string) (map[string]string, error) { return d.links(ctx, s, host) },
 	}
 	if s.http != nil {

@@ -1537,6 +1537,219 @@ func (x *ListNewestRowsResponse) GetRows() []string {
 	return nil
 }
 
+type WatchRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stream string                 `protobuf:"bytes,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// The cursor of the last Change that was handled. Without one, the watch starts with the next commit.
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Without a cursor, sends every row of the table first.
+	History       bool `protobuf:"varint,3,opt,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRequest) Reset() {
+	*x = WatchRequest{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRequest) ProtoMessage() {}
+
+func (x *WatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
+func (*WatchRequest) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *WatchRequest) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *WatchRequest) GetHistory() bool {
+	if x != nil {
+		return x.History
+	}
+	return false
+}
+
+// A batch of changes to one stream.
+type Change struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of start, insert, rewind, update and rebuild.
+	Type   string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Stream string `protobuf:"bytes,2,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Resumes a watch after this message, on any replica.
+	Cursor string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Of insert and update. Each is a JSON object, so that its numbers stay exact.
+	Rows []string `protobuf:"bytes,4,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Of update: the keys that no longer have a row, each as a JSON object.
+	Deleted []string `protobuf:"bytes,5,rep,name=deleted,proto3" json:"deleted,omitempty"`
+	// Of rewind: the rows from one position to the other, both included, are gone.
+	From          *Position `protobuf:"bytes,6,opt,name=from,proto3" json:"from,omitempty"`
+	To            *Position `protobuf:"bytes,7,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Change) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Change) GetStream() string {
+	if x != nil {
+		return x.Stream
+	}
+	return ""
+}
+
+func (x *Change) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Change) GetRows() []string {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *Change) GetDeleted() []string {
+	if x != nil {
+		return x.Deleted
+	}
+	return nil
+}
+
+func (x *Change) GetFrom() *Position {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Change) GetTo() *Position {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+// The _height and _index of an event's row.
+type Position struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Height        int64                  `protobuf:"varint,1,opt,name=height,proto3" json:"height,omitempty"`
+	Index         int64                  `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Position) Reset() {
+	*x = Position{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Position) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Position) ProtoMessage() {}
+
+func (x *Position) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Position.ProtoReflect.Descriptor instead.
+func (*Position) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Position) GetHeight() int64 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *Position) GetIndex() int64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 var File_indexerd_v1_admin_proto protoreflect.FileDescriptor
 
 const file_indexerd_v1_admin_proto_rawDesc = "" +
@@ -1648,7 +1861,22 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x05R\x05limit\",\n" +
 	"\x16ListNewestRowsResponse\x12\x12\n" +
-	"\x04rows\x18\x01 \x03(\tR\x04rows2\xc5\a\n" +
+	"\x04rows\x18\x01 \x03(\tR\x04rows\"X\n" +
+	"\fWatchRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\tR\x06stream\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x18\n" +
+	"\ahistory\x18\x03 \x01(\bR\ahistory\"\xcc\x01\n" +
+	"\x06Change\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04rows\x18\x04 \x03(\tR\x04rows\x12\x18\n" +
+	"\adeleted\x18\x05 \x03(\tR\adeleted\x12)\n" +
+	"\x04from\x18\x06 \x01(\v2\x15.indexerd.v1.PositionR\x04from\x12%\n" +
+	"\x02to\x18\a \x01(\v2\x15.indexerd.v1.PositionR\x02to\"8\n" +
+	"\bPosition\x12\x16\n" +
+	"\x06height\x18\x01 \x01(\x03R\x06height\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x03R\x05index2\x85\b\n" +
 	"\fAdminService\x12D\n" +
 	"\tGetStatus\x12\x1d.indexerd.v1.GetStatusRequest\x1a\x13.indexerd.v1.Status\"\x03\x90\x02\x01\x12G\n" +
 	"\n" +
@@ -1661,7 +1889,8 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\fResumeStream\x12 .indexerd.v1.ResumeStreamRequest\x1a!.indexerd.v1.ResumeStreamResponse\x12V\n" +
 	"\rRebuildStream\x12!.indexerd.v1.RebuildStreamRequest\x1a\".indexerd.v1.RebuildStreamResponse\x12^\n" +
 	"\x0eListQuarantine\x12\".indexerd.v1.ListQuarantineRequest\x1a#.indexerd.v1.ListQuarantineResponse\"\x03\x90\x02\x01\x12^\n" +
-	"\x0eListNewestRows\x12\".indexerd.v1.ListNewestRowsRequest\x1a#.indexerd.v1.ListNewestRowsResponse\"\x03\x90\x02\x01B1Z/github.com/indexerd/indexerd/api/gen/indexerdv1b\x06proto3"
+	"\x0eListNewestRows\x12\".indexerd.v1.ListNewestRowsRequest\x1a#.indexerd.v1.ListNewestRowsResponse\"\x03\x90\x02\x01\x12>\n" +
+	"\x05Watch\x12\x19.indexerd.v1.WatchRequest\x1a\x13.indexerd.v1.Change\"\x03\x90\x02\x010\x01B1Z/github.com/indexerd/indexerd/api/gen/indexerdv1b\x06proto3"
 
 var (
 	file_indexerd_v1_admin_proto_rawDescOnce sync.Once
@@ -1675,7 +1904,7 @@ func file_indexerd_v1_admin_proto_rawDescGZIP() []byte {
 	return file_indexerd_v1_admin_proto_rawDescData
 }
 
-var file_indexerd_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_indexerd_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_indexerd_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),         // 0: indexerd.v1.GetStatusRequest
 	(*Status)(nil),                   // 1: indexerd.v1.Status
@@ -1702,47 +1931,54 @@ var file_indexerd_v1_admin_proto_goTypes = []any{
 	(*QuarantinedRecord)(nil),        // 22: indexerd.v1.QuarantinedRecord
 	(*ListNewestRowsRequest)(nil),    // 23: indexerd.v1.ListNewestRowsRequest
 	(*ListNewestRowsResponse)(nil),   // 24: indexerd.v1.ListNewestRowsResponse
-	(*timestamppb.Timestamp)(nil),    // 25: google.protobuf.Timestamp
+	(*WatchRequest)(nil),             // 25: indexerd.v1.WatchRequest
+	(*Change)(nil),                   // 26: indexerd.v1.Change
+	(*Position)(nil),                 // 27: indexerd.v1.Position
+	(*timestamppb.Timestamp)(nil),    // 28: google.protobuf.Timestamp
 }
 var file_indexerd_v1_admin_proto_depIdxs = []int32{
-	25, // 0: indexerd.v1.Status.started_at:type_name -> google.protobuf.Timestamp
+	28, // 0: indexerd.v1.Status.started_at:type_name -> google.protobuf.Timestamp
 	2,  // 1: indexerd.v1.Status.streams:type_name -> indexerd.v1.Stream
 	2,  // 2: indexerd.v1.Status.webhooks:type_name -> indexerd.v1.Stream
-	25, // 3: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
+	28, // 3: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
 	3,  // 4: indexerd.v1.Stream.last_error:type_name -> indexerd.v1.Error
 	4,  // 5: indexerd.v1.Stream.counters:type_name -> indexerd.v1.Counters
-	25, // 6: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
-	25, // 7: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
+	28, // 6: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
+	28, // 7: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
 	7,  // 8: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
 	22, // 9: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
-	25, // 10: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
-	0,  // 11: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
-	5,  // 12: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
-	8,  // 13: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
-	10, // 14: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
-	11, // 15: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
-	12, // 16: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
-	14, // 17: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
-	16, // 18: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
-	18, // 19: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
-	20, // 20: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
-	23, // 21: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
-	1,  // 22: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
-	6,  // 23: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
-	9,  // 24: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
-	7,  // 25: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
-	7,  // 26: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
-	13, // 27: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
-	15, // 28: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
-	17, // 29: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
-	19, // 30: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
-	21, // 31: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
-	24, // 32: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
-	22, // [22:33] is the sub-list for method output_type
-	11, // [11:22] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	28, // 10: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
+	27, // 11: indexerd.v1.Change.from:type_name -> indexerd.v1.Position
+	27, // 12: indexerd.v1.Change.to:type_name -> indexerd.v1.Position
+	0,  // 13: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
+	5,  // 14: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
+	8,  // 15: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
+	10, // 16: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
+	11, // 17: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
+	12, // 18: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
+	14, // 19: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
+	16, // 20: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
+	18, // 21: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
+	20, // 22: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
+	23, // 23: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
+	25, // 24: indexerd.v1.AdminService.Watch:input_type -> indexerd.v1.WatchRequest
+	1,  // 25: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
+	6,  // 26: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
+	9,  // 27: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
+	7,  // 28: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
+	7,  // 29: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
+	13, // 30: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
+	15, // 31: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
+	17, // 32: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
+	19, // 33: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
+	21, // 34: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
+	24, // 35: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
+	26, // 36: indexerd.v1.AdminService.Watch:output_type -> indexerd.v1.Change
+	25, // [25:37] is the sub-list for method output_type
+	13, // [13:25] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_indexerd_v1_admin_proto_init() }
@@ -1757,7 +1993,7 @@ func file_indexerd_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_indexerd_v1_admin_proto_rawDesc), len(file_indexerd_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

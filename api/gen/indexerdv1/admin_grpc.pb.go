@@ -30,6 +30,7 @@ const (
 	AdminService_RebuildStream_FullMethodName    = "/indexerd.v1.AdminService/RebuildStream"
 	AdminService_ListQuarantine_FullMethodName   = "/indexerd.v1.AdminService/ListQuarantine"
 	AdminService_ListNewestRows_FullMethodName   = "/indexerd.v1.AdminService/ListNewestRows"
+	AdminService_Watch_FullMethodName            = "/indexerd.v1.AdminService/Watch"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -61,6 +62,8 @@ type AdminServiceClient interface {
 	ListQuarantine(ctx context.Context, in *ListQuarantineRequest, opts ...grpc.CallOption) (*ListQuarantineResponse, error)
 	// Returns the last rows of a stream's table, newest first.
 	ListNewestRows(ctx context.Context, in *ListNewestRowsRequest, opts ...grpc.CallOption) (*ListNewestRowsResponse, error)
+	// Sends a stream's committed changes, in order and without end. Over HTTP it is GET /v1/streams/{stream}/watch.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Change], error)
 }
 
 type adminServiceClient struct {
@@ -181,6 +184,25 @@ func (c *adminServiceClient) ListNewestRows(ctx context.Context, in *ListNewestR
 	return out, nil
 }
 
+func (c *adminServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Change], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, Change]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_WatchClient = grpc.ServerStreamingClient[Change]
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -210,6 +232,8 @@ type AdminServiceServer interface {
 	ListQuarantine(context.Context, *ListQuarantineRequest) (*ListQuarantineResponse, error)
 	// Returns the last rows of a stream's table, newest first.
 	ListNewestRows(context.Context, *ListNewestRowsRequest) (*ListNewestRowsResponse, error)
+	// Sends a stream's committed changes, in order and without end. Over HTTP it is GET /v1/streams/{stream}/watch.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[Change]) error
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -252,6 +276,9 @@ func (UnimplementedAdminServiceServer) ListQuarantine(context.Context, *ListQuar
 }
 func (UnimplementedAdminServiceServer) ListNewestRows(context.Context, *ListNewestRowsRequest) (*ListNewestRowsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNewestRows not implemented")
+}
+func (UnimplementedAdminServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[Change]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -472,6 +499,17 @@ func _AdminService_ListNewestRows_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, Change]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_WatchServer = grpc.ServerStreamingServer[Change]
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -524,6 +562,12 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_ListNewestRows_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Watch",
+			Handler:       _AdminService_Watch_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "indexerd/v1/admin.proto",
 }

@@ -1,0 +1,143 @@
+// Package graphql tests the GraphQL API through the real program.
+package graphql
+
+import (
+	"bufio"
+	"fmt"
+	"net/http/httptest"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+const tokenYAML = `
+sources:
+  chain: {type: evm, url: "${NODE_URL}", poll_interval: 20ms}
+rollups:
+  balances:
+    - {from: transfers, by: {account: to}, sum: {balance: value}, last: {latest: value}}
+    - {from: transfers, by: {account: from}, sum: {balance: -value}}
+views:
+  holders: {sql: "SELECT account, balance FROM balances WHERE balance > 0", key: account}
+streams:
+  transfers:
+    source: chain
+    events: {address: "` + evm.Token + `", signature: "Transfer(address indexed from, address indexed to, uint256 value)"}
+    relations:
+      recipient: {column: to, references: balances.account, reverse: received}
+`
+
+const alice, bob = 0xa11ce, 0xb0b
+
+func newToken(t *testing.T) (*testkit.Project, *evm.Node) {
+	t.Helper()
+	t.Parallel()
+	node := evm.New(evm.Behaviour{})
+	node.Mine(evm.Transfer(evm.Token, 0, alice, 1<<62+1), evm.Transfer(evm.Token, alice, bob, 5))
+	server := httptest.NewServer(node)
+	t.Cleanup(server.Close)
+	p := testkit.NewProject(t, tokenYAML)
+	p.Env = []string{"NODE_URL=" + server.URL}
+	return p, node
+}
+
+func await(t *testing.T, daemon *testkit.Process, query, data string) {
+	t.Helper()
+	var got string
+	defer func() {
+		if t.Failed() {
+			t.Log(got)
+		}
+	}()
+	testkit.Eventually(t, data, func() bool {
+		got = daemon.Query(query)
+		return strings.TrimSpace(got) == `{"data":`+data+`}`
+	})
+}
+
+func TestStreamsRollupsAndViews(t *testing.T) {
+	p, _ := newToken(t)
+	daemon := p.Start()
+	await(t, daemon, fmt.Sprintf(`{
+		transfers(where: {to: {_eq: "0x%040X"}}) {value recipient {balance latest}}
+		holders(order_by: {balance: asc}, limit: 1) {balance}
+		balances_by_pk(account: "%s") {received_aggregate {aggregate {count}}}
+		_meta {stream checkpoint_height head_height}}`, alice, evm.Address(bob)),
+		`{"transfers":[{"value":"4611686018427387905","recipient":{"balance":"4611686018427387900","latest":"4611686018427387905"}}],`+
+			`"holders":[{"balance":"5"}],"balances_by_pk":{"received_aggregate":{"aggregate":{"count":1}}},`+
+			`"_meta":[{"stream":"transfers","checkpoint_height":"1","head_height":"1"}]}`)
+	await(t, daemon, `{__type(name: "balances") {fields {name}}}`, `{"__type":{"fields":[{"name":"account"},{"name":"balance"},{"name":"latest"},`+
+		`{"name":"received"},{"name":"received_aggregate"},{"name":"_cursor"}]}}`)
+}
+
+func TestQueriesGoOnThroughARebuild(t *testing.T) {
+	p, _ := newToken(t)
+	daemon := p.Start()
+	const query, data = `{transfers(offset: 1) {value recipient {balance}}}`, `{"transfers":[{"value":"5","recipient":{"balance":"5"}}]}`
+	await(t, daemon, query, data)
+	p.WriteFile("indexerd.yaml", tokenYAML+"    extra_columns: {twice: {sql: value * 2}}\n")
+	daemon.Signal(syscall.SIGHUP)
+	testkit.Eventually(t, "the new column", func() bool {
+		if got := daemon.Query(query); !strings.Contains(got, data) {
+			t.Fatalf("during the rebuild: %s", got)
+		}
+		return strings.Contains(daemon.Query(`{transfers(offset: 1) {twice}}`), `"twice":"10"`)
+	})
+}
+
+func TestSubscriptionSeesANewBlock(t *testing.T) {
+	testkit.NodeModule(t, "graphql-ws")
+	p, node := newToken(t)
+	daemon := p.Start()
+	await(t, daemon, `{holders_aggregate {aggregate {count}}}`, `{"holders_aggregate":{"aggregate":{"count":2}}}`)
+
+	client := exec.CommandContext(t.Context(), testkit.Tool(t, "node"), "internal/graphql/testdata/subscribe.cjs", "http://"+daemon.GraphQL+"/graphql",
+		fmt.Sprintf(`subscription {balances_by_pk(account: "%s") {balance}}`, evm.Address(bob)))
+	client.Dir, client.Stderr = testkit.Root(t), t.Output()
+	stdout, err := client.StdoutPipe()
+	if err == nil {
+		err = client.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	answers := bufio.NewScanner(stdout)
+	for _, want := range []string{"5", "12"} {
+		if !answers.Scan() || answers.Text() != `{"balances_by_pk":{"balance":"`+want+`"}}` {
+			t.Errorf("got %q, want the balance %s", answers.Text(), want)
+		}
+		node.Mine(evm.Transfer(evm.Token, alice, bob, 7))
+	}
+	if err := client.Wait(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	p, _ := newToken(t)
+	schema := p.MustRun("check", "--graphql").Stdout
+	for _, want := range []string{"schema {", "  value: numeric", "  recipient: balances\n", "holders_by_pk(account: String): holders"} {
+		if !strings.Contains(schema, want) {
+			t.Errorf("the schema lacks %q", want)
+		}
+	}
+	if tables := p.Rows("SELECT tablename FROM pg_tables WHERE schemaname LIKE 'public%'"); len(tables) > 0 {
+		t.Errorf("check left %v", tables)
+	}
+	for _, c := range [][3]string{
+		{"column: to,", "column: too,", `indexerd.yaml:15: streams.transfers.relations.recipient: transfers has no column "too"`},
+		{"column: to,", "column: value,", "value is numeric, and balances.account is String"},
+		{"holders:", "balances_by_pk:", "indexerd.yaml:9: views.balances_by_pk"},
+	} {
+		p.WriteFile("indexerd.yaml", strings.Replace(tokenYAML, c[0], c[1], 1))
+		for _, command := range [][]string{{"check"}, {"run", "--once"}} {
+			if got := p.Run(command...); got.Code != 2 || !strings.Contains(got.Stderr, c[2]) {
+				t.Errorf("%s with %s: %+v", command, c[1], got)
+			}
+		}
+	}
+}
