@@ -150,6 +150,6 @@ func TestAResetNetworkIsIndexedAfreshOnRequest(t *testing.T) {
 	node.Store(fresh)
 	testkit.Eventually(t, "the stream to fail", func() bool { return daemon.Stream("m").State == status.Failed })
 	awaitRows(t, p, "1|1|2")
-	p.MustRun("checkpoint", "delete", "m")
+	p.MustRun("checkpoint", "delete", "m", "--yes")
 	awaitRows(t, p, "true|2|2")
 }

@@ -2,6 +2,7 @@
 package aleo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -21,18 +22,15 @@ var Driver = source.Driver{
 	State:        reflect.TypeFor[mappingSelector](),
 }
 
-const (
-	// maxPage is the most blocks that a node gives in one answer.
-	maxPage    = 50
-	cacheBytes = 64 << 20
-)
+// maxPage is the most blocks that a node gives in one answer.
+const maxPage = 50
 
 // A chain holds what the streams of one source share.
 type chain struct {
 	transport   *source.Transport
 	page        int64
 	concurrency int
-	blocks      *source.Cache[int64, *block]
+	pages       *source.Pages[*block]
 	// flights keeps nothing. It joins equal requests of streams that start together.
 	flights   *source.Cache[string, string]
 	histories sync.Map // program to *history
@@ -48,16 +46,14 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	if cfg.PageSize > maxPage {
 		return nil, cfg.At.Get("page_size").Errorf("an Aleo node gives at most %d blocks at once", maxPage)
 	}
+	page := int64(cmp.Or(cfg.PageSize, maxPage))
 	c := &chain{
 		transport:   transport,
-		page:        maxPage,
+		page:        page,
 		concurrency: cfg.Concurrency,
-		blocks:      source.NewCache[int64, *block](cacheBytes),
+		pages:       source.NewPages(transport, page, readPage),
 		flights:     source.NewCache[string, string](0),
 		identities:  map[*source.Endpoint]string{},
-	}
-	if cfg.PageSize > 0 {
-		c.page = int64(cfg.PageSize)
 	}
 	if len(cfg.URL) > 1 {
 		// A mapping's value does not say which chain it is from.
@@ -114,14 +110,18 @@ func (c *chain) identify(ctx context.Context, n node) (string, error) {
 
 // forget drops what was learnt of a chain that may have been reset.
 func (c *chain) forget() {
-	c.blocks.Clear()
+	c.pages.Clear()
 	c.histories.Clear()
 }
 
 // Head is final: AleoBFT never replaces a block.
 func (c *chain) Head(ctx context.Context) (source.Head, error) {
 	height, err := ask(ctx, c, func(n node) (int64, error) { return n.height(ctx) })
-	return source.Head{Latest: height, Final: height}, err
+	if err != nil {
+		return source.Head{}, err
+	}
+	c.pages.SetFinal(height)
+	return source.Head{Latest: height, Final: height}, nil
 }
 
 func (c *chain) Open(ctx context.Context, selector source.Selector) (source.Feed, error) {

@@ -186,6 +186,7 @@ func TestFailoverRefusesAnotherChain(t *testing.T) {
 func TestStreamsShareBlocksHoweverTheyCutThem(t *testing.T) {
 	node := generated(60)
 	c := connectTo(t, node)
+	must(c.Head(t.Context()))(t)
 	var streams sync.WaitGroup
 	for _, name := range []string{"join", "split", "fee_public", "transfer_public"} {
 		feed := c.open("events: {program: credits.aleo, name: " + name + "}")

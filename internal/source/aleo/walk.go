@@ -14,51 +14,33 @@ type walker struct {
 
 // walk makes a batch of what pick finds in each block.
 func (w walker) walk(ctx context.Context, request source.Request, pick func(*block) ([]source.Raw, error)) (source.Batch, error) {
-	batch := source.Batch{From: request.From}
-	var run []*block
-	for height, size := request.From, 0; height <= request.To && size < source.MaxBatchBytes; height, run = height+1, run[1:] {
-		var err error
-		if len(run) == 0 {
-			if run, err = w.chain.run(ctx, height, request.To); err != nil {
-				return source.Batch{}, err
-			}
-		}
-		records, err := pick(run[0])
+	blocks, err := w.chain.pages.Get(ctx, request)
+	if err != nil {
+		return source.Batch{}, err
+	}
+	batch, size := source.Batch{From: request.From, Parent: blocks[0].Parent}, 0
+	for _, b := range blocks {
+		records, err := pick(b)
 		if err != nil {
 			return source.Batch{}, err
 		}
-		switch {
-		case height == request.From:
-			batch.Parent = run[0].Parent
-		case run[0].Parent != batch.Seal.Hash:
-			return batch, nil // the pipeline looks into the broken join
-		}
-		batch.Seal, batch.Records = source.Seal{Height: height, Hash: run[0].Hash}, append(batch.Records, records...)
+		batch.Seal, batch.Records = source.Seal{Height: b.height(), Hash: b.Hash}, append(batch.Records, records...)
 		for _, r := range records {
 			size += len(r.Key) + len(r.Data)
+		}
+		if size >= source.MaxBatchBytes {
+			break
 		}
 	}
 	return batch, nil
 }
 
-// run returns the block at from, and those up to `to` as well if it had to ask the node.
-// Blocks are cached one by one, so that streams share them however their ranges are cut.
-func (c *chain) run(ctx context.Context, from, to int64) ([]*block, error) {
-	var loaded []*block
-	first, err := c.blocks.Get(ctx, from, func() (_ *block, _ int, err error) {
-		if loaded, err = ask(ctx, c, func(n node) ([]*block, error) { return n.blocks(ctx, from, to) }); err != nil {
-			return nil, 0, err
-		}
-		// The rest go in before those who wait for the first are woken. A failure here is another reader's.
-		for _, b := range loaded[1:] {
-			_, _ = c.blocks.Get(ctx, b.height(), func() (*block, int, error) { return b, b.bytes, nil })
-		}
-		return loaded[0], loaded[0].bytes, nil
-	})
-	if err != nil || loaded != nil {
-		return loaded, err
+func readPage(ctx context.Context, e *source.Endpoint, from, to int64) (blocks []*block, bytes int, err error) {
+	blocks, err = node{e}.blocks(ctx, from, to)
+	for _, b := range blocks {
+		bytes += b.bytes
 	}
-	return []*block{first}, nil
+	return blocks, bytes, err
 }
 
 // Check finds a fork only when a development network has been reset.
