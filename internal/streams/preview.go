@@ -71,7 +71,7 @@ func (a *attempt) reconcile(ctx context.Context, all store.Range, events []sourc
 		return err
 	}
 	write := store.Write{Progress: progress}
-	differing := differences(stored, events)
+	differing := differences(stored, events, sameEvent)
 	if len(differing) == 0 && progress.Seals == nil {
 		return nil
 	}
@@ -104,13 +104,13 @@ func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (
 }
 
 // differences returns the positions at which two ascending lists of events disagree.
-func differences(a, b []source.Raw) (positions []source.Position) {
+func differences(a, b []source.Raw, same func(a, b source.Raw) bool) (positions []source.Position) {
 	for len(a) > 0 || len(b) > 0 {
 		if len(a) == 0 || (len(b) > 0 && b[0].Compare(a[0].Position) < 0) {
 			a, b = b, a
 		}
 		paired := len(b) > 0 && b[0].Position == a[0].Position
-		if !paired || !sameEvent(a[0], b[0]) {
+		if !paired || !same(a[0], b[0]) {
 			positions = append(positions, a[0].Position)
 		}
 		if a = a[1:]; paired {
@@ -120,7 +120,7 @@ func differences(a, b []source.Raw) (positions []source.Position) {
 	return positions
 }
 
-// sameEvent takes a pending event for whatever has arrived at its position.
+// sameEvent tells a pending event from any content, since a preview at its position may be from a block that was replaced.
 func sameEvent(a, b source.Raw) bool {
-	return a.Pending != b.Pending || (a.Time.UnixMicro() == b.Time.UnixMicro() && bytes.Equal(a.Data, b.Data))
+	return a.Pending == b.Pending && a.Time.UnixMicro() == b.Time.UnixMicro() && bytes.Equal(a.Data, b.Data)
 }

@@ -120,7 +120,9 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 		return err
 	}
 	found := map[source.Position]string{}
-	for _, p := range differences(stored, fresh) {
+	// A pending event stands for whatever has arrived at its position.
+	agree := func(a, b source.Raw) bool { return a.Pending != b.Pending || sameEvent(a, b) }
+	for _, p := range differences(stored, fresh, agree) {
 		switch _, inStore := recordAt(stored, p); {
 		case !inStore:
 			found[p] = "the node has a record that is not stored"
