@@ -168,10 +168,11 @@ func (t *tx) buildRollup(ctx context.Context, r rollup, wanted config.Rollup) ([
 	if exists && len(feeders) > 0 && old.digest() == r.digest() {
 		return nil, t.reindex(ctx, t.public(r.name), oldID, wanted.Indexes)
 	}
+	// The streams come before their tables, as they do for a writer that alters one.
+	t.lockStreams(append(feeders, r.streams()...))
 	if err := t.typeRollup(ctx, &r, wanted); err != nil {
 		return nil, err
 	}
-	t.lockStreams(append(feeders, r.streams()...))
 	if err := t.scan(ctx, t.sql("SELECT nextval('book.ids')"), nil, &r.id); err != nil {
 		return nil, err
 	}
