@@ -161,6 +161,21 @@ func TestReplacingTheLastBlockOfABatch(t *testing.T) {
 	w.want("SELECT _height, amount FROM trades ORDER BY 1", "152|1", "153|1", "154|1", "155|1", "156|1", "157|2", "158|3")
 }
 
+func TestAPreviewDoesNotStandInForAPendingRecord(t *testing.T) {
+	w := newWorld(t, 0)
+	w.a.finalize(0)
+	w.start("streams: {trades: {source: a, events: {kind: trade, by: preview}}}")
+	w.reach("trades", w.a)
+	w.a.add(trade("A", "B", 1))
+	testkit.Eventually(t, "the preview", func() bool { return len(w.rows("TABLE trades")) == 1 })
+
+	w.stop()
+	w.a.replace(1, []event{{Kind: "trade", Amount: 2, Late: true}})
+	w.a.finalize(0)
+	w.once("public", "streams: {trades: {source: a, events: {kind: trade, by: preview}}}")
+	w.want("SELECT (SELECT count(*) FROM trades), count(*) FROM public_indexerd.pending", "0|1")
+}
+
 func TestBalancesDoNotDependOnBatches(t *testing.T) {
 	for _, size := range []int{3, 1} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {

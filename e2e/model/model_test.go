@@ -27,7 +27,7 @@ func TestModel(t *testing.T) {
 	}
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			const rounds, steps = 2, 70
+			const rounds, steps = 2, 50
 			m := &model{world: newWorld(t, seed), random: rand.New(rand.NewPCG(seed, 0)), settings: settings{Scale: 1, Least: -100, Start: 5}}
 			m.grow(m.a, 60)
 			m.grow(m.b, 60)
@@ -74,8 +74,10 @@ func (m *model) step() {
 		m.skipBackoffs()
 	case n < 72:
 		m.proxy.sever(false)
-	case n < 79:
+	case n < 76:
 		m.outage()
+	case n < 79:
+		m.rollOver()
 	case n < 88:
 		m.reconfigure()
 	default:
@@ -118,6 +120,30 @@ func (m *model) restart() {
 	testkit.Eventually(m.t, "the daemon to start", func() bool { return m.stream("trades_a").Owner != "" })
 }
 
+// reload is what `run --watch` does. A cut connection can make the daemon keep its old config.
+func (m *model) reload() {
+	slog.Debug("model: reload", "settings", fmt.Sprintf("%+v", m.settings))
+	cfg := m.parse(m.proxy.url, "public", m.settings.fill(modelConfig))
+	testkit.Eventually(m.t, "the new config", func() bool {
+		m.daemon.Reload(m.t.Context(), cfg)
+		m.proxy.pass(500)
+		return m.daemon.Config() == cfg
+	})
+}
+
+// rollOver runs two replicas for a while, as in a rolling update.
+func (m *model) rollOver() {
+	slog.Debug("model: roll over", "settings", fmt.Sprintf("%+v", m.settings))
+	stopOld := m.startBeside(m.settings.fill(modelConfig))
+	defer stopOld()
+	for range 4 {
+		m.reorg(m.a)
+		m.grow(m.b, 1)
+		m.proxy.pass(m.random.IntN(1000))
+		m.checkLaws()
+	}
+}
+
 // outage stops the daemon, gently or not, and lets the chains go on without it.
 func (m *model) outage() {
 	pick(m, m.crash, m.stop)()
@@ -142,7 +168,7 @@ func (m *model) reconfigure() {
 		func() { s.PoolFloor = pick(m, 0, 15) },
 		func() { s.Index = !s.Index },
 	)()
-	m.restart()
+	pick(m, m.restart, m.reload, m.rollOver)()
 	if m.random.IntN(2) == 0 {
 		m.proxy.pass(m.random.IntN(1500))
 		m.crash()

@@ -3,12 +3,14 @@ package model_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -31,7 +33,7 @@ sources:
   b: {type: model, url: "http://127.0.0.1", follow: latest, concurrency: 3}
 `
 
-// A world is two chains, a database, and at most one daemon. The daemon's log is global, so worlds take turns.
+// A world is two chains, a database, and a daemon. The daemon's log is global, so worlds take turns.
 type world struct {
 	t        *testing.T
 	a, b     *chain
@@ -98,18 +100,24 @@ func (w *world) start(yaml string) {
 	w.t.Helper()
 	w.stop()
 	w.proxy.sever(false)
+	w.startBeside(yaml)
+}
+
+// startBeside leaves the earlier daemon running, and returns what stops that one.
+func (w *world) startBeside(yaml string) (stopEarlier func()) {
+	w.t.Helper()
 	d := w.newDaemon(w.parse(w.proxy.url, "public", yaml), false)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() { ended <- d.Run(ctx) }()
-	w.daemon, w.stop = d, func() {
+	stopEarlier = w.stop
+	w.daemon, w.stop = d, sync.OnceFunc(func() {
 		cancel()
-		w.daemon, w.stop = nil, func() {}
-		if err := <-ended; err != nil {
+		if err := errors.Join(<-ended, d.Close()); err != nil {
 			w.t.Errorf("the daemon ended: %v", err)
 		}
-		must(w.t, d.Close())
-	}
+	})
+	return stopEarlier
 }
 
 // crash ends the daemon without letting it say another word to the database.
