@@ -85,10 +85,10 @@ func TestDeadReceiverSlowsNothingAndLosesNothing(t *testing.T) {
 	want := w.mineMany(30)
 	testkit.Eventually(t, "the table to fill while the webhook fails", func() bool {
 		st := daemon.Stream("hook")
-		return slices.Equal(w.TryRows("SELECT count(*) FROM transfers"), []string{"3000"}) && st.Counters.HookFailures >= 3 && st.Lag() == 30
+		return slices.Equal(w.TryRows("SELECT count(*) FROM transfers"), []string{"3000"}) && st.Counters.HookFailures >= 3 && st.TargetHeight == 30
 	})
 	st := daemon.Stream("hook")
-	if st.State != status.Retrying || st.LastError.Phase != status.PhaseDeliver || !strings.Contains(st.LastError.Message, "HTTP 302") || daemon.Status().Healthy() {
+	if st.Lag() < 30 || st.State != status.Retrying || st.LastError.Phase != status.PhaseDeliver || !strings.Contains(st.LastError.Message, "HTTP 302") || daemon.Status().Healthy() {
 		t.Errorf("status %+v, error %+v", st, st.LastError)
 	}
 	_, metrics := daemon.Get("/metrics")
