@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -127,19 +128,25 @@ func (t *tx) logPut(ctx context.Context, st *State, plan *table.Plan, keys []str
 }
 
 func (t *tx) insertEntries(ctx context.Context, dataset int64, records []source.Raw) error {
-	if err := t.flush(ctx); err != nil || len(records) == 0 {
-		return err
+	if len(records) == 0 {
+		return nil
 	}
-	_, err := t.conn.CopyFrom(ctx, pgx.Identifier{t.book, "entries"}, []string{"dataset", "height", "index", "key", "data"},
-		pgx.CopyFromSlice(len(records), func(i int) ([]any, error) {
-			r := records[i]
+	_, err := t.copyIn(ctx, t.sql("book.entries (dataset, height, index, key, data)"), func(yield func([]byte) bool) {
+		const columns = 5
+		var head []byte
+		for _, r := range records {
+			head = binary.BigEndian.AppendUint16(head[:0], columns)
+			head = table.AppendInt64(table.AppendInt64(table.AppendInt64(head, dataset), r.Height), r.Index)
+			head = append(table.AppendLength(head, len(r.Key)), r.Key...)
+			length := len(r.Data)
 			if r.Deleted {
-				r.Data = nil
-			} else if r.Data == nil {
-				r.Data = []byte{}
+				length, r.Data = -1, nil
 			}
-			return []any{dataset, r.Height, r.Index, rawKey(r), r.Data}, nil
-		}))
+			if !yield(table.AppendLength(head, length)) || !yield(r.Data) {
+				return
+			}
+		}
+	})
 	return err
 }
 

@@ -88,7 +88,9 @@ func (t *tx) replace(ctx context.Context, st *State, plan *table.Plan, write Wri
 		}
 	}
 	result, err := t.addRows(ctx, st, plan, write.Output)
-	t.insertSegments(d.ID, write.Raw.segments)
+	if err == nil {
+		err = t.insertSegments(ctx, d.ID, write.Raw.segments)
+	}
 	t.addPending(st, write.Raw.pending)
 	if removed > 0 {
 		t.logRange(st, ChangeReplace, r)

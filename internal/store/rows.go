@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -22,8 +21,13 @@ func (t *tx) insertRows(ctx context.Context, name string, def table.Definition, 
 	}
 	columns := quoteAll(def.Names())
 	if !def.UsesSQL() {
-		tag, err := t.conn.PgConn().CopyFrom(ctx, &copyData{rows: rows, rest: copyHeader}, "COPY "+name+" ("+columns+") FROM STDIN (FORMAT binary)")
-		return tag.RowsAffected(), err
+		return t.copyIn(ctx, name+" ("+columns+")", func(yield func([]byte) bool) {
+			for i := range rows {
+				if !yield(rows[i].Tuple) {
+					return
+				}
+			}
+		})
 	}
 	// COPY cannot compute. Arrays take the place of a staging table, and leave nothing to vacuum.
 	var fields []string
@@ -33,29 +37,6 @@ func (t *tx) insertRows(ctx context.Context, name string, def table.Definition, 
 	sql := "INSERT INTO " + name + " (" + columns + ") " + shapeRows(def, "SELECT "+strings.Join(fields, ", "))
 	tag, err := t.conn.PgConn().ExecParams(ctx, sql, arrays(def.Sent(), rows), nil, []int16{pgx.BinaryFormatCode}, nil).Close()
 	return tag.RowsAffected(), err
-}
-
-// copyHeader opens a binary COPY: a signature, no flags and no extensions.
-var copyHeader = []byte("PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00")
-
-// copyData reads as the data of a binary COPY.
-type copyData struct {
-	rows []table.Row
-	rest []byte
-}
-
-func (c *copyData) Read(p []byte) (n int, err error) {
-	for n < len(p) {
-		if len(c.rest) == 0 {
-			if len(c.rows) == 0 {
-				return n, io.EOF
-			}
-			c.rest, c.rows = c.rows[0].Tuple, c.rows[1:]
-		}
-		copied := copy(p[n:], c.rest)
-		n, c.rest = n+copied, c.rest[copied:]
-	}
-	return n, nil
 }
 
 // arrays turns rows into one binary array a column. An element is written just as a field of COPY is.

@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 // segmentBytes bounds a segment before compression, unless one record is larger.
@@ -150,10 +151,24 @@ func scanSegment(row pgx.CollectableRow) (s segment, err error) {
 	return s, err
 }
 
-func (t *tx) insertSegments(dataset int64, segments []segment) {
-	for _, s := range segments {
-		t.queue(t.sql("INSERT INTO book.segments VALUES ($5, $1, $2, $3, $4, $6, $7)"), append(s.args(), dataset, s.size, s.data)...)
+// insertSegments goes by COPY, which streams them, where a statement's parameters would be copied whole.
+func (t *tx) insertSegments(ctx context.Context, dataset int64, segments []segment) error {
+	if len(segments) == 0 {
+		return nil
 	}
+	_, err := t.copyIn(ctx, t.sql("book.segments"), func(yield func([]byte) bool) {
+		const columns = 7
+		for _, s := range segments {
+			head := binary.BigEndian.AppendUint16(nil, columns)
+			for _, n := range [...]int64{dataset, s.From.Height, s.From.Index, s.To.Height, s.To.Index, int64(s.size)} {
+				head = table.AppendInt64(head, n)
+			}
+			if !yield(table.AppendLength(head, len(s.data))) || !yield(s.data) {
+				return
+			}
+		}
+	})
+	return err
 }
 
 // cutSegments removes the events of a range, and keeps the rest of the segments at its two ends.
@@ -173,8 +188,9 @@ func (t *tx) cutSegments(ctx context.Context, dataset int64, r Range) error {
 			return err
 		}
 		from, to := r.Within(records)
-		t.insertSegments(dataset, Pack(records[:from]).segments)
-		t.insertSegments(dataset, Pack(records[to:]).segments)
+		if err := t.insertSegments(ctx, dataset, append(Pack(records[:from]).segments, Pack(records[to:]).segments...)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -128,29 +128,27 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64) error 
 	if f.feed.Plan.Key != "" {
 		commit = f.commitState
 	}
-	w := walk{
-		cutter: f.cutter, workers: f.node.cfg.Concurrency, inFlight: f.deployment.inFlight,
-		load: func(ctx context.Context, asked span) (*piece, error) {
-			if asked.from <= final {
-				asked.to = min(asked.to, final)
-			}
-			return f.load(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
-		},
-		commit: func(ctx context.Context, pieces []*piece) error {
-			joined, broken := f.joined(pieces, final)
-			if len(joined) == 0 {
-				return broken
-			}
-			progress := store.Progress{FinalThrough: &final}
-			for _, p := range joined {
-				progress.Seals = append(progress.Seals, p.seal)
-			}
-			if err := commit(ctx, joined, progress); err != nil {
-				return err
-			}
-			f.tracker.Advanced()
+	w := f.newWalk(f.cutter, f.node.cfg.Concurrency)
+	w.load = func(ctx context.Context, asked span) (*piece, error) {
+		if asked.from <= final {
+			asked.to = min(asked.to, final)
+		}
+		return f.load(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
+	}
+	w.commit = func(ctx context.Context, pieces []*piece) error {
+		joined, broken := f.joined(pieces, final)
+		if len(joined) == 0 {
 			return broken
-		},
+		}
+		progress := store.Progress{FinalThrough: &final}
+		for _, p := range joined {
+			progress.Seals = append(progress.Seals, p.seal)
+		}
+		if err := commit(ctx, joined, progress); err != nil {
+			return err
+		}
+		f.tracker.Advanced()
+		return broken
 	}
 	return w.run(ctx, all)
 }

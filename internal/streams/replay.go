@@ -25,22 +25,20 @@ func (a *attempt) replay(ctx context.Context) error {
 		return nil
 	}
 	a.tracker.Update(func(st *status.Stream) { st.Detail, st.TargetHeight = rebuilding, all.to })
-	w := walk{
-		cutter: newCutter(0), workers: min(runtime.GOMAXPROCS(0), 4), inFlight: a.deployment.inFlight,
-		load: func(ctx context.Context, asked span) (*piece, error) {
-			batch, err := a.db.Events(ctx, b.Dataset.ID, asked.from, asked.to)
-			if err != nil {
-				return nil, err
-			}
-			p := newPiece(batch)
-			p.out, err = a.feed.Rows(ctx, batch.Records)
-			return p, err
-		},
-		commit: func(ctx context.Context, pieces []*piece) error {
-			out, records := merge(pieces)
-			defer a.tracker.Advanced()
-			return a.committed(records, out.Skips, func() (store.Result, error) { return a.writer.Replay(ctx, pieces[len(pieces)-1].to, out) })
-		},
+	w := a.newWalk(newCutter(0), min(runtime.GOMAXPROCS(0), 4))
+	w.load = func(ctx context.Context, asked span) (*piece, error) {
+		batch, err := a.db.Events(ctx, b.Dataset.ID, asked.from, asked.to)
+		if err != nil {
+			return nil, err
+		}
+		p := newPiece(batch)
+		p.out, err = a.feed.Rows(ctx, batch.Records)
+		return p, err
+	}
+	w.commit = func(ctx context.Context, pieces []*piece) error {
+		out, records := merge(pieces)
+		defer a.tracker.Advanced()
+		return a.committed(records, out.Skips, func() (store.Result, error) { return a.writer.Replay(ctx, pieces[len(pieces)-1].to, out) })
 	}
 	return w.run(ctx, all)
 }

@@ -139,14 +139,21 @@ func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) 
 	if feed.Plan.Start = feed.Info.Start; notHeight == nil {
 		feed.Plan.Start = start
 	}
+	for _, input := range s.rollupInputs() {
+		feed.Plan.IndexFor(input)
+	}
+	return feed, nil
+}
+
+func (s *Stream) rollupInputs() (inputs []config.RollupInput) {
 	for _, rollup := range s.deployment.Config.Rollups {
 		for _, input := range rollup.Inputs {
 			if input.From == s.Config.Name {
-				feed.Plan.IndexFor(input)
+				inputs = append(inputs, input)
 			}
 		}
 	}
-	return feed, nil
+	return inputs
 }
 
 // end is the last height that the stream may index. A factory's child ends with its parent.
@@ -199,10 +206,14 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	const step = 256 // few enough that decoded values die young
 	var out table.Output
 	plan := f.Plan
-	wanted := slices.DeleteFunc(slices.Clone(records), func(r source.Raw) bool {
+	rowless := func(r source.Raw) bool {
 		outside := r.Height < plan.Start || plan.Stream.End != nil && r.Height > *plan.Stream.End
 		return r.Pending || r.Deleted || (outside && plan.Key == "")
-	})
+	}
+	wanted := records
+	if slices.ContainsFunc(records, rowless) {
+		wanted = slices.DeleteFunc(slices.Clone(records), rowless)
+	}
 	size := step
 	if f.remote() {
 		size = max(len(wanted), 1)

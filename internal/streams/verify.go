@@ -79,25 +79,23 @@ func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Childr
 	if !ok {
 		return fmt.Errorf("%s has no history to read by height", s.Config.Name)
 	}
-	w := walk{
-		cutter: newCutter(feed.Info.Page), workers: s.node.cfg.Concurrency, inFlight: s.deployment.inFlight,
-		load: func(ctx context.Context, asked span) (*piece, error) {
-			request := source.Request{From: asked.from, To: asked.to, Final: true, First: asked.from == first, Children: children}
-			batch, err := fetcher.Fetch(ctx, request)
-			if err == nil {
-				err = batch.Validate(request, feed.Info)
-			}
-			p := newPiece(batch)
-			p.records = batch.Records
-			return p, err
-		},
-		commit: func(_ context.Context, pieces []*piece) error {
-			whole := &piece{span: span{pieces[0].from, pieces[len(pieces)-1].to}}
-			for _, p := range pieces {
-				whole.records = append(whole.records, p.records...)
-			}
-			return use(whole)
-		},
+	w := s.newWalk(newCutter(feed.Info.Page), s.node.cfg.Concurrency)
+	w.load = func(ctx context.Context, asked span) (*piece, error) {
+		request := source.Request{From: asked.from, To: asked.to, Final: true, First: asked.from == first, Children: children}
+		batch, err := fetcher.Fetch(ctx, request)
+		if err == nil {
+			err = batch.Validate(request, feed.Info)
+		}
+		p := newPiece(batch)
+		p.records = batch.Records
+		return p, err
+	}
+	w.commit = func(_ context.Context, pieces []*piece) error {
+		whole := &piece{span: span{pieces[0].from, pieces[len(pieces)-1].to}}
+		for _, p := range pieces {
+			whole.records = append(whole.records, p.records...)
+		}
+		return use(whole)
 	}
 	return w.run(ctx, all)
 }

@@ -15,11 +15,11 @@ import (
 )
 
 const (
-	// inFlightBytes bounds what all streams together have fetched and not committed. Past it,
-	// each still fetches the one range that it needs next.
-	inFlightBytes = 24 << 20
-	// commitBytes bounds how much is merged into one commit.
-	commitBytes = inFlightBytes / 2
+	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
+	// Past that, it still fetches the one range that it needs next. Up to half the budget goes into one commit.
+	usualBudget = 10 << 20
+	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
+	rollupBudget = 48 << 20
 	// recordOverhead is about what a record or row takes in memory beside its bytes.
 	recordOverhead = 80
 )
@@ -58,6 +58,7 @@ type walk struct {
 	cutter   *cutter
 	workers  int
 	inFlight *atomic.Int64
+	budget   int64
 	// load returns a prefix of a range.
 	load   func(context.Context, span) (*piece, error)
 	commit func(context.Context, []*piece) error
@@ -67,6 +68,14 @@ type walk struct {
 	next    int64            // the first height not handed to commit
 	loading int
 	held    int64 // this walk's part of inFlight
+}
+
+func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
+	w := &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: usualBudget}
+	if len(s.rollupInputs()) > 0 {
+		w.budget = rollupBudget
+	}
+	return w
 }
 
 type loaded struct {
@@ -123,7 +132,7 @@ func (w *walk) hold(bytes int64) {
 
 func (w *walk) mayLoad(through int64) bool {
 	return len(w.gaps) > 0 && w.gaps[0].from <= through && w.loading < w.workers &&
-		(w.inFlight.Load() < inFlightBytes || w.gaps[0].from == w.next)
+		(w.inFlight.Load() < w.budget || w.gaps[0].from == w.next)
 }
 
 // take cuts the next range off the lowest gap.
@@ -166,7 +175,7 @@ func (w *walk) receive(result loaded) {
 
 // gather takes the pieces for the next commit.
 func (w *walk) gather() (pieces []*piece, bytes int64) {
-	for p := w.ready[w.next]; p != nil && bytes < commitBytes; p = w.ready[w.next] {
+	for p := w.ready[w.next]; p != nil && bytes < w.budget/2; p = w.ready[w.next] {
 		delete(w.ready, p.from)
 		pieces, bytes, w.next = append(pieces, p), bytes+p.bytes(), p.to+1
 	}

@@ -19,20 +19,23 @@ const (
 	jsonbVersion = 1
 )
 
-func appendLength(b []byte, n int) []byte { return binary.BigEndian.AppendUint32(b, uint32(n)) }
-func appendNull(b []byte) []byte          { return binary.BigEndian.AppendUint32(b, nullLength) }
+// AppendLength begins a field of n bytes.
+func AppendLength(b []byte, n int) []byte { return binary.BigEndian.AppendUint32(b, uint32(n)) }
+
+func appendNull(b []byte) []byte { return binary.BigEndian.AppendUint32(b, nullLength) }
 
 func appendInt32(b []byte, n int32) []byte {
-	return binary.BigEndian.AppendUint32(appendLength(b, 4), uint32(n))
+	return binary.BigEndian.AppendUint32(AppendLength(b, 4), uint32(n))
 }
 
-func appendInt64(b []byte, n int64) []byte {
-	return binary.BigEndian.AppendUint64(appendLength(b, 8), uint64(n))
+// AppendInt64 writes a bigint.
+func AppendInt64(b []byte, n int64) []byte {
+	return binary.BigEndian.AppendUint64(AppendLength(b, 8), uint64(n))
 }
 
 func appendText(b []byte, s string) []byte {
 	s = value.Clean(s)
-	return append(appendLength(b, len(s)), s...)
+	return append(AppendLength(b, len(s)), s...)
 }
 
 func appendTx(b []byte, tx string) []byte {
@@ -46,7 +49,7 @@ func appendTime(b []byte, t time.Time) []byte {
 	if t.IsZero() {
 		return appendNull(b)
 	}
-	return appendInt64(b, t.UnixMicro()-epochMicros)
+	return AppendInt64(b, t.UnixMicro()-epochMicros)
 }
 
 // appendField converts v to a column's kind. On an error the bytes mean nothing.
@@ -63,28 +66,28 @@ func appendField(b []byte, kind value.Kind, v value.Value) ([]byte, error) {
 		return appendInt32(b, int32(n)), err
 	case value.Bigint:
 		n, err := v.Int()
-		return appendInt64(b, n), err
+		return AppendInt64(b, n), err
 	case value.Numeric:
 		d, err := v.Decimal()
 		return appendNumeric(b, d), err
 	case value.Double:
 		f, err := v.Float()
-		return appendInt64(b, int64(math.Float64bits(f))), err
+		return AppendInt64(b, int64(math.Float64bits(f))), err
 	case value.Boolean:
 		yes, err := v.Bool()
 		if yes {
-			return append(appendLength(b, 1), 1), err
+			return append(AppendLength(b, 1), 1), err
 		}
-		return append(appendLength(b, 1), 0), err
+		return append(AppendLength(b, 1), 0), err
 	case value.Timestamp:
 		t, err := v.Time()
-		return appendInt64(b, t.UnixMicro()-epochMicros), err
+		return AppendInt64(b, t.UnixMicro()-epochMicros), err
 	case value.Bytes:
 		data, err := v.Bytes()
-		return append(appendLength(b, len(data)), data...), err
+		return append(AppendLength(b, len(data)), data...), err
 	case value.JSON:
 		start := len(b)
-		b = v.AppendJSON(append(appendLength(b, 0), jsonbVersion))
+		b = v.AppendJSON(append(AppendLength(b, 0), jsonbVersion))
 		binary.BigEndian.PutUint32(b[start:], uint32(len(b)-start-4))
 		return b, nil
 	}
@@ -99,7 +102,7 @@ func appendNumeric(b []byte, d value.Decimal) []byte {
 	if d.Negative {
 		sign = negative
 	}
-	b = appendLength(b, 8+2*(whole+fraction))
+	b = AppendLength(b, 8+2*(whole+fraction))
 	for _, field := range [...]int{whole + fraction, whole - 1, sign, len(d.Fraction)} {
 		b = binary.BigEndian.AppendUint16(b, uint16(field))
 	}

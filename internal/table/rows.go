@@ -94,9 +94,9 @@ func (p *Plan) appendTuple(b []byte, raw source.Raw, record source.Record, posit
 		if b, err = appendField(b, columnKind(p.key.Kind), p.key.Value(raw.Key)); err != nil {
 			return nil, fmt.Errorf("column %s: %w", p.Key, err)
 		}
-		b = appendInt64(b, raw.Height)
+		b = AppendInt64(b, raw.Height)
 	} else {
-		b = appendTx(appendTime(appendInt64(appendInt64(b, raw.Height), raw.Index), raw.Time), record.Tx)
+		b = appendTx(appendTime(AppendInt64(AppendInt64(b, raw.Height), raw.Index), raw.Time), record.Tx)
 	}
 	if p.each != nil {
 		b = appendInt32(b, position)

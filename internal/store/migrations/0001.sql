@@ -58,7 +58,7 @@ CREATE TABLE book.segments (
     first_index  bigint NOT NULL,
     last_height  bigint NOT NULL,
     last_index   bigint NOT NULL,
-    size         integer NOT NULL,            -- before compression
+    size         bigint NOT NULL,             -- before compression
     data         bytea NOT NULL,
     PRIMARY KEY (dataset, last_height, last_index)
 );
