@@ -148,8 +148,6 @@ func explain(err error) error {
 		code = codes.InvalidArgument
 	case errors.Is(err, store.ErrNotNow):
 		code = codes.FailedPrecondition
-	case errors.Is(err, context.DeadlineExceeded):
-		code = codes.DeadlineExceeded
 	}
 	return rpc.Error(code, text(err.Error()))
 }
