@@ -460,7 +460,7 @@ func (x *Error) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// Counts since the owner took the stream, except quarantined and pending, which are what is stored now.
+// What the owner has counted since it started, except quarantined and pending, which are what is stored now.
 type Counters struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	Records            int64                  `protobuf:"varint,1,opt,name=records,proto3" json:"records,omitempty"`
