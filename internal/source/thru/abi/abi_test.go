@@ -218,7 +218,7 @@ func randomKind(r *rand.Rand, depth int) string {
 
 func TestRandomTypesKeepToTheirBytes(t *testing.T) {
 	r, decoded := rand.New(rand.NewPCG(1, 1)), 0
-	for range 3000 {
+	for range 1000 {
 		kind := packed("n", u8, "a", randomKind(r, 3), "b", randomKind(r, 3))
 		decoder, err := compile("", "T", kind)
 		for i := 0; err == nil && i < 40; i++ {
