@@ -30,6 +30,7 @@ type proxy struct {
 func newProxy(t *testing.T, databaseURL string, seed uint64) *proxy {
 	target, err := pgconn.ParseConfig(databaseURL)
 	must(t, err)
+	network, address := pgconn.NetworkAddress(target.Host, target.Port)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	p := &proxy{
@@ -46,7 +47,7 @@ func newProxy(t *testing.T, databaseURL string, seed uint64) *proxy {
 			if err != nil {
 				return
 			}
-			server, err := net.Dial(pgconn.NetworkAddress(target.Host, target.Port))
+			server, err := net.Dial(network, address)
 			if err != nil {
 				_ = client.Close()
 				continue
