@@ -7,16 +7,19 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 const (
-	// aimBytes and aimTime are what one fetch should hold and take.
-	aimBytes = 512 << 10
+	// usualAim and aimTime are what one fetch should hold and take.
+	usualAim = 512 << 10
 	aimTime  = 5 * time.Second
 
-	firstSpan   = 32
-	longestSpan = 1 << 20
-	spanGrowth  = 16
+	// guessedBytes is what a height is taken to hold, until a fetch has shown.
+	guessedBytes = 16 << 10
+	longestSpan  = 1 << 20
+	spanGrowth   = 16
 	// rememberedSpans is how far behind a stream may be, and still ask for the ranges that others did.
 	rememberedSpans = 512
 )
@@ -29,16 +32,24 @@ func (s span) length() int64 { return s.to - s.from + 1 }
 // A cutter cuts ranges to fetch, and adapts their length to what they hold. It
 // remembers its cuts, so that the streams that share it ask for the same ranges.
 type cutter struct {
-	page  int64
-	users atomic.Int32
+	page, aim int64
+	users     atomic.Int32
 
 	mu     sync.Mutex // guards the rest
 	length int64
 	cuts   []span // ascending
 }
 
-func newCutter(page int64) *cutter {
-	return &cutter{page: page, length: min(cmp.Or(page, firstSpan), 4*firstSpan)}
+func newCutter(page, aim int64) *cutter {
+	return &cutter{page: page, aim: aim, length: min(cmp.Or(page, aim/guessedBytes), source.MaxBatchBytes/guessedBytes)}
+}
+
+// cutterOf suits a feed. One that is not linked pays for each batch with further requests, for its seal and its check.
+func cutterOf(info source.Info) *cutter {
+	if !info.Linked {
+		return newCutter(info.Page, source.MaxBatchBytes)
+	}
+	return newCutter(info.Page, usualAim)
 }
 
 // find returns the place of the first cut that ends at or after a height.
@@ -74,7 +85,7 @@ func (c *cutter) cut(gap span) span {
 func (c *cutter) learn(asked, got span, bytes int, took time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	fits := got.length() * aimBytes / int64(bytes+1)
+	fits := got.length() * c.aim / int64(bytes+1)
 	if took > aimTime {
 		fits = min(fits, got.length()/2)
 	}

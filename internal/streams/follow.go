@@ -27,7 +27,7 @@ type follower struct {
 }
 
 func (f *follower) follow(ctx context.Context) error {
-	cutter, release := f.node.cutterFor(f.feed.FetchKey, f.feed.Info.Page)
+	cutter, release := f.node.cutterFor(f.feed)
 	defer release()
 	f.cutter = cutter
 	if f.parent != nil {

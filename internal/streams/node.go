@@ -94,14 +94,14 @@ func (n *node) target(head source.Head, info source.Info) int64 {
 	return head.Final
 }
 
-// cutterFor returns the cutter of all streams with a fetch key, and a function to call when done with it.
-func (n *node) cutterFor(fetchKey string, page int64) (*cutter, func()) {
+// cutterFor returns the cutter of all streams with a feed's fetch key, and a function to call when done with it.
+func (n *node) cutterFor(feed *Feed) (*cutter, func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.cutters[fetchKey] == nil {
-		n.cutters[fetchKey] = newCutter(page)
+	if n.cutters[feed.FetchKey] == nil {
+		n.cutters[feed.FetchKey] = cutterOf(feed.Info)
 	}
-	c := n.cutters[fetchKey]
+	c := n.cutters[feed.FetchKey]
 	c.users.Add(1)
 	return c, func() { c.users.Add(-1) }
 }

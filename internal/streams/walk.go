@@ -17,7 +17,7 @@ import (
 const (
 	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
 	// Past that, it still fetches the one range that it needs next. Up to half the budget goes into one commit.
-	usualBudget = 10 << 20
+	budgetInFetches = 20
 	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
 	rollupBudget = 48 << 20
 	// recordOverhead is about what a record or row takes in memory beside its bytes.
@@ -71,7 +71,7 @@ type walk struct {
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
-	w := &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: usualBudget}
+	w := &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budgetInFetches * cutter.aim}
 	if len(s.rollupInputs()) > 0 {
 		w.budget = rollupBudget
 	}
@@ -142,7 +142,7 @@ func (w *walk) take() span {
 		w.gaps = w.gaps[1:]
 	}
 	w.loading++
-	w.hold(aimBytes)
+	w.hold(w.cutter.aim)
 	return asked
 }
 
@@ -160,7 +160,7 @@ func (w *walk) loadTimed(ctx context.Context, asked span) loaded {
 
 func (w *walk) receive(result loaded) {
 	w.loading--
-	w.hold(-aimBytes)
+	w.hold(-w.cutter.aim)
 	if result.err != nil {
 		return
 	}

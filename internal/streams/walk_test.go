@@ -21,14 +21,14 @@ func TestWalk(t *testing.T) {
 }
 
 func testWalk(t *testing.T, seed uint64) {
-	const workers, heightBytes, emptyUntil, last = 8, 400 << 10, 100_000, 101_000
+	const workers, budget, heightBytes, emptyUntil, last = 8, 10 << 20, 400 << 10, 100_000, 101_000
 	broken, brokenAt := errors.New("broken"), int64(last+1)
 	if seed%2 == 1 {
 		brokenAt = rand.New(rand.NewPCG(seed, 0)).Int64N(last)
 	}
 	var held, next atomic.Int64
 	w := walk{
-		cutter: newCutter(0), workers: workers, inFlight: new(atomic.Int64), budget: usualBudget,
+		cutter: newCutter(0, usualAim), workers: workers, inFlight: new(atomic.Int64), budget: budget,
 		load: func(_ context.Context, asked span) (*piece, error) {
 			random := rand.New(rand.NewPCG(seed, uint64(asked.from)))
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
@@ -40,7 +40,7 @@ func testWalk(t *testing.T, seed uint64) {
 				got.to = got.from + random.Int64N(got.length())
 			}
 			bytes := max(0, got.to-max(got.from, emptyUntil)+1) * heightBytes
-			if now := held.Add(bytes); now > usualBudget+(workers+1)*(source.MaxBatchBytes+heightBytes) {
+			if now := held.Add(bytes); now > budget+(workers+1)*(source.MaxBatchBytes+heightBytes) {
 				t.Errorf("seed %d: %d bytes are held", seed, now)
 			}
 			return &piece{span: got, out: table.Output{Bytes: int(bytes)}}, nil
