@@ -63,7 +63,7 @@ func (a *attempt) committed(records, skips int, write func() (store.Result, erro
 		}
 	})
 	st := a.tracker.Snapshot()
-	a.log.Debug("committed", "height", st.LastProcessedHeight, "records", records, "rows", result.Rows, "took", took)
+	a.log.Debug("committed", "height", st.LastProcessedHeight, "records", records, "rows", result.Rows, "took", took.String())
 	if result.Rejects > 0 && a.lastWarning.allows() {
 		a.log.Warn("records were quarantined; `indexerd quarantine` says why", "total", st.Counters.Quarantined)
 	}

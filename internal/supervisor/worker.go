@@ -97,7 +97,7 @@ func (s *Supervisor) fail(w *worker, err error, pace config.Supervisor, failures
 		st.RestartCount++
 	})
 	s.observe(w.job.Name, failure.Phase)
-	slog.Error(string(state), w.job.noun(), w.job.Name, "phase", failure.Phase, "endpoint", failure.Endpoint, "error", failure.Message, "wait", wait.Round(time.Millisecond))
+	slog.Error(string(state), w.job.noun(), w.job.Name, "phase", failure.Phase, "endpoint", failure.Endpoint, "error", failure.Message, "wait", wait.Round(time.Millisecond).String())
 	s.Nudge()
 	return wait
 }
