@@ -38,6 +38,7 @@ func (f fleet) suffer() {
 	stop := f.keepMining()
 	replicas := []*testkit.Process{f.Start(), f.Start(), f.Start()}
 	f.waitForShares(replicas[0], len(replicas))
+	var ended []*testkit.Process
 
 	faults := []func(*testkit.Process){
 		(*testkit.Process).Kill,
@@ -59,6 +60,7 @@ func (f fleet) suffer() {
 			time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
 			victim := random.IntN(len(replicas))
 			if faults[fault](replicas[victim]); replicas[victim].Exited() {
+				ended = append(ended, replicas[victim])
 				replicas[victim] = f.start()
 			}
 		}
@@ -68,6 +70,8 @@ func (f fleet) suffer() {
 	f.expectExact()
 	for _, replica := range replicas {
 		replica.WaitSynced()
+	}
+	for _, replica := range append(ended, replicas...) {
 		// A replica would recover from these by retrying, and so hide them.
 		for _, symptom := range []string{"prepared statement", "deadlock detected", "duplicate key"} {
 			if strings.Contains(replica.Logs(), symptom) {
