@@ -242,9 +242,7 @@ func (t *tx) owns(ctx context.Context, name string, id int64) (owns bool, err er
 // mustBeFree fails if a table or view has the name.
 func (t *tx) mustBeFree(ctx context.Context, name string) error {
 	var taken, ours bool
-	err := t.scan(ctx, t.sql(`SELECT to_regclass($1) IS NOT NULL, $2 IN (
-			SELECT b.definition ->> 'table' FROM book.streams s JOIN book.builds b ON b.id = s.serving
-			UNION ALL SELECT name FROM book.rollups UNION ALL SELECT name FROM book.views)`), []any{t.public(name), name}, &taken, &ours)
+	err := t.scan(ctx, t.sql("SELECT to_regclass($1) IS NOT NULL, $2 IN (TABLE book.relations)"), []any{t.public(name), name}, &taken, &ours)
 	switch {
 	case err != nil || !taken:
 		return err

@@ -166,6 +166,12 @@ CREATE TABLE book.leases (
     status jsonb
 ) WITH (fillfactor = 20);
 
+-- The names in the users' schema that are ours.
+CREATE VIEW book.relations (name) AS
+SELECT b.definition ->> 'table' FROM book.streams s JOIN book.builds b ON b.id = s.serving
+UNION ALL SELECT name FROM book.rollups
+UNION ALL SELECT name FROM book.views;
+
 CREATE VIEW book.heights AS
 SELECT s.name AS stream,
        CASE WHEN least(b.height, d.height) >= d.start THEN least(b.height, d.height) END AS checkpoint_height,
