@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -115,6 +116,14 @@ func TestSubscriptionSeesANewBlock(t *testing.T) {
 	if err := client.Wait(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestAUsersOwnTableIsNotPublished(t *testing.T) {
+	p, _ := newToken(t)
+	p.Exec("CREATE TABLE transfers AS SELECT 'private' AS note; CREATE VIEW holders AS TABLE transfers")
+	daemon := p.Start()
+	testkit.Eventually(t, "the stream to fail", func() bool { return daemon.Stream("transfers").State == status.Failed })
+	await(t, daemon, `{__type(name: "query_root") {fields {name}}}`, `{"__type":{"fields":[{"name":"_meta"}]}}`)
 }
 
 func TestCheck(t *testing.T) {

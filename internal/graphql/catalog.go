@@ -55,6 +55,18 @@ JOIN pg_class c ON c.oid = to_regclass(quote_ident(name))
 JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname <> 'pg_catalog'`
 
+// plannedSQL is catalogSQL for a rehearsal.
+const plannedSQL = catalogSQL + " AND n.oid = pg_my_temp_schema()"
+
+// ownedSQL is catalogSQL for what indexerd has made. A user's own table must not be published because a stream has its name.
+func ownedSQL(cfg *config.Config) string {
+	return catalogSQL + " AND name IN (TABLE " + bookkeeping(cfg, "relations") + ")"
+}
+
+func bookkeeping(cfg *config.Config, name string) string {
+	return pgx.Identifier{cfg.Database.Schema + "_indexerd", name}.Sanitize()
+}
+
 // tableNames returns the argument of catalogSQL.
 func tableNames(cfg *config.Config) []string {
 	names := []string{}

@@ -69,7 +69,7 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 		return last.schema, nil
 	}
 	r := &reading{config: e.config.Load(), began: time.Now()}
-	columns, err := e.db.row(ctx, r.config, catalogSQL, tableNames(r.config))
+	columns, err := e.db.row(ctx, r.config, ownedSQL(r.config), tableNames(r.config))
 	if err != nil {
 		return nil, err
 	}

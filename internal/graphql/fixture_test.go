@@ -42,10 +42,14 @@ views:
   owners: {sql: SELECT 1, key: owner}
 `
 
-const tokenSQL = `
+const schemaSQL = `
 CREATE SCHEMA shop;
 CREATE SCHEMA shop_indexerd;
+CREATE VIEW shop_indexerd.relations AS SELECT relname::text AS name FROM pg_class;
 SET search_path = shop;
+`
+
+const tokenSQL = schemaSQL + `
 CREATE TABLE shop_indexerd.heights (
 	stream text, checkpoint_height bigint, last_processed_height bigint, final_height bigint, head_height bigint);
 INSERT INTO shop_indexerd.heights VALUES ('transfers', 3, 3, 4, 5), ('accounts', NULL, NULL, 4, 5), ('secrets', 1, 1, 1, 1);

@@ -241,7 +241,7 @@ func (t *table) relate(r *relation) error {
 func metaTable(cfg *config.Config) *table {
 	t := &table{
 		name: metaName, description: "How far each stream has come, in the same snapshot as the rest of the answer.",
-		sql:     pgx.Identifier{cfg.Database.Schema + "_indexerd", "heights"}.Sanitize(),
+		sql:     bookkeeping(cfg, "heights"),
 		columns: []*column{{name: "stream", sqlName: "stream", conversion: "%s", scalar: stringScalar}},
 	}
 	for _, height := range [][2]string{

@@ -28,11 +28,11 @@ type schema struct {
 	statements *lru.LRU[*statement]
 }
 
-// SDL returns the schema that would serve the tables which db can see.
+// SDL returns the schema that would serve the temporary tables in db.
 // Names that clash and relations that cannot work are config errors.
 func SDL(ctx context.Context, db Querier, cfg *config.Config) (string, error) {
 	var shapes []byte
-	if err := db.QueryRow(ctx, catalogSQL, tableNames(cfg)).Scan(&shapes); err != nil {
+	if err := db.QueryRow(ctx, plannedSQL, tableNames(cfg)).Scan(&shapes); err != nil {
 		return "", fmt.Errorf("reading the tables' columns: %w", err)
 	}
 	s, err := newSchema(cfg, shapes)

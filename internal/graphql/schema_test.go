@@ -55,7 +55,7 @@ streams:
   odd: {source: chain, table: order, events: {name: x}}
   pg_roles: {source: chain, events: {name: x}}
 `)
-	a.sql(`CREATE SCHEMA shop; CREATE TABLE "order" ("select" int PRIMARY KEY, "a""b %s" int, "__typename" int, "null" int, "2-größe" int);
+	a.sql(schemaSQL + `CREATE TABLE "order" ("select" int PRIMARY KEY, "a""b %s" int, "__typename" int, "null" int, "2-größe" int);
 		INSERT INTO "order" VALUES (1, 2, 3, 4, 5)`)
 	a.expect(`{order(where: {a_b__s: {_eq: 2}}, order_by: {null: asc}) {select a_b__s _typename null _2_gr__e}}`, "",
 		`{"order": [{"select": 1, "a_b__s": 2, "_typename": 3, "null": 4, "_2_gr__e": 5}]}`)
