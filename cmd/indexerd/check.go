@@ -13,6 +13,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/daemon"
 	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
 )
@@ -125,6 +126,9 @@ func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[st
 		feed, err := s.Planned(), unplanned[s.Config.Name]
 		if err == nil && c.stored != nil {
 			feed, err = s.Open(ctx, c.stored)
+		}
+		if source.Classify(err).Permanent {
+			return fmt.Errorf("stream %s: %w", name, err)
 		}
 		if err != nil {
 			fmt.Fprintf(w, "%s\tunknown\tits node is needed\n", name)

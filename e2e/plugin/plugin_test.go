@@ -138,6 +138,31 @@ func TestABreachFailsItsStreamAlone(t *testing.T) {
 	wantExactTables(t, p)
 }
 
+func TestPluginsThatCannotStartFailAlone(t *testing.T) {
+	p := example(t)
+	edit(t, p, "indexerd.yaml", "streams:\n", `  crashing: {type: plugin, command: [sh, -c, "echo no such module; exit 3"]}
+  hanging: {type: plugin, command: sleep 600, timeout: 10m}
+streams:
+  crashed: {source: crashing, events: {}}
+  hung: {source: hanging, events: {}}
+`)
+	daemon := p.Start()
+	testkit.Eventually(t, "the sound plugin's streams to catch up", func() bool {
+		return daemon.Stream("transfers").CaughtUp && daemon.Stream("balances").CaughtUp && daemon.Stream("crashed").State == "failed"
+	})
+	if message := daemon.Stream("crashed").LastError.Message; !strings.Contains(message, "no such module") {
+		t.Errorf("the error is %q", message)
+	}
+	wantExactTables(t, p)
+	if result := daemon.Stop(); result.Code != 0 {
+		t.Errorf("run: %+v", result)
+	}
+	edit(t, p, "indexerd.yaml", "  hung: {source: hanging, events: {}}\n", "")
+	if result := p.Run("check"); result.Code != 1 || !strings.Contains(result.Stderr, "no such module") {
+		t.Errorf("check: %+v", result)
+	}
+}
+
 func TestANewDecoderRebuildsWithoutFetching(t *testing.T) {
 	p := example(t)
 	edit(t, p, "plugin.js", "readBigUInt64BE", "readBigUInt64LE")

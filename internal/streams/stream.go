@@ -39,11 +39,6 @@ type Feed struct {
 	FetchKey string
 }
 
-func (f *Feed) remote() bool {
-	_, remote := f.Feed.(source.BatchDecoder)
-	return remote
-}
-
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
 func (s *Stream) Planned() *Feed { return s.planned }
 
@@ -87,8 +82,7 @@ func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error
 
 func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
 	feed, err := s.offline, error(nil)
-	// A feed in another process may have been replaced since it was checked.
-	if feed == nil || feed.remote() {
+	if feed == nil {
 		feed, err = s.open(ctx, recall(false))
 	}
 	// What was stored may be too old, as when a program has gained the function that the config names.
@@ -215,7 +209,7 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 		wanted = slices.DeleteFunc(slices.Clone(records), rowless)
 	}
 	size := step
-	if f.remote() {
+	if _, remote := f.Feed.(source.BatchDecoder); remote {
 		size = max(len(wanted), 1)
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))

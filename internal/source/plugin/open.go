@@ -19,18 +19,20 @@ import (
 // maxLookups ends a plugin's asking for more and more.
 const maxLookups = 1000
 
-// Open always asks the plugin, which is not the node: only so does a new decoder rebuild the table.
+// Open asks the plugin each time, and stores only its lookups, so that a new decoder rebuilds the table.
 func (p *plugin) Open(ctx context.Context, selector source.Selector) (source.Feed, error) {
 	at := selector.Section
 	if selector.Start != "" {
 		return nil, at.Errorf("a plugin's stream starts at a height or at latest, not at %q", selector.Start)
 	}
+	// A plugin can crash or hang as a node can, which must not keep other streams from starting. So an offline check ends here.
+	if _, err := selector.Recall(ctx, "plugin", func(context.Context) ([]byte, error) { return []byte("reached"), nil }); err != nil {
+		return nil, err
+	}
 	f := &feed{plugin: p, selector: &pluginv1.Selector{State: selector.State, Json: string(valueOf(at).AppendJSON(nil)), Lookups: map[string][]byte{}}}
 	switch err := f.open(ctx, selector.Recall); {
 	case hasCode(err, codes.InvalidArgument):
 		return nil, at.Errorf("%w", err)
-	case hasCode(err, codes.Unavailable) && p.launcher == nil:
-		return nil, fmt.Errorf("%w: %w", source.ErrOffline, err)
 	case err != nil:
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func (f *feed) open(ctx context.Context, recall source.Recall) (err error) {
 			if _, known := f.selector.Lookups[name]; known || len(f.selector.Lookups) == maxLookups {
 				return breach("it needs %.100q, which it already has or which is past the limit of %d lookups", name, maxLookups)
 			}
-			data, err := recall(ctx, name, func(ctx context.Context) ([]byte, error) {
+			data, err := recall(ctx, "lookup "+name, func(ctx context.Context) ([]byte, error) {
 				answer, err := call(ctx, f.plugin, client.Lookup, &pluginv1.LookupRequest{Selector: f.selector, Name: name})
 				return answer.GetData(), err
 			})
