@@ -189,7 +189,7 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.deployment.Store(deployment)
 	d.GraphQL.Apply(deployment.Config)
-	jobs := append(deployment.Jobs(d.Store), d.webhookJobs(deployment)...)
+	jobs := append(deployment.Launch(d.Store), d.webhookJobs(deployment)...)
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 

@@ -14,14 +14,15 @@ import (
 )
 
 // Publish brings what readers see in line with the config, in one transaction: the stream's next
-// table takes over the name, if it has one, and its rollups and the views follow.
-func (w *Writer) Publish(ctx context.Context, cfg *config.Config) error {
-	if st := w.State(); !st.Rebuilding() && len(st.rollups)+len(cfg.Rollups)+len(cfg.Views) == 0 {
+// table takes over the name, if it has one, and its rollups and the views follow. It asks for the
+// config once its turn has come, so that it cannot undo what a newer one has published meanwhile.
+func (w *Writer) Publish(ctx context.Context, inForce func() *config.Config) error {
+	if st, cfg := w.State(), inForce(); !st.Rebuilding() && len(st.rollups)+len(cfg.Rollups)+len(cfg.Views) == 0 {
 		return nil
 	}
 	return w.rearrange(ctx, func(ctx context.Context, t *tx, st *State) error {
 		t.allowScans()
-		for {
+		for cfg := inForce(); ; {
 			next := *st
 			err := t.try(ctx, func() error { return t.publish(ctx, cfg, &next) })
 			refused, ok := errors.AsType[*refusedRows](err)

@@ -106,7 +106,7 @@ func (a *attempt) publish(ctx context.Context) error {
 			return err
 		}
 	}
-	err := a.busy(ctx, "updating tables, rollups and views", func(ctx context.Context) error { return a.writer.Publish(ctx, a.deployment.Config) })
+	err := a.busy(ctx, "updating tables, rollups and views", func(ctx context.Context) error { return a.writer.Publish(ctx, a.deployment.inForce.Load) })
 	if err == nil && st.Rebuilding() {
 		a.log.Info("the new table is serving")
 	}

@@ -38,14 +38,16 @@ type Deployment struct {
 	nodes   map[string]*node
 	// inFlight is the bytes that all streams have fetched or are fetching, and have not committed.
 	inFlight *atomic.Int64
+	// inForce is the config that runs now. A stream that a reload has not changed outlives its deployment.
+	inForce *atomic.Pointer[config.Config]
 }
 
 // Compile checks a config without the network or the database. Sources that are as they were in
 // a previous deployment, which may be nil, are shared with it.
 func Compile(ctx context.Context, cfg *config.Config, options Options, previous *Deployment) (*Deployment, error) {
-	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, inFlight: new(atomic.Int64)}
+	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, inFlight: new(atomic.Int64), inForce: new(atomic.Pointer[config.Config])}
 	if previous != nil {
-		d.inFlight = previous.inFlight
+		d.inFlight, d.inForce = previous.inFlight, previous.inForce
 	}
 	err := d.compile(ctx, previous)
 	if err != nil {
@@ -154,8 +156,9 @@ func (d *Deployment) Digest() string {
 	return table.Digest(parts)
 }
 
-// Jobs returns a job for each stream.
-func (d *Deployment) Jobs(db *store.Store) []supervisor.Job {
+// Launch makes the deployment's config the one in force, and returns a job for each stream.
+func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
+	d.inForce.Store(d.Config)
 	jobs := make([]supervisor.Job, len(d.Streams))
 	for i, s := range d.Streams {
 		jobs[i] = supervisor.Job{
@@ -179,12 +182,12 @@ func (s *Stream) digest() string {
 	return table.Digest(parts)
 }
 
-// fingerprint covers what a stream's attempt acts on: itself, its source and factory, its rollups, and the views that may read them.
+// fingerprint covers what a stream's attempt acts on: itself, its source and factories, its rollups, and the views that may read them.
 func (s *Stream) fingerprint() string {
 	cfg := s.deployment.Config
 	parts := []string{s.digest(), s.node.cfg.At.Digest()}
-	if s.parent != nil {
-		parts = append(parts, s.parent.digest())
+	for ancestor := s.parent; ancestor != nil; ancestor = ancestor.parent {
+		parts = append(parts, ancestor.digest())
 	}
 	fills, anyone := []string{s.Config.Table}, []string{}
 	for _, other := range cfg.Streams {
