@@ -81,7 +81,7 @@ func (a *attempt) prepare(ctx context.Context) error {
 	}
 	st := a.writer.State()
 	fromRaw := st.Serving.ID == 0 || st.Serving.Dataset.ID == st.Active.Dataset.ID
-	restored := !st.Serving.Dataset.Abandoned && st.Active.Height >= a.feed.Plan.Start && a.replaces(st) && st.Pending == 0
+	restored := !st.Serving.Dataset.Abandoned && st.Active.Height >= max(a.feed.Plan.Start, a.swapHeight()) && st.Pending == 0
 	if fromRaw || restored {
 		if err := a.publish(ctx); err != nil {
 			return err
@@ -93,10 +93,12 @@ func (a *attempt) prepare(ctx context.Context) error {
 	return nil
 }
 
-// replaces reports whether the active table has all that the serving one has.
-func (a *attempt) replaces(st store.State) bool {
-	old := st.Serving
-	return old.Dataset.Abandoned || st.Active.Height >= min(old.Height, old.Dataset.Checkpoint.Height, a.end())
+// swapHeight is the height from which the active table has all that the serving one has.
+func (a *attempt) swapHeight() int64 {
+	if st := a.writer.State(); st.Rebuilding() && !st.Serving.Dataset.Abandoned {
+		return min(st.Serving.Height, st.Serving.Dataset.Checkpoint.Height, a.end())
+	}
+	return -1
 }
 
 func (a *attempt) publish(ctx context.Context) error {
@@ -145,7 +147,7 @@ func (a *attempt) arrive(ctx context.Context) error {
 		st := a.writer.State()
 		finish := a.buildIndexes
 		if st.Rebuilding() {
-			if finish = a.publish; !a.replaces(st) {
+			if finish = a.publish; st.Active.Height < a.swapHeight() {
 				a.explain("waiting for the node to reach the height of the serving table")
 				return nil
 			}

@@ -22,7 +22,7 @@ import (
 // Options are what a deployment needs beyond its config.
 type Options struct {
 	Drivers []source.Driver
-	// Once ends each stream at the head that it first saw.
+	// Once ends each stream at the head that its source first saw.
 	Once bool
 	// The observers may be nil.
 	ObserveRequest source.Observer

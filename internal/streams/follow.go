@@ -37,19 +37,27 @@ func (f *follower) follow(ctx context.Context) error {
 	if err == nil {
 		err = f.resume(ctx, head)
 	}
-	first := f.target(head)
+	first := head
 	for f.seen = head; err == nil; {
-		target := f.target(head)
-		if f.deployment.options.Once {
-			target = first
-		}
 		var again <-chan time.Time
-		if again, err = f.round(ctx, head, target); err == nil {
+		if again, err = f.round(ctx, head, f.aim(first, head)); err == nil {
 			f.seen = head
 			head, err = f.nextHead(ctx, head, again)
 		}
 	}
 	return err
+}
+
+// aim returns a round's target. A single run keeps to the head that its source saw first, so that a factory and its
+// child end together. A child keeps to its own first head until it has caught up, since its factory may never be at the newest.
+func (f *follower) aim(first, head source.Head) int64 {
+	switch {
+	case f.deployment.options.Once:
+		first = *f.node.firstHead.Load()
+	case f.factory == nil || f.hasCaughtUp():
+		return f.target(head)
+	}
+	return max(f.target(first), min(f.target(head), f.swapHeight()))
 }
 
 func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan time.Time) (source.Head, error) {

@@ -24,6 +24,7 @@ type node struct {
 	users        atomic.Int32
 
 	heads      shared[source.Head]
+	firstHead  atomic.Pointer[source.Head]
 	identities shared[string]
 	batches    *source.Cache[batchKey, source.Batch]
 
@@ -78,6 +79,9 @@ type poll struct {
 // head asks the node at most once a poll interval, however many streams it has.
 func (n *node) head(ctx context.Context) (poll, error) {
 	head, at, err := n.heads.get(ctx, n.pollInterval, n.Head)
+	if err == nil {
+		n.firstHead.CompareAndSwap(nil, &head)
+	}
 	return poll{head, at}, err
 }
 

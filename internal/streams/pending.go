@@ -41,11 +41,11 @@ func (a *attempt) keepCompleting(ctx context.Context, feed source.Completer) err
 }
 
 // settlePending reports whether a stream that is at its target may count as caught up. A state
-// table needs all its keys read. Events get one more try if the run is about to end.
+// table needs all its keys read. Events get one more try if the run is about to end, or the table to be swapped in.
 func (a *attempt) settlePending(ctx context.Context) (bool, error) {
 	feed, completes := a.feed.Feed.(source.Completer)
-	state := a.feed.Plan.Key != ""
-	if !completes || a.hasCaughtUp() || (!state && !a.deployment.options.Once) {
+	st, state := a.writer.State(), a.feed.Plan.Key != ""
+	if !completes || a.hasCaughtUp() || (!state && !a.deployment.options.Once && !st.Rebuilding()) {
 		return true, nil
 	}
 	a.explain("reading pending records")
