@@ -224,3 +224,15 @@ func TestWhatLeavesTheConfigStaysUntilItIsPruned(t *testing.T) {
 	f.expect("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'v')", "moves")
 	f.expect("SELECT DISTINCT stream FROM public_indexerd.segments LEFT JOIN public_indexerd.datasets ON id = dataset", "moves")
 }
+
+func TestANodeBehindACheckpointWithoutAHashIsNoProgress(t *testing.T) {
+	f := newFixture(t, 20, 1)
+	f.edit("rollups:", "supervisor: {stale_after: 2s}\nrollups:")
+	f.once()
+	f.Exec("UPDATE public_indexerd.datasets SET height = 1e6, final_height = 1e6, tip = 1e6, hash = '', final_hash = ''")
+	daemon := f.Start()
+	testkit.Eventually(t, "the stream to go stale", func() bool {
+		f.node.Mine()
+		return daemon.Stream("transfers").Stale
+	})
+}

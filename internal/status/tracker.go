@@ -57,10 +57,15 @@ func (t *Tracker) Advanced() {
 }
 
 // Busy notes a long step that shows no progress, such as building an index, until the returned function is called.
+// It only stops the clock: every attempt begins with such steps, and one that then fails has not advanced.
 func (t *Tracker) Busy(detail string) (done func()) {
+	began := time.Now()
 	t.Update(func(s *Stream) { t.busy, s.Detail = true, detail })
 	return func() {
-		t.Update(func(s *Stream) { t.busy, s.Detail, t.advancedAt = false, "", time.Now() })
+		t.Update(func(s *Stream) {
+			quiet := max(began.Sub(t.advancedAt), 0)
+			t.busy, s.Detail, t.advancedAt = false, "", time.Now().Add(-quiet)
+		})
 	}
 }
 

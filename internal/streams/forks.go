@@ -63,7 +63,7 @@ func (f *follower) resume(ctx context.Context, head source.Head) error {
 func (f *follower) idle(ctx context.Context, head source.Head) error {
 	st, checkpoint := f.writer.State(), f.checkpoint()
 	stands := head.Latest == checkpoint.Height && head.Hash != "" && head.Hash == checkpoint.Hash
-	behind := head.Latest < checkpoint.Height && checkpoint.Hash != ""
+	behind := head.Latest < checkpoint.Height && checkpoint.Height >= st.Active.Dataset.Start
 	differs := head.Latest == checkpoint.Height && head.Hash != ""
 	news := head != f.seen || head.Hash == "" || len(st.Seals) > 0 && st.Seals[0].Height <= head.Final
 	var err error
