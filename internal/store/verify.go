@@ -19,17 +19,18 @@ type Mismatch struct {
 }
 
 // CompareEvents compares a range of a serving table with the rows that it should have.
-func (s *Store) CompareEvents(ctx context.Context, st *State, r Range, want []table.Row) ([]Mismatch, error) {
-	return s.compareRows(ctx, st, inRange(r), want)
+func (s *Store) CompareEvents(ctx context.Context, st *State, plan *table.Plan, r Range, want []table.Row) ([]Mismatch, error) {
+	return s.compareRows(ctx, st, plan.Definition, inRange(r), want)
 }
 
 // CompareKeys compares some keys of a serving table with the rows that they should have.
-func (s *Store) CompareKeys(ctx context.Context, st *State, keys []string, want []table.Row) ([]Mismatch, error) {
-	return s.compareRows(ctx, st, selection{anyKey(st.Serving.Definition), []any{keys}}, want)
+func (s *Store) CompareKeys(ctx context.Context, st *State, plan *table.Plan, keys []string, want []table.Row) ([]Mismatch, error) {
+	return s.compareRows(ctx, st, plan.Definition, selection{anyKey(plan.Definition), []any{keys}}, want)
 }
 
-func (s *Store) compareRows(ctx context.Context, st *State, rows selection, want []table.Row) (found []Mismatch, err error) {
-	def, serving, wanted := st.Serving.Definition, s.tableOf(st, st.Serving), quote(temporary, "ixd_wanted")
+// compareRows needs the definition that made the rows, since the stored one may have its columns in another order.
+func (s *Store) compareRows(ctx context.Context, st *State, def table.Definition, rows selection, want []table.Row) (found []Mismatch, err error) {
+	serving, wanted := s.tableOf(st, st.Serving), quote(temporary, "ixd_wanted")
 	origin, quarantined := "_height, _index, ''", "q.key = '' AND q.height = w._height AND q.index = w._index"
 	if def.Key != "" {
 		// The key comes back as it was given, since PostgreSQL may spell it otherwise.

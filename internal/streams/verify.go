@@ -140,7 +140,7 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 	if err != nil {
 		return err
 	}
-	mismatches, err := v.db.CompareEvents(ctx, &v.state, store.Heights(heights.from, heights.to), want.Rows)
+	mismatches, err := v.db.CompareEvents(ctx, &v.state, v.feed.Plan, store.Heights(heights.from, heights.to), want.Rows)
 	if err != nil {
 		return err
 	}

@@ -120,7 +120,7 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 	if err != nil {
 		return err
 	}
-	mismatches, err := v.db.CompareKeys(ctx, &v.state, texts, want.Rows)
+	mismatches, err := v.db.CompareKeys(ctx, &v.state, v.feed.Plan, texts, want.Rows)
 	if err != nil {
 		return err
 	}
