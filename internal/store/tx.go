@@ -22,6 +22,8 @@ type tx struct {
 	*Store
 	conn   *pgx.Conn
 	queued *pgx.Batch
+	// depth names savepoints, since the release of an inner one may still be queued when an outer one is rolled back.
+	depth int
 }
 
 // inTx runs work in a transaction, whose backend can be found by replica and by stream.
@@ -155,7 +157,10 @@ func (t *tx) run(ctx context.Context, statements ...string) error {
 
 // try runs work in a savepoint, so that the transaction outlives its failure.
 func (t *tx) try(ctx context.Context, work func() error) error {
-	t.queue("SAVEPOINT try")
+	t.depth++
+	defer func() { t.depth-- }()
+	savepoint := fmt.Sprint("try", t.depth)
+	t.queue("SAVEPOINT " + savepoint)
 	if err := t.flush(ctx); err != nil {
 		return fmt.Errorf("before a savepoint: %s", err.Error()) // not work's error, so it must not look like one
 	}
@@ -164,11 +169,11 @@ func (t *tx) try(ctx context.Context, work func() error) error {
 		err = t.flush(ctx)
 	}
 	if err == nil {
-		t.queue("RELEASE try")
+		t.queue("RELEASE " + savepoint)
 		return nil
 	}
 	t.queued = &pgx.Batch{}
-	if _, undo := t.conn.Exec(ctx, "ROLLBACK TO try; RELEASE try"); undo != nil {
+	if _, undo := t.conn.Exec(ctx, "ROLLBACK TO "+savepoint+"; RELEASE "+savepoint); undo != nil {
 		return fmt.Errorf("%s, and then: %w", err.Error(), undo)
 	}
 	return err
