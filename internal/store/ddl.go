@@ -60,8 +60,13 @@ func (t *tx) columnTypes(ctx context.Context, plan *table.Plan, managed []string
 		return found, misconfigured(at, err)
 	}
 	for i := len(def.Sent()); i < len(plan.Columns); i++ {
+		def.Columns = plan.Columns[:i]
+		at := plan.Place(plan.Columns[i].Name)
+		if _, err := t.probeValue(ctx, expression(plan.Columns[i].SQL, def.Names()), shapeRows(def, nulls), def.Table, at); err != nil {
+			return nil, err
+		}
 		def.Columns = plan.Columns[:i+1]
-		found, err := check(def, plan.Place(def.Columns[i].Name))
+		found, err := check(def, at)
 		if err != nil {
 			return nil, err
 		}
@@ -118,8 +123,10 @@ func expression(sql string, columns []string) string {
 // A probed query is one that PostgreSQL has accepted.
 type probed struct {
 	names, types []string
-	// reads are the tables and views that it uses, also through views, if they are temporary or in the deployment's schema.
+	// reads are the tables and views that it uses, also through views. Those of other schemas are qualified.
 	reads []string
+	// varies says that it calls a function whose answer may change, such as now().
+	varies bool
 }
 
 // probe has PostgreSQL check a query without running it.
@@ -132,12 +139,16 @@ func (t *tx) probe(ctx context.Context, query string) (found probed, err error) 
 				array_agg(format_type(atttypid, atttypmod) || CASE WHEN attcollation = '"C"'::regcollation THEN ' COLLATE "C"' ELSE '' END ORDER BY attnum)
 			FROM pg_attribute WHERE attrelid = to_regclass('pg_temp.ixd_probe') AND attnum > 0`).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&found.names, &found.types) })
+		t.queue(`SELECT ev_action::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
+				SELECT FROM regexp_matches(ev_action::text, ':funcid (\d+)', 'g') AS called JOIN pg_proc p ON p.oid = called[1]::oid
+				WHERE provolatile = 'v' OR (proname, pronargs) IN (('now', 0), ('transaction_timestamp', 0), ('statement_timestamp', 0), ('age', 1)))
+			FROM pg_rewrite WHERE ev_class = to_regclass('pg_temp.ixd_probe')`).QueryRow(func(row pgx.Row) error { return row.Scan(&found.varies) })
 		found.reads, err = collect(ctx, t, pgx.RowTo[string], `WITH RECURSIVE used(id) AS (
 				SELECT to_regclass('pg_temp.ixd_probe')::oid
 				UNION SELECT d.refobjid FROM used JOIN pg_rewrite r ON r.ev_class = used.id
 				JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass)
-			SELECT relname::text FROM used JOIN pg_class c ON c.oid = used.id
-			WHERE relname <> 'ixd_probe' AND relnamespace IN (pg_my_temp_schema(), to_regnamespace($1))`, quote(t.schema))
+			SELECT CASE WHEN relnamespace IN (pg_my_temp_schema(), to_regnamespace($1)) THEN '' ELSE relnamespace::regnamespace || '.' END || relname
+			FROM used JOIN pg_class c ON c.oid = used.id WHERE relname <> 'ixd_probe'`, quote(t.schema))
 		if err != nil {
 			return err
 		}
@@ -146,9 +157,20 @@ func (t *tx) probe(ctx context.Context, query string) (found probed, err error) 
 	return found, err
 }
 
+// probeValue checks an expression over a query's rows. Aggregates, windows and sets would depend on where
+// a batch is cut, or make more rows, and they are just what PostgreSQL refuses in a WHERE.
+func (t *tx) probeValue(ctx context.Context, sql, rows, alias string, at config.Section) (probed, error) {
+	found, err := t.probe(ctx, "SELECT 1 FROM ("+rows+") AS "+quote(alias)+" WHERE "+sql+" IS NULL")
+	if hasCode(err, codeGrouping, codeWindowing, codeUnsupported) {
+		return found, at.Errorf("an expression must give one value from one row, so it cannot be an aggregate, a window function or a set; " +
+			"use a rollup's own aggregates, a view, or `each`")
+	}
+	return found, misconfigured(at, err)
+}
+
 // misconfigured pins PostgreSQL's complaint about some SQL on its place in the config.
 func misconfigured(at config.Section, err error) error {
-	if !hasCode(err, "0A", "22", "3F", codeBadSQL) {
+	if !hasCode(err, codeUnsupported, "22", "3F", codeBadSQL) {
 		return err
 	}
 	pg := pgError(err)

@@ -118,24 +118,11 @@ func streamNamed(cfg *config.Config, name string) config.Stream {
 func (t *tx) typeRollup(ctx context.Context, r *rollup, wanted config.Rollup) error {
 	values := map[string][]string{}
 	for i, in := range r.Inputs {
-		// A row must count the same when it is subtracted as when it was added.
-		check := func(query string, at config.Section) error {
-			found, err := t.probe(ctx, query)
-			if len(found.reads) > 1 {
-				return at.Errorf("a rollup may read only its own stream's row; filter by other tables in the stream's where, or join them in a view")
-			}
-			return misconfigured(at, err)
-		}
-		if err := check("SELECT 1"+t.rowsOf(in, "true"), wanted.Inputs[i].At.Get("where")); err != nil {
+		if err := t.checkInput(ctx, in, wanted.Inputs[i]); err != nil {
 			return err
 		}
-		for _, group := range expressionsOf(wanted.Inputs[i]) {
-			for _, e := range group.expressions {
-				values[e.Name] = append(values[e.Name], "SELECT "+in.Values[e.Name]+" AS v"+t.rowsOf(in, "true"))
-				if err := check(typeQuery(group.name, values[e.Name][len(values[e.Name])-1:]), e.At); err != nil {
-					return err
-				}
-			}
+		for name, sql := range in.Values {
+			values[name] = append(values[name], t.valuesOf(in, sql))
 		}
 	}
 	for i, c := range r.Columns {
@@ -144,6 +131,53 @@ func (t *tx) typeRollup(ctx context.Context, r *rollup, wanted config.Rollup) er
 			return misconfigured(wanted.At, fmt.Errorf("column %s: %w", c.Name, err))
 		}
 		r.Columns[i].Type = found.types[0]
+	}
+	return nil
+}
+
+func (s *Store) valuesOf(in rollupInput, sql string) string {
+	return "SELECT " + sql + " AS v" + s.rowsOf(in, "true")
+}
+
+// checkInput makes sure that a row counts the same when it is subtracted as when it was added.
+func (t *tx) checkInput(ctx context.Context, in rollupInput, wanted config.RollupInput) error {
+	shape, err := t.probe(ctx, "SELECT *"+t.rowsOf(in, "true"))
+	if err != nil {
+		return misconfigured(wanted.At.Get("where"), err)
+	}
+	// Over a row that comes from no table, any table that is read is one too many.
+	nulls := make([]string, len(shape.names))
+	for i, name := range shape.names {
+		nulls[i] = "NULL::" + shape.types[i] + " AS " + quote(name)
+	}
+	check := func(sql string, at config.Section) error {
+		found, err := t.probeValue(ctx, sql, "SELECT "+strings.Join(nulls, ", "), in.Table, at)
+		switch {
+		case len(found.reads) > 0:
+			return at.Errorf("a rollup may read only its own stream's row; filter by other tables in the stream's where, or join them in a view")
+		case found.varies:
+			return at.Errorf("a rollup cannot depend on the clock or on chance; group it by time, and pick the recent groups in a view. " +
+				"A function of your own must be declared IMMUTABLE")
+		}
+		return err
+	}
+	if in.Where != "" {
+		if err := check(in.Where, wanted.At.Get("where")); err != nil {
+			return err
+		}
+	}
+	for _, group := range expressionsOf(wanted) {
+		for _, e := range group.expressions {
+			if slices.Contains([]string{"_rows", "_since", "_at"}, e.Name) || strings.HasPrefix(e.Name, "_at_") {
+				return e.At.Errorf("a rollup needs the column %s for its upkeep; give this one another name", e.Name)
+			}
+			if err := check(in.Values[e.Name], e.At); err != nil {
+				return err
+			}
+			if _, err := t.probe(ctx, typeQuery(group.name, []string{t.valuesOf(in, in.Values[e.Name])})); err != nil {
+				return misconfigured(e.At, err)
+			}
+		}
 	}
 	return nil
 }

@@ -138,7 +138,8 @@ func (s *Store) subtractSQL(r rollup, stream, condition string) []string {
 		return []string{plain.merge(gone)}
 	}
 	nullable := subtraction{s, r, stream, condition, "(%s = %s OR %[1]s IS NULL AND %[2]s IS NULL)"}
-	return []string{plain.merge(gone), nullable.merge("SELECT * FROM (" + gone + ") AS _groups WHERE num_nulls(" + quoteAll(r.keys()) + ") > 0")}
+	// OFFSET keeps the test of the keys from running before an input's filter, which may guard them.
+	return []string{plain.merge(gone), nullable.merge("SELECT * FROM (" + gone + " OFFSET 0) AS _groups WHERE num_nulls(" + quoteAll(r.keys()) + ") > 0")}
 }
 
 type subtraction struct {

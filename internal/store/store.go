@@ -177,6 +177,9 @@ func hasCode(err error, prefixes ...string) bool {
 
 // PostgreSQL's error codes and classes.
 const (
+	codeUnsupported     = "0A"
+	codeGrouping        = "42803"
+	codeWindowing       = "42P20"
 	codeBadSQL          = "42"
 	codeUndefinedTable  = "42P01"
 	codeUndefinedColumn = "42703"
