@@ -121,7 +121,7 @@ class Card {
     const share = stream.caught_up ? 1 : height < 0 || target < 0 ? 0 : Math.min(1, (height - start + 1) / Math.max(1, target - start + 1));
     const { lag, gain } = this.latest;
     write(this.$(".height"), height < 0 ? "–" : whole(height));
-    write(this.$(".target"), target < 0 ? "" : `of ${whole(target)}`);
+    write(this.$(".target"), target < 0 ? "" : `of ${whole(Math.max(height, target))}`);
     Object.assign(this.$("progress"), { value: share, className: tone });
     write(this.$(".outlook"), phrases(
       stream.caught_up ? "Caught up" : target >= 0 && `${Math.floor(100 * Math.max(0, share))}%`,
