@@ -112,7 +112,7 @@ type Lease struct {
 	Job string
 	// Owner is empty unless a live replica holds it.
 	Owner string
-	// Status is what its owner last said, unless that is this replica.
+	// Status is what its owner last said, unless this replica runs the job and so knows better.
 	Status *status.Stream
 	Paused bool
 	// Epoch rises when an admin call has changed the stream.
@@ -138,7 +138,7 @@ func (s *Store) Heartbeat(ctx context.Context, configDigest string, statuses map
 		SELECT name FROM book.replicas WHERE heartbeat < now() - $1::interval FOR UPDATE SKIP LOCKED) RETURNING name`), ReplicaExpiry)
 	gather(batch, &roster.Replicas, s.sql(`SELECT name, config, heartbeat FROM book.replicas JOIN book.configs ON digest = config
 		ORDER BY first_seen DESC, digest, name`))
-	gather(batch, &roster.Leases, s.sql(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 THEN l.status END,
+	gather(batch, &roster.Leases, s.sql(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 OR s.paused THEN l.status END,
 			coalesce(s.paused, false), coalesce(s.epoch, 0), coalesce(d.height, -1)
 		FROM book.leases l LEFT JOIN book.replicas r ON r.name = l.owner LEFT JOIN book.streams s ON s.name = l.job
 		LEFT JOIN book.builds b ON b.id = coalesce(s.next, s.serving)
