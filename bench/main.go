@@ -29,6 +29,8 @@ var benchmarks = []benchmark{
 	{"ponder", "table", againstPonder},
 	{"thru-events", "table", thruEvents},
 	{"thru-accounts", "table", thruAccounts},
+	{"live", "table", live},
+	{"soak", "soak", runSoak},
 }
 
 func main() {
@@ -41,7 +43,7 @@ func main() {
 	}
 	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool { return !slices.Contains(wanted, b.name) && !slices.Contains(wanted, b.group) })
 	if len(chosen) == 0 || *dir == "" {
-		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [CASE or GROUP]…")
+		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [-length D] [-seed N] [CASE or GROUP]…")
 		for _, b := range benchmarks {
 			fmt.Fprintf(os.Stderr, "  %-16s in %s\n", b.name, b.group)
 		}

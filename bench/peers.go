@@ -28,9 +28,11 @@ func (n *evmNode) startEnvio(db *database, env ...string) *process {
 	), n.installed("node/bin/node"), "--import", "./loopback.js", "node_modules/envio/bin.mjs", "start")
 }
 
+const envioTransfers = `SELECT "blockNumber", "logIndex", "blockTime", "txHash", "from", "to", value FROM "Transfer"`
+
 func (n *evmNode) envio(logsRange int) result {
 	db := n.newDatabase()
-	return n.measure(`SELECT "blockNumber", "logIndex", "blockTime", "txHash", "from", "to", value FROM "Transfer"`, func() result {
+	return n.measure(envioTransfers, func() result {
 		r := n.startEnvio(db, fmt.Sprint("END_BLOCK=", n.end), fmt.Sprint("LOGS_RANGE=", logsRange)).finish()
 		r.db = db
 		return r

@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/sim/aleo"
+	"github.com/indexerd/indexerd/internal/sim/thru"
+	"github.com/indexerd/indexerd/internal/sim/xl1"
+)
+
+// chains are the soak's nodes. Each also knows what its tables must hold, without any of indexerd's decoding.
+type chains struct {
+	*soak
+	evm                      *evmNode
+	thru                     *thruChain
+	aleo                     *aleo.Node
+	xl1                      *xl1Game
+	aleoURL, xl1URL          string
+	stopEVM, stopThru        func()
+	stopAleo, stopXL1Players func()
+}
+
+func (s *soak) startChains() *chains {
+	c := &chains{
+		soak: s,
+		evm:  s.evmNode(0, 3, "-holders=200", "-finality=16", fmt.Sprint("-seed=", *soakSeed)),
+		thru: s.thruChain(*soakSeed, 2),
+		aleo: aleo.NewNode(*soakSeed),
+		xl1:  &xl1Game{random: seeded("xl1")},
+	}
+	aleoServer, xl1Server := httptest.NewServer(c.aleo), httptest.NewServer(c.xl1)
+	s.cleanup(aleoServer.Close)
+	s.cleanup(xl1Server.Close)
+	c.aleoURL, c.xl1URL = aleoServer.URL, xl1Server.URL
+
+	lending, forks := aleo.NewGenerator(c.aleo, 30), seeded("evm")
+	c.stopEVM = s.every(400*time.Millisecond, func() { c.mineOrFork(forks) })
+	c.stopThru = s.every(thru.SlotTime, func() { c.thru.Grow(1) })
+	c.stopAleo = s.every(500*time.Millisecond, func() { lending.Mine(1, 2) })
+	c.stopXL1Players = s.every(500*time.Millisecond, c.xl1.play)
+	c.setFaults(usualFaults)
+	return c
+}
+
+func (c *chains) mineOrFork(random *rand.Rand) {
+	if random.IntN(10) > 0 {
+		c.evm.control("/mine?n=1")
+		return
+	}
+	depth := 1 + random.IntN(6)
+	c.evm.control(fmt.Sprintf("/reorg?depth=%d&length=%d", depth, depth+random.IntN(2)))
+	c.count("reorgs")
+}
+
+// control changes the node, and notes its new head as the end of the range.
+func (n *evmNode) control(call string) {
+	n.end = parse[struct {
+		Head int `json:"head"`
+	}](must(request("POST", n.url+call, ""))).Head
+}
+
+// usualFaults is the share of requests that meet each kind of fault.
+const usualFaults = 0.03
+
+// setFaults makes a share of the requests fail. Unless it is 0, all nodes but Aleo's also lag.
+func (c *chains) setFaults(share float64) {
+	var lag, every int
+	if share > 0 {
+		lag, every = 2, int(1/share)
+	}
+	others := min(share, (1-share)/3)
+	must(request("POST", fmt.Sprintf("%s/faults?error=%g&throttle=%g&truncate=%g&lag=%g", c.evm.url, share, others/3, others, others), ""))
+	c.thru.node.Set(func(s *thru.Switches) { s.FailRate, s.CutRate, s.Lag = share, share/10, int64(lag) })
+	c.aleo.SetFaults(aleo.Faults{ThrottleEvery: every, TruncateEvery: every * 3 / 2})
+	c.xl1.SetFaults(xl1.Faults{ErrorRate: share, Lag: lag})
+}
+
+// settle ends the traffic and the faults. Thru's slots go on, empty, so that its last events become final.
+func (c *chains) settle() {
+	for _, stop := range []func(){c.stopEVM, c.stopThru, c.stopAleo, c.stopXL1Players} {
+		stop()
+	}
+	c.xl1.release(0)
+	c.setFaults(0)
+	c.every(thru.SlotTime, func() { c.thru.Idle(1) })
+}
+
+// A thruChain is a token on a node in this process. It grows only when told to.
+type thruChain struct {
+	*thru.Token
+	node *thru.Node
+	url  string
+}
+
+func (b *bench) thruChain(seed uint64, eventsPerSlot int) *thruChain {
+	b.write("token.abi.yaml", string(must(os.ReadFile("examples/thru-token/token.abi.yaml"))))
+	token := must(thru.NewToken(thru.Options{Seed: seed, Slots: 100, Events: eventsPerSlot, Accounts: 100, Interval: thru.SlotTime}))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	c := &thruChain{Token: token, node: thru.NewNode(token.Chain, thru.Switches{}), url: "http://" + listener.Addr().String()}
+	ctx, stop := context.WithCancel(b.ctx)
+	b.cleanup(stop)
+	go func() { _ = c.node.Serve(ctx, listener) }() // a node that has failed shows as missing rows
+	return c
+}
+
+// transfers gives the height, source, destination and amount of each.
+func (c *thruChain) transfers() (rows []string) {
+	for _, e := range c.Events() {
+		rows = append(rows, fmt.Sprint(e.Slot, " ", thru.Key(e.Payload[1:]), " ", thru.Key(e.Payload[33:]), " ", binary.LittleEndian.Uint64(e.Payload[65:])))
+	}
+	return rows
+}
+
+// accounts gives the address, owner and amount of each token account.
+func (c *thruChain) accounts() (rows []string) {
+	for _, a := range c.Accounts() {
+		if a.Address != thru.Named("mint") {
+			rows = append(rows, fmt.Sprint(a.Address, " ", thru.Key(a.Data[32:]), " ", binary.LittleEndian.Uint64(a.Data[64:])))
+		}
+	}
+	return rows
+}
+
+func (c *chains) aleoDeposits() (rows []string) {
+	for _, call := range c.aleo.Executed(aleo.MoneyMarket, "deposit") {
+		rows = append(rows, strings.Join(call.Finalize, " "))
+	}
+	return rows
+}
+
+func (c *chains) aleoBalances() (rows []string) {
+	for key, value := range c.aleo.Mapping("credits.aleo", "account") {
+		rows = append(rows, key+" "+value)
+	}
+	return rows
+}
+
+// An xl1Game is a chain of moves, a tenth of whose bodies reach the datalake late.
+type xl1Game struct {
+	xl1.Node
+	random *rand.Rand
+	// moves gives the height, game and number of each.
+	moves, withheld []string
+}
+
+func (g *xl1Game) play() {
+	n, game := len(g.moves), fmt.Sprint("g", g.random.IntN(10))
+	body := fmt.Sprintf(`{"schema": "com.example.move", "game": %q, "n": %d}`, game, n)
+	tx := xl1.Transaction{From: xl1.Producer, OffChain: []string{body}}
+	if g.random.IntN(10) == 0 {
+		tx.OffChain, tx.Withheld, g.withheld = nil, tx.OffChain, append(g.withheld, body)
+	}
+	g.Mine(tx)
+	g.moves = append(g.moves, fmt.Sprint(n, " ", game, " ", n))
+	g.release(g.random.IntN(8))
+}
+
+// release stores all withheld bodies but the newest.
+func (g *xl1Game) release(but int) {
+	for ; len(g.withheld) > but; g.withheld = g.withheld[1:] {
+		g.Store(g.withheld[0])
+	}
+}
