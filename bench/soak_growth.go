@@ -11,6 +11,7 @@ import (
 
 // A checkup is what the soak's oldest replica and the bookkeeping take up at one time.
 type checkup struct {
+	// heap is the collector's goal, which follows what was live at its last run.
 	heap, resident, goroutines, files, connections float64
 	// logs are the bytes of the two tables that grow by design, raw records and the write log, and others those of the rest.
 	logs, others, rows float64
@@ -37,7 +38,7 @@ func (s *soak) checkup() checkup {
 		connections = append(connections, value[float64](s.db, "SELECT count(*) FROM pg_stat_activity WHERE application_name <> '' AND backend_type = 'client backend'"))
 	}
 	c := s.measureTables()
-	c.heap, c.resident = lowest(scrapes, "go_memstats_heap_alloc_bytes"), lowest(scrapes, "process_resident_memory_bytes")
+	c.heap, c.resident = lowest(scrapes, "go_memstats_next_gc_bytes"), lowest(scrapes, "process_resident_memory_bytes")
 	c.goroutines, c.files, c.connections = lowest(scrapes, "go_goroutines"), lowest(scrapes, "process_open_fds"), slices.Min(connections)
 	s.startReplica(1)
 	s.startReplica(2)
@@ -69,7 +70,7 @@ func (s *soak) judgeGrowth(checkups []checkup) {
 		atMost float64
 		of     func(now, before checkup) float64
 	}{
-		{"heap, MB", 1.25, func(c, _ checkup) float64 { return c.heap / 1e6 }},
+		{"heap goal, MB", 1.25, func(c, _ checkup) float64 { return c.heap / 1e6 }},
 		{"resident memory, MB", 1.25, func(c, _ checkup) float64 { return c.resident / 1e6 }},
 		{"goroutines", 1.15, func(c, _ checkup) float64 { return c.goroutines }},
 		{"open files and sockets", 1.25, func(c, _ checkup) float64 { return c.files }},
