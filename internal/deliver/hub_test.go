@@ -2,7 +2,9 @@ package deliver
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -50,6 +52,21 @@ func TestWatchBehindPgBouncer(t *testing.T) {
 	testkit.Eventually(t, "the start", func() bool { return messages.Load() == 1 })
 	f.write(store.Heights(0, 0), event(0, 0, "1"))
 	testkit.Eventually(t, "the row", func() bool { return messages.Load() == 2 && woken.Load() == 1 })
+}
+
+func TestSentMessagesDoNotPileUp(t *testing.T) {
+	f := newFixture(t, events)
+	testkit.Rows(t, f.database, "ALTER TABLE public_indexerd.cursors SET (autovacuum_enabled = off, toast.autovacuum_enabled = off)")
+	b := store.Bookmark{Reader: "hook", Message: make([]byte, maxBytes)}
+	_, _ = rand.Read(b.Message) // it never fails
+	const messages = 200
+	for range messages {
+		must(t, f.store.SaveBookmark(t.Context(), &b))
+	}
+	size, err := strconv.Atoi(testkit.Rows(t, f.database, "SELECT pg_total_relation_size('public_indexerd.cursors')")[0])
+	if must(t, err); size > messages*maxBytes/4 {
+		t.Errorf("the bookmarks take %d bytes", size)
+	}
 }
 
 func TestOnlyOneOwnerMovesABookmark(t *testing.T) {

@@ -49,6 +49,18 @@ func (s *Store) SaveBookmark(ctx context.Context, b *Bookmark) error {
 	if saved == 0 {
 		return ErrConflict
 	}
-	b.version++
+	if b.version++; b.version%vacuumEvery == 0 {
+		s.vacuumBookmarks(ctx)
+	}
 	return nil
+}
+
+// vacuumEvery is how many messages a reader may leave behind as dead rows.
+const vacuumEvery = 32
+
+// vacuumBookmarks frees the space of old messages, of which a busy reader writes thousands between two visits of autovacuum.
+func (s *Store) vacuumBookmarks(ctx context.Context) {
+	ctx, cancel := s.briefly(ctx)
+	defer cancel()
+	_, _ = s.pool.Exec(ctx, s.sql("VACUUM (SKIP_LOCKED, TRUNCATE false) book.cursors")) // if it fails, autovacuum will do
 }
