@@ -156,16 +156,16 @@ func (m mirror) apply(body string) error {
 			return message.From.compare(id) <= 0 && id.compare(message.To) <= 0
 		})
 	}
+	for _, row := range message.Deleted {
+		maps.DeleteFunc(m, func(id rowID, _ string) bool { return id.Height == row.Key })
+	}
 	for _, row := range message.Rows {
 		if message.Type == Update {
-			row.rowID = rowID{Height: row.Key}
+			row.rowID = rowID{Height: row.Key, Item: row.Item}
 		} else if _, again := m[row.rowID]; again {
 			return fmt.Errorf("%v came twice", row.rowID)
 		}
 		m[row.rowID] = row.N
-	}
-	for _, row := range message.Deleted {
-		delete(m, rowID{Height: row.Key})
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ const (
 	Insert Type = "insert"
 	// Rewind says that the rows from one position to another are gone. Those that take their place follow.
 	Rewind Type = "rewind"
-	// Update has the rows of a state stream as they now stand, and the keys that no longer have one.
+	// Update has the keys of a state stream whose rows are to be deleted, and the rows that are then to be written.
 	Update Type = "update"
 	// Rebuild says that the table was built anew. Its earlier rows are not sent again.
 	Rebuild Type = "rebuild"

@@ -147,17 +147,15 @@ func (r *reader) message(t Type, b batch, err error) (*Message, error) {
 	if t == Update {
 		m.Deleted = []jsontext.Value{}
 	}
-	size, seen := 0, map[string]bool{}
+	// A key of state comes once for each change that names it.
+	size, deleted, written := 0, map[string]bool{}, map[store.Place]bool{}
 	for _, row := range b.rows {
-		size += len(row.JSON)
-		if row.JSON == nil || seen[row.Key] {
-			continue
+		size += len(row.JSON) + len(row.Deleted)
+		if row.Deleted != nil && !deleted[row.Key] {
+			deleted[row.Key], m.Deleted = true, append(m.Deleted, row.Deleted)
 		}
-		seen[row.Key] = t == Update
-		if row.Deleted {
-			m.Deleted = append(m.Deleted, row.JSON)
-		} else {
-			m.Rows, r.height = append(m.Rows, row.JSON), max(r.height, row.Height)
+		if id := (store.Place{Key: row.Key, Item: row.Item}); row.JSON != nil && !written[id] {
+			written[id], m.Rows, r.height = t == Update, append(m.Rows, row.JSON), max(r.height, row.Height)
 		}
 	}
 	if b.more {

@@ -17,6 +17,8 @@ const (
 	events = "events: {name: x}, columns: {n: {path: data, type: bigint}}"
 	items  = "events: {name: x}, each: data, columns: {n: {path: item, type: bigint}}"
 	state  = "state: {name: x}, columns: {n: {path: data, type: bigint}}"
+
+	stateItems = "state: {name: x}, each: data, columns: {n: {path: item, type: bigint}}"
 )
 
 func TestValuesAreSpelledAsInGraphQL(t *testing.T) {
@@ -115,15 +117,36 @@ func TestReadersMirrorEvents(t *testing.T) {
 }
 
 func TestReadersMirrorState(t *testing.T) {
-	f, height := newFixture(t, state), int64(0)
-	follow(t, f, "key, 0, 0", func(random *rand.Rand) {
-		height++
-		var records []source.Raw
-		for _, key := range random.Perm(60)[:random.IntN(12)] {
-			records = append(records, keyed(key, height, []string{"", fmt.Sprint(height), fmt.Sprint(-height)}[random.IntN(3)]))
-		}
-		f.put(records...)
-	})
+	for name, c := range map[string]struct {
+		keys, columns string
+		data          []string
+	}{
+		"plain": {state, "key, 0, 0", []string{"", "H", "-H"}},
+		"each":  {stateItems, "key, 0, _item", []string{"", "[]", "[H]", "[1, H, 3, 4, -H]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, height := newFixture(t, c.keys), int64(0)
+			follow(t, f, c.columns, func(random *rand.Rand) {
+				height++
+				var records []source.Raw
+				for _, key := range random.Perm(60)[:random.IntN(12)] {
+					records = append(records, keyed(key, height, strings.ReplaceAll(c.data[random.IntN(len(c.data))], "H", fmt.Sprint(height))))
+				}
+				f.put(records...)
+			})
+		})
+	}
+}
+
+func TestAKeyWithItemsIsDeletedAndWrittenAnew(t *testing.T) {
+	f := newFixture(t, stateItems)
+	r := f.reader(false, "")
+	r.Above = 1
+	f.put(keyed(1, 1, "[10, 11, 12]"), keyed(2, 1, "[20]"))
+	f.expect(r)
+	f.put(keyed(1, 2, "[11, 12]"))
+	f.expect(r, `{"type":"update","stream":"things","rows":[{"key":"1","_height":"2","_item":0,"n":"11"},{"key":"1","_height":"2","_item":1,"n":"12"}],`+
+		`"deleted":[{"key":"1"}]}`)
 }
 
 func TestMessagesAreBoundedInSize(t *testing.T) {

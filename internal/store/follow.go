@@ -51,7 +51,7 @@ func (s *Store) ReadLog(ctx context.Context, stream string, after int64, limit i
 
 // A Place is how far a reader has come within one change, or within the table.
 type Place struct {
-	// Height, Index and Item are those of an event's row. Item is 0 without `each`.
+	// Height, Index and Item are those of the last row. Item is 0 without `each`.
 	Height int64 `json:"h,omitzero"`
 	Index  int64 `json:"i,omitzero"`
 	Item   int64 `json:"n,omitzero"`
@@ -64,9 +64,10 @@ type Place struct {
 type ChangedRow struct {
 	Sequence int64
 	Place
-	// JSON is the row, or only its key if it is Deleted. It is nil for a row that the reader does not want.
-	JSON    []byte
-	Deleted bool
+	// JSON is the row. It is nil if there is none, or if the reader does not want it.
+	JSON []byte
+	// Deleted is an object with only the key, if the reader must drop the rows that it has for that key.
+	Deleted []byte
 }
 
 // A RowQuery says which rows a reader wants, and how many at once.
@@ -84,6 +85,14 @@ type RowQuery struct {
 
 func (q RowQuery) wanted() string {
 	return fmt.Sprintf("(_height > %d AND (\n%s\n))", q.Above, cmp.Or(q.Where, "true"))
+}
+
+// item returns SQL for what tells apart the rows of one record.
+func (q RowQuery) item() string {
+	if q.Definition.Each == "" {
+		return "0"
+	}
+	return table.Item
 }
 
 // lookahead is how many later changes RowsInRanges takes into account. Beyond them a row may come twice.
@@ -105,10 +114,6 @@ func (s *Store) RowsInRanges(ctx context.Context, q RowQuery, changes []Change) 
 		fromHeights, fromIndexes = append(fromHeights, c.From.Height), append(fromIndexes, c.From.Index)
 		toHeights, toIndexes = append(toHeights, c.To.Height), append(toIndexes, c.To.Index)
 	}
-	item := "0"
-	if q.Definition.Each != "" {
-		item = table.Item
-	}
 	last := changes[len(changes)-1]
 	// The lateral join keeps the order of the changes, and stops when the limit is reached.
 	sql := s.sql(`WITH _later AS MATERIALIZED (
@@ -119,7 +124,7 @@ func (s *Store) RowsInRanges(ctx context.Context, q RowQuery, changes []Change) 
 			AS _c (_sequence, _from_height, _from_index, _after_item, _to_height, _to_index),
 		LATERAL (SELECT * FROM ` + s.public(q.Definition.Table) + `
 			WHERE (_height, _index) >= (_from_height, _from_index) AND (_height, _index) <= (_to_height, _to_index)
-				AND (_height, _index, ` + item + `) > (_from_height, _from_index, _after_item) AND ` + q.wanted() + `
+				AND (_height, _index, ` + q.item() + `) > (_from_height, _from_index, _after_item) AND ` + q.wanted() + `
 				AND NOT EXISTS (SELECT FROM _later WHERE (_height, _index) >= (_from_height, _from_index) AND (_height, _index) <= (_to_height, _to_index))
 			ORDER BY ` + quoteAll(q.Definition.PrimaryKey()) + ` LIMIT $12) AS _r
 		LIMIT $12`
@@ -127,28 +132,38 @@ func (s *Store) RowsInRanges(ctx context.Context, q RowQuery, changes []Change) 
 		q.Stream, last.Sequence, last.Sequence+lookahead, fromHeights[0], last.To.Height, q.Limit)
 }
 
-// RowsOfKeys returns an entry for each key of the changes from one sequence to another, and whether there may be more.
+// RowsOfKeys returns the rows of the keys of the changes from one sequence to another, and whether there may be more.
+// A key without rows is Deleted. With `each` so is any other, in the read that has its first row, since it may have lost items.
 func (s *Store) RowsOfKeys(ctx context.Context, q RowQuery, first, last int64) (rows []ChangedRow, more bool, err error) {
-	key := "_k._key::" + typeOf(q.Definition.Columns[0]).name
-	sql := `SELECT _c._sequence, _c._skipped + _k._count, _k._key, ` + key + `, _r.* FROM ` + s.sql(`(
-			SELECT sequence AS _sequence, keys AS _keys, CASE WHEN sequence = $2 THEN $4::int ELSE 0 END AS _skipped FROM book.changes
-			WHERE stream = $1 AND sequence BETWEEN $2 AND $3 ORDER BY sequence) AS _c`) + `
-		CROSS JOIN LATERAL unnest(_keys[_skipped + 1 : _skipped + $5::int]) WITH ORDINALITY AS _k (_key, _count)
-		LEFT JOIN LATERAL (SELECT ` + q.wanted() + ` IS TRUE, * FROM ` + s.public(q.Definition.Table) + `
-			WHERE ` + quote(q.Definition.Key) + ` = ` + key + ` LIMIT 1) AS _r ON true
+	key, after := "_k._key::"+typeOf(q.Definition.Columns[0]).name, cmp.Or(q.After, &Place{})
+	// The read begins with the key at which the last one ended, which may or may not have more items.
+	const resumed = "(_sequence = $2 AND _skipped + _count = $4)"
+	deleted := "_r._wanted IS NULL"
+	if q.Definition.Each != "" {
+		deleted += fmt.Sprintf(" OR NOT %s AND _r._height > %d", resumed, q.Above)
+	}
+	sql := `SELECT _c._sequence, _c._skipped + _k._count, _k._key, CASE WHEN ` + deleted + ` THEN ` + key + ` END, _r.* FROM ` + s.sql(`(
+			SELECT sequence AS _sequence, keys AS _keys, CASE WHEN sequence = $2 THEN greatest($4::int - 1, 0) ELSE 0 END AS _skipped
+			FROM book.changes WHERE stream = $1 AND sequence BETWEEN $2 AND $3 ORDER BY sequence) AS _c`) + `
+		CROSS JOIN LATERAL unnest(_keys[_skipped + 1 : _skipped + 1 + $5::int]) WITH ORDINALITY AS _k (_key, _count)
+		LEFT JOIN LATERAL (SELECT ` + q.wanted() + ` IS TRUE AS _wanted, * FROM ` + s.public(q.Definition.Table) + `
+			WHERE ` + quote(q.Definition.Key) + ` = ` + key + ` AND ` + q.item() + ` > CASE WHEN ` + resumed + ` THEN $6::bigint ELSE -1 END
+			ORDER BY ` + quoteAll(q.Definition.PrimaryKey()) + ` LIMIT $5) AS _r ON true
+		WHERE _r._wanted IS NOT NULL OR NOT ` + resumed + `
 		LIMIT $5`
-	return s.changedRows(ctx, q, sql, q.Stream, first, last, cmp.Or(q.After, &Place{}).Keys, q.Limit)
+	return s.changedRows(ctx, q, sql, q.Stream, first, last, after.Keys, q.Limit, after.Item)
 }
 
 // RowsByKey returns the next rows of a whole state table, and whether there may be more.
 func (s *Store) RowsByKey(ctx context.Context, q RowQuery) (rows []ChangedRow, more bool, err error) {
-	key, name := quote(q.Definition.Key), s.public(q.Definition.Table)
+	key := quote(q.Definition.Key)
 	after, args := "true", []any{q.Limit}
 	if q.After != nil {
-		after, args = key+" > $2::"+typeOf(q.Definition.Columns[0]).name, append(args, q.After.Key)
+		after = fmt.Sprintf("(%s, %s) > ($2::%s, $3::bigint)", key, q.item(), typeOf(q.Definition.Columns[0]).name)
+		args = append(args, q.After.Key, q.After.Item)
 	}
-	return s.changedRows(ctx, q, fmt.Sprintf(`SELECT 0, 0, %[1]s::text AS _key, NULL, true, * FROM %[2]s WHERE %[3]s AND %[4]s ORDER BY %[2]s.%[1]s LIMIT $1`,
-		key, name, after, q.wanted()), args...)
+	return s.changedRows(ctx, q, fmt.Sprintf(`SELECT 0, 0, %s::text AS _key, NULL, true, * FROM %s WHERE %s AND %s ORDER BY %s LIMIT $1`,
+		key, s.public(q.Definition.Table), after, q.wanted(), quoteAll(q.Definition.PrimaryKey())), args...)
 }
 
 // The columns of the queries above. The table's own follow.
@@ -156,8 +171,8 @@ const (
 	sequenceColumn = iota
 	countColumn
 	keyTextColumn
-	keyColumn
-	wantedColumn // NULL if there is no row
+	deletedColumn // the key, or NULL
+	wantedColumn  // NULL if there is no row
 	firstTableColumn
 )
 
@@ -173,7 +188,7 @@ func (s *Store) changedRows(ctx context.Context, q RowQuery, sql string, args ..
 		defer rows.Close()
 		for size := 0; !more && rows.Next(); {
 			row := changedRow(q.Definition.Key, rows.FieldDescriptions(), rows.RawValues())
-			found, size = append(found, row), size+len(row.JSON)
+			found, size = append(found, row), size+len(row.JSON)+len(row.Deleted)
 			more = len(found) == q.Limit || size >= q.Bytes
 		}
 		rows.Close()
@@ -198,12 +213,12 @@ func changedRow(key string, fields []pgconn.FieldDescription, texts [][]byte) Ch
 			row.Item = number(i)
 		}
 	}
-	switch string(texts[wantedColumn]) {
-	case "t":
+	if string(texts[wantedColumn]) == "t" {
 		row.JSON = rowJSON(fields[firstTableColumn:], texts[firstTableColumn:])
-	case "":
-		field := pgconn.FieldDescription{Name: key, DataTypeOID: fields[keyColumn].DataTypeOID}
-		row.JSON, row.Deleted = rowJSON([]pgconn.FieldDescription{field}, texts[keyColumn:]), true
+	}
+	if texts[deletedColumn] != nil {
+		field := pgconn.FieldDescription{Name: key, DataTypeOID: fields[deletedColumn].DataTypeOID}
+		row.Deleted = rowJSON([]pgconn.FieldDescription{field}, texts[deletedColumn:deletedColumn+1])
 	}
 	return row
 }
