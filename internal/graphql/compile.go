@@ -36,7 +36,8 @@ type compiler struct {
 	statement
 	errs gqlerror.List
 
-	fields, reads, conditions, operandBytes, constantBytes, rows int
+	fields, reads, conditions, rows                          int
+	argumentBytes, operandBytes, constantBytes, outlineBytes int
 }
 
 // A scope is a row in SQL, and where it stands in the query.
@@ -75,6 +76,28 @@ func (c *compiler) fail(errs gqlerror.List) {
 	if c.errs == nil {
 		c.errs = errs
 	}
+}
+
+// argument returns an argument of a field, or nil. A large variable that is used many times would otherwise cost without bound.
+func (c *compiler) argument(args ast.ArgumentList, name string) *ast.Value {
+	v := c.variables.argument(args, name)
+	if !c.afford(v) {
+		c.fail(refusal(codeLimit, nil, "the arguments take more than %d bytes, counting each use of a variable", maxArgumentBytes))
+		return nil
+	}
+	return v
+}
+
+// afford counts a value's size, and reports whether that is within the limit.
+func (c *compiler) afford(v *ast.Value) bool {
+	if v == nil {
+		return true
+	}
+	c.argumentBytes += len(v.Raw) + 1
+	return c.argumentBytes <= maxArgumentBytes && !slices.ContainsFunc(v.Children, func(child *ast.ChildValue) bool {
+		c.argumentBytes += len(child.Name)
+		return !c.afford(c.resolve(child.Value))
+	})
 }
 
 // bind returns the placeholder of a new parameter, which is a string or a slice of them.
@@ -132,13 +155,17 @@ func (c *compiler) one(row scope, f *field, from string) string {
 	return "(SELECT " + c.row(row, f) + " FROM " + from + " LIMIT 1)"
 }
 
-// object returns SQL for the JSON text of a selection, given SQL for that of each member.
+// object returns SQL for the JSON text of a selection that the answer can hold count times, given SQL for that of each member.
 // An array is joined since, unlike json_build_object, it takes any number of members, and keeps their order.
-func (c *compiler) object(parent *field, member func(*field) string) string {
+func (c *compiler) object(count int, parent *field, member func(*field) string) string {
 	var parts []string
 	for _, f := range c.collect(parent.selections) {
 		if c.fields++; c.fields > maxFields {
 			c.fail(tooManyFields(f.Position))
+		}
+		// PostgreSQL builds the whole answer in memory before its size is known.
+		if c.outlineBytes += count * (len(f.Alias) + valueBytes); c.outlineBytes > maxOutlineBytes {
+			c.fail(refusal(codeLimit, f.Position, "the answer could be far larger than %d MiB: give each list a lower limit, or ask for fewer fields", maxResponseBytes>>20))
 		}
 		if c.errs != nil {
 			return ""
@@ -153,7 +180,7 @@ func (c *compiler) object(parent *field, member func(*field) string) string {
 }
 
 func (c *compiler) row(row scope, parent *field) string {
-	return c.object(parent, func(f *field) string {
+	return c.object(row.count, parent, func(f *field) string {
 		if f.Name == cursorName {
 			return cursorSQL(row)
 		}

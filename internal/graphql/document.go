@@ -58,6 +58,9 @@ func measure(source *ast.Source) gqlerror.List {
 		case lexer.ParenR:
 			parentheses--
 		case lexer.Name:
+			if len(token.Value) > maxNameBytes {
+				return refusal(codeLimit, &token.Pos, "a name is longer than %d characters", maxNameBytes)
+			}
 			if parentheses == 0 {
 				fields++
 			}

@@ -192,7 +192,7 @@ func (e *engine) explain(err error) gqlerror.List {
 	_, oversize := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err)
 	switch {
 	case errors.Is(err, errBusy), errors.Is(err, context.Canceled):
-		return refusal(codeUnavailable, nil, "the server is busy: try again")
+		return busy()
 	case oversize, errorClass(err) == classLimit:
 		return tooLarge()
 	case pgErr != nil && pgErr.Code == queryCanceled:

@@ -32,6 +32,8 @@ func coded(code string, errs ...*gqlerror.Error) gqlerror.List {
 	return errs[:min(len(errs), maxErrors)]
 }
 
+func busy() gqlerror.List { return refusal(codeUnavailable, nil, "the server is busy: try again") }
+
 func tooLarge() gqlerror.List {
 	return refusal(codeLimit, nil, "the answer is larger than %d MiB: ask for fewer rows or fields", maxResponseBytes>>20)
 }

@@ -2,10 +2,32 @@ package graphql
 
 import (
 	"context"
+	_ "embed"
 	"fmt"
+	"html/template"
+	"net/http"
 	"strings"
 	"time"
 )
+
+//go:embed graphiql.html
+var graphiqlHTML string
+
+var graphiql = template.Must(template.New("graphiql").Parse(graphiqlHTML))
+
+// serveGraphiQL opens the editor on a query that works.
+func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
+	query := "{ _meta { stream checkpoint_height head_height } }"
+	examples, _ := s.Examples(r.Context()) // running the query will tell of an outage
+	for _, stream := range s.executor.engine.config.Load().Streams {
+		if example, served := examples[stream.Name]; served {
+			query = example
+			break
+		}
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = graphiql.Execute(w, query) // the client may have left
+}
 
 // Examples returns a query for the newest rows of each stream that the API serves.
 func (s *Server) Examples(ctx context.Context) (map[string]string, error) {
@@ -28,7 +50,8 @@ func (s *Server) Examples(ctx context.Context) (map[string]string, error) {
 		for _, c := range t.columns {
 			fields = append(fields, c.name)
 		}
-		examples[stream.Name] = fmt.Sprintf("{ %s(order_by: %s, limit: %d) { %s } }", t.name, order, min(10, current.limits.MaxRows), strings.Join(fields, " "))
+		examples[stream.Name] = fmt.Sprintf("{\n  %s(order_by: %s, limit: %d) {\n    %s\n  }\n}",
+			t.name, order, min(10, current.limits.MaxRows), strings.Join(fields, "\n    "))
 	}
 	return examples, nil
 }

@@ -15,6 +15,7 @@ import (
 type executor struct {
 	engine *engine
 	hub    *hub
+	outbox outbox
 }
 
 // prepared travels from CreateOperationContext to DispatchOperation.
@@ -43,14 +44,14 @@ func (x executor) DispatchOperation(ctx context.Context, op *gqlgen.OperationCon
 	p := op.Extensions[preparedKey].(prepared)
 	// Over plain HTTP, a subscription has one answer like a query.
 	if p.statement.operation != ast.Subscription || ctx.Value(socketKey{}) == nil {
-		return gqlgen.OneShot(x.engine.answer(ctx, p.request, p.statement)), ctx
+		return gqlgen.OneShot(x.outbox.admit(ctx, x.engine.answer(ctx, p.request, p.statement))), ctx
 	}
 	next, errs := x.hub.subscribe(ctx, p.request, p.statement)
 	if errs != nil {
 		transport.AddSubscriptionError(ctx, errs[0])
 		return gqlgen.OneShot(nil), ctx
 	}
-	return next, ctx
+	return x.outbox.pace(next), ctx
 }
 
 func (executor) DispatchError(_ context.Context, errs gqlerror.List) *gqlgen.Response {

@@ -18,7 +18,10 @@ type operator struct {
 	list    bool
 }
 
-const isNull = "_is_null"
+const (
+	isNull   = "_is_null"
+	contains = "_contains"
+)
 
 var operators = []operator{
 	{name: "_eq", sql: "%s = %s"},
@@ -33,7 +36,7 @@ var operators = []operator{
 	{name: "_nlike", sql: "%s NOT LIKE %s", only: stringScalar},
 	{name: "_ilike", sql: "%s ILIKE %s", only: stringScalar},
 	{name: "_nilike", sql: "%s NOT ILIKE %s", only: stringScalar},
-	{name: "_contains", sql: "%s @> %s", only: jsonbScalar},
+	{name: contains, sql: "%s @> %s", only: jsonbScalar},
 	{name: "_contained_in", sql: "%s <@ %s", only: jsonbScalar},
 	{name: "_has_key", sql: "%s ? %s", only: jsonbScalar, operand: stringScalar},
 	{name: "_has_keys_any", sql: "%s ?| %s", only: jsonbScalar, operand: stringScalar, list: true},
@@ -116,7 +119,13 @@ func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value)
 		col = &column{name: col.name, scalar: op.operand}
 	}
 	if !op.list {
-		return fmt.Sprintf(op.sql, expr, c.bind(c.operand(v, col), col.scalar.sqlType))
+		operand := c.operand(v, col)
+		condition := fmt.Sprintf(op.sql, expr, c.bind(operand, col.scalar.sqlType))
+		// JSON does not say which strings are addresses. Those are stored in lower case, and other text as it came.
+		if lower := quotedAddress.ReplaceAllStringFunc(operand, strings.ToLower); name == contains && lower != operand {
+			return "(" + condition + " OR " + fmt.Sprintf(op.sql, expr, c.bind(lower, col.scalar.sqlType)) + ")"
+		}
+		return condition
 	}
 	operands := []string{}
 	for _, item := range c.items(v) {
@@ -128,10 +137,14 @@ func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value)
 // hexAddress also matches the patterns of _like.
 var hexAddress = regexp.MustCompile(`^0[xX][0-9a-fA-F%_]*$`)
 
+var quotedAddress = regexp.MustCompile(`"0[xX][0-9a-fA-F]{40}"`)
+
 // operand returns the parameter for a value that is compared with a column.
 func (c *compiler) operand(v *ast.Value, col *column) string {
 	text := v.Raw
 	switch {
+	case c.errs != nil:
+		return ""
 	case col.scalar == jsonbScalar, v.Kind == ast.ListValue, v.Kind == ast.ObjectValue:
 		text = c.json(v)
 	case col.address && hexAddress.MatchString(text):
@@ -142,8 +155,8 @@ func (c *compiler) operand(v *ast.Value, col *column) string {
 		c.fail(refusal(codeInvalid, v.Position, "%s: %v", col.name, err))
 	}
 	// An exponent can spell many digits in few bytes.
-	if c.operandBytes += len(parsed); c.operandBytes > 2*maxRequestBytes {
-		c.fail(refusal(codeLimit, v.Position, "the filters' values take more than %d bytes", 2*maxRequestBytes))
+	if c.operandBytes += len(parsed); c.operandBytes > maxArgumentBytes {
+		c.fail(refusal(codeLimit, v.Position, "the filters' values take more than %d bytes", maxArgumentBytes))
 		return ""
 	}
 	return parsed

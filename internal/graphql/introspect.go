@@ -110,8 +110,8 @@ func (in introspector) described(name, description string, more func(member stri
 				in.fail(tooManyFields(parent.Position))
 			}
 		}
-		if in.constantBytes+len(b) > maxResponseBytes {
-			in.fail(tooLarge())
+		if most := maxRequestBytes + maxIntrospection*len(in.schema.sdl); in.constantBytes+len(b) > most {
+			in.fail(refusal(codeLimit, nil, "the introspection takes more than %d bytes: ask for each part of the schema once", most))
 		}
 		if in.errs != nil {
 			return b

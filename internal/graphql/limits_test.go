@@ -34,7 +34,7 @@ func TestLimitsRefuseClearly(t *testing.T) {
 	wide := "received(limit: 3) {recipient {" + numbered(11, "a%d: received(limit: 3) {fee}") + "}}"
 	for _, c := range [][3]string{
 		{`{transfers(limit: 4) {fee}}`, "", "LIMIT_EXCEEDED: limit 4 is above the maximum of 3"},
-		{`{transfers {fee}}`, "", "transfers has more than 3 rows"},
+		{`{transfers {fee}}`, "", "transfers has more than 3 rows here: add `limit: 3` to its arguments"},
 		{`{transfers_aggregate {nodes {fee}}}`, "", "transfers has more than 3 rows"},
 		{"{accounts {" + wide + "}}", "", "could hold more than 300 rows"},
 		{"{transfers {" + nested(6, "first_in_tx {", "fee") + "}}", "", "more than 6 levels"},
@@ -44,6 +44,8 @@ func TestLimitsRefuseClearly(t *testing.T) {
 		{"{" + numbered(51, "a%d: totals {transfers}") + "}", "", "more than 50 times"},
 		{"{transfers {" + strings.Repeat("fee ", 20000) + "}}", "", "more than 1000 fields"},
 		{doubling, "", codeLimit},
+		{"{" + strings.Repeat("a", 300) + ": __typename}", "", "longer than 256"},
+		{"{" + numbered(100, "a%d: __schema {...S}") + "} fragment S on __Schema {types {" + strings.Repeat("a", 250) + ": name}}", "", "the introspection takes"},
 		{"{transfers(where: {_or: [" + numbered(1100, "{fee: {_eq: %d}}") + "]}) {fee}}", "", "more than 1000 conditions"},
 		{"{transfers(where: {fee: {_in: [" + numbered(60000, "%d") + "]}}) {fee}}", "", "pass long lists as variables"},
 		{"{transfers(order_by: [" + strings.Repeat("{fee: asc}", 9) + "]) {fee}}", "", "more than 8 columns"},
@@ -57,6 +59,61 @@ func TestLimitsRefuseClearly(t *testing.T) {
 	}
 	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
 	a.expectError("{transfers(limit: 3) {"+numbered(22, "a%d: memo")+"}}", "", "larger than 64 MiB")
+}
+
+func TestSmallRequestsCannotCostMuch(t *testing.T) {
+	a := tokenAPI(t, "")
+	long, empties := `"v": "`+strings.Repeat("x", 100_000)+`"`, `"v": [`+strings.Repeat(`"",`, 100_000)+`""]`
+	for _, c := range [][2]string{
+		{"query ($v: String) {transfers(where: {data: {_contains: [" + strings.Repeat("$v ", 100) + "]}}) {fee}}", long},
+		{"query ($v: String) {transfers {" + numbered(100, "a%d: data(path: $v)") + "}}", long},
+		{"query ($v: [String!]) {transfers(where: {_or: [" + strings.Repeat("{memo: {_in: $v}}", 100) + "]}) {fee}}", empties},
+	} {
+		a.expectError(c[0], c[1], "counting each use of a variable")
+	}
+	a.expectError("{accounts {received {"+numbered(20, strings.Repeat("a", 200)+"%d: fee")+"}}}", "", "could be far larger")
+}
+
+func TestAdviceOnNestedListsWorks(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.sql(`INSERT INTO transfers (_height, _index, "to") SELECT 9, i, '0xcc' FROM generate_series(1, 101) i`)
+	a.expectError("{accounts(limit: 1000) {received {fee}}}", "", "add `limit: 100` to its arguments, or give the lists around it lower limits")
+	for _, query := range []string{"{accounts(limit: 1000) {received(limit: 100) {fee}}}", "{accounts(limit: 100) {received {fee}}}"} {
+		if got := a.ask(query, ""); got.Errors != nil {
+			t.Errorf("%s: %s", query, got.text())
+		}
+	}
+}
+
+func TestUnreadAnswersAreBounded(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
+	const large = "{transfers(limit: 1) {memo}}"
+	room := a.server.executor.outbox.room
+	must(t, room.Acquire(t.Context(), maxHeldBytes)) // as clients do that ask and never read
+	s := a.dial().subscribe("1", "subscription "+large)
+	a.expectError(large, "", "the server is busy")
+	a.expect("{totals {transfers}}", "", `{"totals": [{"transfers": "4"}]}`)
+
+	room.Release(maxHeldBytes)
+	s.expect("next", "xxx")
+	if got := a.ask(large, ""); got.Errors != nil {
+		t.Error(got.text())
+	}
+	testkit.Eventually(t, "the room to be given back", func() bool { return room.TryAcquire(maxHeldBytes) })
+}
+
+func TestKeptAnswersAreBounded(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
+	h := a.server.executor.hub
+	h.kept = maxHeldBytes - 3<<19 // which leaves room for one answer
+	s := a.dial().subscribe("1", "subscription {transfers(limit: 1) {memo}}")
+	s.expect("next", "xxx")
+	second := a.dial().subscribe("1", "subscription {transfers(limit: 1) {other: memo}}")
+	second.expect("next", "MiB together")
+	must(t, s.conn.CloseNow())
+	second.expect("next", "xxx")
 }
 
 func TestDatabaseErrorsStayInside(t *testing.T) {

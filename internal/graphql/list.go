@@ -65,8 +65,11 @@ func (c *compiler) bound(p *page, f *field) {
 		c.fail(refusal(codeLimit, f.Position, "limit %d is above the maximum of %d: page with `after` and `_cursor`", p.limit, maxRows))
 	}
 	p.count = max(1, p.count*p.limit)
+	if p.depth == 1 {
+		return
+	}
 	if c.rows += p.count; c.rows > maxRows*maxPages {
-		c.fail(refusal(codeLimit, f.Position, "the nested lists could hold more than %d rows: give lower limits", maxRows*maxPages))
+		c.fail(refusal(codeLimit, f.Position, "the nested lists could hold more than %d rows: give lower limits, also to the lists around them", maxRows*maxPages))
 	}
 }
 
@@ -102,7 +105,13 @@ func (c *compiler) nodes(p page, f *field) string {
 	if p.most == noLimit {
 		return list
 	}
-	complaint := fmt.Sprintf("%s has more than %d rows here: give a limit, and page with `after` and `_cursor`", p.table.name, p.most)
+	complaint := fmt.Sprintf("%s has more than %d rows here: add `limit: %[2]d` to its arguments", p.table.name, p.most)
+	if p.most < c.schema.limits.MaxRows {
+		complaint += ", or give the lists around it lower limits"
+	}
+	if len(p.table.key) > 0 {
+		complaint += "; for the next page, pass the last `_cursor` as `after`"
+	}
 	return fmt.Sprintf("CASE WHEN count(*) > %d THEN '%s' ELSE %s END", p.most, overflowMark+complaint+overflowMark, list)
 }
 
@@ -114,11 +123,11 @@ func (c *compiler) list(row scope, f *field, conditions ...string) string {
 func (c *compiler) aggregate(row scope, f *field, conditions ...string) string {
 	isNodes := func(f *field) bool { return f.Name == "nodes" }
 	p := c.page(row, f, conditions, slices.ContainsFunc(c.collect(f.selections), isNodes))
-	object := c.object(f, func(f *field) string {
+	object := c.object(row.count, f, func(f *field) string {
 		if isNodes(f) {
 			return c.nodes(p, f)
 		}
-		return c.object(f, func(f *field) string { return c.function(p.scope, f) })
+		return c.object(row.count, f, func(f *field) string { return c.function(row, f) })
 	})
 	// The grouping gives one row even if only __typename is asked for.
 	return "(SELECT " + object + " FROM " + c.from(p) + " GROUP BY ())"
@@ -129,7 +138,7 @@ func (c *compiler) function(row scope, function *field) string {
 	if function.Name == "count" {
 		return c.count(row, function) + "::text"
 	}
-	return c.object(function, func(f *field) string {
+	return c.object(row.count, function, func(f *field) string {
 		col := row.table.column(f.Name)
 		return col.scalar.aggregate(function.Name).json(call(function.Name, col, row))
 	})

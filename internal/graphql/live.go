@@ -30,6 +30,8 @@ type hub struct {
 	mu          sync.Mutex // guards what follows, and the fields of every liveQuery
 	queries     map[string]*liveQuery
 	subscribers int
+	// kept is the weight of the queries' latest answers.
+	kept int64
 }
 
 type liveQuery struct {
@@ -87,6 +89,7 @@ func (h *hub) leave(r request, q *liveQuery) {
 	if q.subscribers--; q.subscribers == 0 {
 		q.stop()
 		delete(h.queries, r.key)
+		h.kept -= weight(q.latest)
 	}
 }
 
@@ -128,7 +131,11 @@ func (h *hub) refresh(ctx context.Context, r request, q *liveQuery) time.Duratio
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	q.statement = cmp.Or(st, q.statement)
-	if !reflect.DeepEqual(response, q.latest) {
+	if h.kept-weight(q.latest)+weight(response) > maxHeldBytes {
+		response = &gqlgen.Response{Errors: refusal(codeLimit, nil, "the subscriptions' answers take more than %d MiB together: ask for fewer rows or fields", maxHeldBytes>>20)}
+	}
+	if q.subscribers > 0 && !reflect.DeepEqual(response, q.latest) {
+		h.kept += weight(response) - weight(q.latest)
 		close(q.replaced)
 		q.latest, q.replaced = response, make(chan struct{})
 	}

@@ -23,6 +23,7 @@ func (a *api) dial() socket {
 	conn, _, err := websocket.Dial(a.t.Context(), a.url, &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}}) //nolint:bodyclose // Dial owns the body
 	must(a.t, err)
 	a.t.Cleanup(func() { _ = conn.CloseNow() })
+	conn.SetReadLimit(maxResponseBytes)
 	s := socket{a.t, conn}
 	s.send(`{"type": "connection_init"}`)
 	s.expect("connection_ack", "")

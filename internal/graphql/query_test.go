@@ -63,6 +63,13 @@ func TestFilters(t *testing.T) {
 	}
 }
 
+func TestAddressesInJSONMatchInAnyCase(t *testing.T) {
+	a := tokenAPI(t, "")
+	mixed := "0x" + strings.Repeat("aB", 20)
+	a.sql(fmt.Sprintf(`UPDATE transfers SET data = to_jsonb(ARRAY[CASE fee WHEN 1 THEN lower('%s') WHEN 2 THEN '%[1]s' END])`, mixed))
+	a.expect(`{transfers(where: {data: {_contains: ["`+mixed+`"]}}) {fee}}`, "", `{"transfers": [{"fee": 1}, {"fee": 2}]}`)
+}
+
 func TestRelations(t *testing.T) {
 	a := tokenAPI(t, "")
 	a.expect(`{transfers(order_by: {recipient: {owner: asc_nulls_first}, fee: desc}) {fee recipient {owner} first_in_tx {fee}}}`, "", `{"transfers": [

@@ -21,7 +21,6 @@ import (
 
 	gqlgen "github.com/99designs/gqlgen/graphql"
 	"github.com/99designs/gqlgen/graphql/handler/transport"
-	"github.com/99designs/gqlgen/graphql/playground"
 	"github.com/coder/websocket"
 	"github.com/vektah/gqlparser/v2/gqlerror"
 	"golang.org/x/sync/semaphore"
@@ -49,7 +48,7 @@ func New(ctx context.Context, settings config.Database, cfg *config.Config, log 
 	}
 	e := &engine{db: db, log: log, reading: make(chan struct{}, 1), logging: rate.Sometimes{Interval: time.Second}}
 	h := &hub{engine: e, turns: semaphore.NewWeighted(connections / 2), queries: map[string]*liveQuery{}}
-	s := &Server{executor: executor{engine: e, hub: h}}
+	s := &Server{executor: executor{engine: e, hub: h, outbox: newOutbox()}}
 	s.open, s.close = context.WithCancel(context.Background())
 	s.Apply(cfg)
 	return s, nil
@@ -66,13 +65,6 @@ func (s *Server) Close() {
 	s.close()
 	s.executor.engine.db.pool.Close()
 }
-
-var graphiql = playground.Handler("indexerd", endpoint, playground.WithGraphiqlReactVersion(
-	"https://cdn.jsdelivr.net/npm/react@18.3.1/umd/react.production.min.js",
-	"https://cdn.jsdelivr.net/npm/react-dom@18.3.1/umd/react-dom.production.min.js",
-	"sha256-2Unxw2h67a3O2shSYYZfKbF80nOZfn9rK/xTsvnUxN0=",
-	"sha256-NfT5dPSyvNRNpzljNH+JUuNB+DkJ5EmCJ9Tia5j2bw0=",
-))
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -96,7 +88,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Allow", "GET, POST, OPTIONS")
 		refuse(w, http.StatusMethodNotAllowed, "use GET or POST")
 	case !r.URL.Query().Has("query") && strings.Contains(r.Header.Get("Accept"), "text/html"):
-		graphiql(w, r)
+		s.serveGraphiQL(w, r)
 	default:
 		transport.GET{}.Do(statusWriter{w}, r, s.executor)
 	}

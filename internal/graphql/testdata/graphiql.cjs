@@ -1,4 +1,4 @@
-// Uses GraphiQL as a person would: opens the docs, runs a query, then a subscription.
+// Uses GraphiQL as a person would: opens the docs, runs the query that it offers, another, and then a subscription.
 const tool = require('node:module').createRequire(require('node:path').resolve('tools/package.json'));
 
 (async () => {
@@ -16,6 +16,9 @@ const tool = require('node:module').createRequire(require('node:path').resolve('
     await page.goto(new URL('/', url).href);
     await page.getByLabel('Show Documentation Explorer').click();
     await page.getByText('query_root').first().waitFor();
+
+    await page.locator('.graphiql-execute-button').click();
+    await page.locator('.result-window').getByText('9223372036854775807').waitFor();
 
     const run = async (query, expected) => {
       await page.locator('.graphiql-query-editor .CodeMirror').evaluate((editor, text) => editor.CodeMirror.setValue(text), query);
