@@ -53,10 +53,11 @@ func (f filter) sieve() sieve {
 	return slices.DeleteFunc(s, func(probes []probe) bool { return len(probes) == 0 })
 }
 
-// admits reports whether a block may hold a log that passes the filter.
-func (s sieve) admits(h *header) bool {
+// admits reports whether a block may hold a log that passes the filter. An empty bloom
+// counts only beside no gas, and only from a node that has not been seen to leave logs out of one.
+func (s sieve) admits(h *header, n *node) bool {
 	if h.Bloom == (bloom{}) {
-		return h.GasUsed > 0
+		return n.lacksBlooms.Load() || h.GasUsed == nil || *h.GasUsed > 0
 	}
 	return !slices.ContainsFunc(s, func(probes []probe) bool { return !slices.ContainsFunc(probes, h.Bloom.has) })
 }

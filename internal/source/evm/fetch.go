@@ -65,6 +65,9 @@ func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, 
 		default:
 			r = newReading(n, request, 1, wanted, f.topics)
 			if second := r.readReceipts(ctx); second != nil {
+				if fault == tooManyLogs && isRefusal(second) && !r.headerFailed && n.regroup(filters, wanted) {
+					continue
+				}
 				return nil, fmt.Errorf("block %d: %w; and then %w", r.from, err, second)
 			}
 			f.blocks.passed(1)
@@ -87,7 +90,7 @@ func (f *feed) shrink(n *node, refusal error, from, blocks int64) int64 {
 	return limit
 }
 
-// regroup learns from a refusal of the addresses in filters, and reports whether there is another way to ask.
+// regroup learns that the addresses in filters are too many or too few, and reports whether there is another way to ask.
 func (n *node) regroup(filters []filter, wanted emitters) bool {
 	if len(wanted.listed) < 2 {
 		return false

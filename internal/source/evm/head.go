@@ -24,8 +24,15 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 	} else {
 		calls = append(calls, headerCall("finalized", &finalized))
 	}
+	err := n.send(ctx, calls...)
+	if err != nil && latest == nil && len(calls) > 1 && isRefusal(err) {
+		// A gateway may refuse a whole batch for one call in it.
+		if err = n.send(ctx, calls[0]); err == nil {
+			err = n.send(ctx, calls[1])
+		}
+	}
 	// A refusal that leaves the latest block answered is of the tag.
-	if err := n.send(ctx, calls...); err != nil && (latest == nil || !isRefusal(err) || n.hasFinalized.Load()) {
+	if err != nil && (latest == nil || !isRefusal(err) || n.hasFinalized.Load()) {
 		return source.Head{}, err
 	}
 	if latest == nil {

@@ -2,6 +2,7 @@ package evm
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -87,6 +88,10 @@ func TestReadingALogAllocatesNothing(t *testing.T) {
 }
 
 func FuzzLogs(f *testing.F) {
+	// Hardly a byte can be taken out of a valid log, so the fuzzer would spend its default minute on shrinking each new input.
+	if err := flag.Set("test.fuzzminimizetime", "20x"); err != nil {
+		f.Fatal(err)
+	}
 	f.Add([]byte("[" + transferJSON(1, 0) + "," + transferJSON(2, 1) + "]"))
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		c, _ := collect(answer)

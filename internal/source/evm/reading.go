@@ -89,6 +89,8 @@ func (r *reading) verify(ctx context.Context, filters []filter) error {
 			silent = append(silent, h)
 		} else if logged != h.Hash {
 			return errMixedForks(height)
+		} else if h.Bloom == (bloom{}) {
+			r.node.lacksBlooms.Store(true)
 		}
 	}
 	// A block with the logs of one query may still lack those of another.
@@ -112,7 +114,7 @@ func (r *reading) confirm(ctx context.Context, filters []filter, blocks []*heade
 	for _, f := range filters {
 		sieve := f.sieve()
 		for _, h := range blocks {
-			if f.Block = h.Hash; sieve.admits(h) {
+			if f.Block = h.Hash; sieve.admits(h, r.node) {
 				calls = append(calls, f.call(&again))
 			}
 		}

@@ -18,12 +18,12 @@ type (
 
 // A header is what is needed of a block. Chains differ in the rest.
 type header struct {
-	Number  quantity `json:"number"`
-	Hash    hash     `json:"hash"`
-	Parent  hash     `json:"parentHash"`
-	Time    quantity `json:"timestamp"`
-	GasUsed quantity `json:"gasUsed"`
-	Bloom   bloom    `json:"logsBloom"`
+	Number  quantity  `json:"number"`
+	Hash    hash      `json:"hash"`
+	Parent  hash      `json:"parentHash"`
+	Time    quantity  `json:"timestamp"`
+	GasUsed *quantity `json:"gasUsed"`
+	Bloom   bloom     `json:"logsBloom"`
 }
 
 func (a address) String() string                { return abi.Hex(a[:]) }
