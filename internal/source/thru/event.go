@@ -64,16 +64,25 @@ func (e *event) readID(id string) {
 	for i := range parts {
 		parts[i], rest, _ = strings.Cut(rest, ":")
 	}
-	if offset, err := strconv.ParseUint(parts[2], 10, 32); err == nil && e.offset == 0 && parts[3] != "" {
-		e.offset = offset
-	}
-	if number, err := strconv.ParseUint(parts[4], 10, 32); err == nil {
-		e.number = number
+	if parts[3] != "" {
+		e.slot = cmp.Or(e.slot, int64(coordinate(parts[1], 63)))
+		e.offset = cmp.Or(e.offset, coordinate(parts[2], 32))
+		e.call = cmp.Or(e.call, coordinate(parts[3], 32))
+		e.number = coordinate(parts[4], 32)
 	}
 	var room [usualIDLength]byte
 	if e.regular = string(e.appendCoordinates(e.appendTx(room[:0]))) == id; !e.regular {
 		e.oddID = id
 	}
+}
+
+// coordinate is 0 for a part of an id that is no such number.
+func coordinate(part string, bits int) uint64 {
+	n, err := strconv.ParseUint(part, 10, bits)
+	if err != nil {
+		return 0
+	}
+	return n
 }
 
 func (e *event) appendTx(text []byte) []byte {

@@ -107,8 +107,11 @@ func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.B
 			return err
 		}
 		newest, err := n.newestBlock(ctx, l.through)
+		if err != nil {
+			return err
+		}
 		batch.Seal = newest.seal(l.through)
-		return err
+		return l.confirm(ctx, n, newest)
 	})
 	if err != nil {
 		return source.Batch{}, err
@@ -134,8 +137,10 @@ func (l *eventListing) extend(ctx context.Context, n *node, to int64) error {
 	if l.full() || l.through >= to {
 		return nil
 	}
-	if err := n.retains(ctx, l.through+1); err != nil {
-		return err
+	if first := l.through + 1; first < n.retained.Load() {
+		if err := n.retains(ctx, first); err != nil {
+			return err
+		}
 	}
 	request := &pb.ListEventsRequest{
 		Filter: l.feed.filter(fmt.Sprintf("event.slot >= uint(%d) && event.slot < uint(%d) && %s", l.through+1, to+1, l.feed.condition)),
@@ -149,11 +154,28 @@ func (l *eventListing) extend(ctx context.Context, n *node, to int64) error {
 		}
 		return page.GetPage(), l.full(), err
 	})
+	if notRetained(err) {
+		return errExpired(l.through + 1)
+	}
 	if status.Code(err) == codes.ResourceExhausted {
 		l.pageSize = max(l.pageSize/4, 1)
 	}
 	return err
 }
+
+// confirm makes sure that the first slot had not expired by the time it was listed, unless an event or a block shows that.
+func (l *eventListing) confirm(ctx context.Context, n *node, newest block) error {
+	if len(l.records) > 0 && l.records[0].Height == l.from || newest != noBlock && newest.slot <= l.from {
+		return nil
+	}
+	err := n.retains(ctx, l.from)
+	if err != nil {
+		l.restart()
+	}
+	return err
+}
+
+func (l *eventListing) restart() { l.records, l.through, l.bytes = nil, l.from-1, 0 }
 
 func (l *eventListing) full() bool { return l.bytes >= source.MaxBatchBytes }
 
@@ -164,8 +186,7 @@ func (l *eventListing) add(page *pb.ListEventsResponse, to int64) error {
 	for _, e := range page.GetEvents() {
 		v := listed(e)
 		if program := e.GetProgram().GetValue(); v.slot <= through || v.slot > to || program != nil && !bytes.Equal(program, l.feed.program) {
-			// Then what seemed whole may not be.
-			l.records, l.through, l.bytes = nil, l.from-1, 0
+			l.restart() // what seemed whole may not be
 			return fmt.Errorf("the node listed the event %.150q out of order, or against the filter", e.GetEventId())
 		}
 		if v.slot-1 > through {

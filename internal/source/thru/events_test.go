@@ -137,6 +137,31 @@ func TestRefusalsNeedAPerson(t *testing.T) {
 	}
 }
 
+func TestSlotsThatExpireDuringABackfillAreNotTakenForEmpty(t *testing.T) {
+	history, _ := nestedChain(20)
+	node := thrutest.Serve(t, history, sim.Switches{})
+	f := open[*eventFeed](t, "url: "+node.URL, ourEvents)
+	fetch(t, f, 0, 4)
+	node.Intercept(func(method string) error {
+		if method == "ListEvents" {
+			node.Set(func(s *sim.Switches) { s.Expired = 8 })
+		}
+		return nil
+	})
+	_, err := f.Fetch(t.Context(), source.Request{From: 5, To: 9})
+	wantError(t, err, "no longer has slot 5")
+}
+
+func TestTheIDGivesWhatOptionalFieldsLeaveOut(t *testing.T) {
+	history, _ := nestedChain(3)
+	for _, full := range history.Events() {
+		bare := &pb.Event{EventId: full.EventId, TransactionSignature: full.TransactionSignature, Payload: full.Payload, Timestamp: full.Timestamp, FeePayer: full.FeePayer}
+		if got, want := listed(bare), listed(full); !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v\nwant %+v", got, want)
+		}
+	}
+}
+
 func TestCheckTellsAResetFromALag(t *testing.T) {
 	history, _ := nestedChain(20)
 	history.Skip(5)

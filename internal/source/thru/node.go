@@ -26,7 +26,7 @@ type node struct {
 	batches bool
 	// durable says that it reveals the last slot that it has stored.
 	durable bool
-	// retained is the lowest slot that is known not to have expired.
+	// retained is the lowest slot that had not expired when the node was last asked.
 	retained atomic.Int64
 }
 
@@ -93,18 +93,19 @@ func lagging(has, needed int64) error {
 
 // retains fails if a slot has expired, since a list over such slots may come back empty.
 func (n *node) retains(ctx context.Context, slot int64) error {
-	if slot >= n.retained.Load() {
-		return nil
-	}
 	_, err := n.GetBlock(ctx, &pb.GetBlockRequest{Slot: new(uint64(slot)), View: pb.BlockView_BLOCK_VIEW_HEADER_ONLY})
 	switch {
 	case notRetained(err):
-		return source.Permanent(fmt.Errorf("the node no longer has slot %d: use a node with more history, or a later start", slot))
-	case err != nil && status.Code(err) != codes.NotFound:
+		return errExpired(slot)
+	case err != nil && status.Code(err) != codes.NotFound && status.Code(err) != codes.Unimplemented:
 		return err
 	}
 	n.retained.Store(slot)
 	return nil
+}
+
+func errExpired(slot int64) error {
+	return source.Permanent(fmt.Errorf("the node no longer has slot %d: use a node with more history, or a later start", slot))
 }
 
 func notRetained(err error) bool {
