@@ -82,17 +82,15 @@ func (c *chain) askOnce(ctx context.Context, question string, attempt func(node)
 	})
 }
 
-// Identity includes the first block's hash, since development networks share the number of testnet.
 func (c *chain) Identity(ctx context.Context) (string, error) {
 	return c.askOnce(ctx, "identity", func(n node) (string, error) { return c.identify(ctx, n) })
 }
 
 func (c *chain) identify(ctx context.Context, n node) (string, error) {
-	blocks, err := n.blocks(ctx, 0, 0)
+	identity, err := n.identity(ctx)
 	if err != nil {
-		return "", explainURL(err)
+		return "", err
 	}
-	identity := fmt.Sprintf("aleo network %d, genesis %s", blocks[0].Header.Metadata.Network, blocks[0].Hash)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for other, known := range c.identities {

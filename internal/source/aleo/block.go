@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -126,6 +127,13 @@ func parseBlock(text []byte) (*block, error) {
 }
 
 func (b *block) height() int64 { return int64(b.Header.Metadata.Height) }
+
+// upgrades reports whether a transaction of b deploys a later edition than the first.
+func (b *block) upgrades(id string) bool {
+	return slices.ContainsFunc(b.Transactions, func(c confirmed) bool {
+		return c.Transaction.ID == id && c.Transaction.Deployment != nil && c.Transaction.Deployment.Edition > 0
+	})
+}
 
 // raw begins the record of something that happened in b.
 func (b *block) raw(index int64) source.Raw {

@@ -45,11 +45,23 @@ func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, 
 	return lib, info, err
 }
 
+// shortChain is the most blocks that are walked for want of a program's deployment, which a development network may not have.
+const shortChain = 10_000
+
 func (c *chain) deployHeight(ctx context.Context, program string) (string, error) {
-	return c.askOnce(ctx, "deploy height of "+program, func(n node) (string, error) {
+	height, err := c.askOnce(ctx, "deploy height of "+program, func(n node) (string, error) {
 		height, err := n.deployHeight(ctx, program)
 		return fmt.Sprint(height), err
 	})
+	if err == nil {
+		return height, nil
+	}
+	if _, unknown := c.programText(ctx, program); unknown == nil {
+		if head, down := c.Head(ctx); down == nil && head.Latest <= shortChain {
+			return "0", nil
+		}
+	}
+	return "", fmt.Errorf("%w, or give the stream a start", err)
 }
 
 func (c *chain) programText(ctx context.Context, program string) (string, error) {

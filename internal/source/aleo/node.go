@@ -47,20 +47,20 @@ func (n node) stream(ctx context.Context, name, path string, read func(io.Reader
 	return err
 }
 
+func (n node) decode(ctx context.Context, name, path string, into any) error {
+	return n.stream(ctx, name, path, func(body io.Reader) error { return json.UnmarshalRead(body, into, lenient) })
+}
+
 // get reads a JSON answer. Older nodes answer null for what they lack.
 func get[T any](ctx context.Context, n node, name, path string) (answer T, err error) {
-	err = n.stream(ctx, name, path, func(body io.Reader) error {
-		var found *T
-		if err := json.UnmarshalRead(body, &found, lenient); err != nil {
-			return err
-		}
-		if found == nil {
-			return errors.New("the node answered null")
-		}
-		answer = *found
-		return nil
-	})
-	return answer, err
+	var found *T
+	if err := n.decode(ctx, name, path, &found); err != nil {
+		return answer, err
+	}
+	if found == nil {
+		return answer, fmt.Errorf("%s: the node answered null", name)
+	}
+	return *found, nil
 }
 
 func hasStatus(err error, code int) bool {
@@ -110,6 +110,34 @@ func (n node) blocks(ctx context.Context, from, to int64) ([]*block, error) {
 	return blocks, err
 }
 
+// identity includes the first block's hash, since development networks share the number of testnet.
+// A node that has its newest block and still not the first is known by that number alone.
+func (n node) identity(ctx context.Context) (string, error) {
+	first, err := n.blocks(ctx, 0, 0)
+	if lacksBlock(err) {
+		var head int64
+		var newest []*block
+		if head, err = n.height(ctx); err != nil {
+			return "", err
+		}
+		if newest, err = n.blocks(ctx, head, head); err != nil {
+			return "", err
+		}
+		if first, err = n.blocks(ctx, 0, 0); lacksBlock(err) {
+			return fmt.Sprintf("aleo network %d", newest[0].Header.Metadata.Network), nil
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("aleo network %d, genesis %s", first[0].Header.Metadata.Network, first[0].Hash), nil
+}
+
+func lacksBlock(err error) bool {
+	status, ok := errors.AsType[*source.StatusError](err)
+	return ok && (status.Code == http.StatusNotFound || bytes.Contains(status.Body, []byte("does not exist")))
+}
+
 // explainProgram is for the routes that fail when a program is unknown.
 func explainProgram(err error, program string) error {
 	if err == nil {
@@ -127,13 +155,30 @@ func (n node) programText(ctx context.Context, program string) (string, error) {
 	return text, explainProgram(err, program)
 }
 
-// editions counts a program's editions. A node from before upgrades lacks the route, and has none.
+// mayLackRoute reports whether a node may be older than a route. The older APIs turn every status into 500,
+// and a path can be taken for another route's, so only a 404 is proof.
+func mayLackRoute(err error) bool {
+	return source.Classify(err).Wait == 0 &&
+		(hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusInternalServerError))
+}
+
+// editions counts a program's editions. A node from before upgrades has none.
 func (n node) editions(ctx context.Context, program string) (int, error) {
 	latest, err := get[uint16](ctx, n, "latest_edition", "/program/"+program+"/latest_edition")
-	if hasStatus(err, http.StatusNotFound) {
+	switch {
+	case hasStatus(err, http.StatusNotFound):
 		return 0, nil
+	case !mayLackRoute(err):
+		return int(latest) + 1, err
 	}
-	return int(latest) + 1, err
+	// Such a node ignores the query, and gives the text.
+	answer, err := get[jsontext.Value](ctx, n, "program", "/program/"+program+"?metadata=true")
+	if err != nil || answer.Kind() == '"' {
+		return 0, err
+	}
+	var described deployment
+	err = json.Unmarshal(answer, &described, lenient)
+	return described.Edition + 1, err
 }
 
 func (n node) editionText(ctx context.Context, program string, edition int) (string, error) {
@@ -143,34 +188,53 @@ func (n node) editionText(ctx context.Context, program string, edition int) (str
 // deployHeight finds a program's first deployment.
 func (n node) deployHeight(ctx context.Context, program string) (uint32, error) {
 	var id string
-	var err error
+	var err, doubt error
 	// Each route gives the first deployment on a node that lacks the routes before it.
 	for _, route := range []string{"/0/original", "/0", ""} {
-		id, err = get[string](ctx, n, "find", "/find/transactionID/deployment/"+program+route)
-		if !hasStatus(err, http.StatusNotFound) {
+		if id, err = get[string](ctx, n, "find", "/find/transactionID/deployment/"+program+route); !mayLackRoute(err) {
 			break
+		} else if !hasStatus(err, http.StatusNotFound) {
+			doubt = err
 		}
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%w, or give the stream a start", explainProgram(err, program))
+		return 0, explainProgram(err, program)
 	}
 	hash, err := get[string](ctx, n, "find", "/find/blockHash/"+url.PathEscape(id))
 	if err != nil {
 		return 0, err
 	}
-	return get[uint32](ctx, n, "find", "/height/"+url.PathEscape(hash))
+	height, err := get[uint32](ctx, n, "find", "/height/"+url.PathEscape(hash))
+	if err != nil || doubt == nil {
+		return height, err
+	}
+	blocks, err := n.blocks(ctx, int64(height), int64(height))
+	if err == nil && blocks[0].upgrades(id) {
+		return 0, doubt
+	}
+	return height, err
 }
 
 // mappingValue reads a key as it is at the node's head, which must have reached a height. An absent key gives nil.
 func (n node) mappingValue(ctx context.Context, program, mapping, key string, since int64) (text *string, err error) {
-	type answer struct {
+	path := fmt.Sprintf("/program/%s/mapping/%s/%s", program, mapping, url.PathEscape(key))
+	var answer jsontext.Value
+	if err := n.decode(ctx, "mapping", path+"?metadata=true", &answer); hasStatus(err, http.StatusBadRequest) {
+		return nil, source.Refused(err)
+	} else if err != nil {
+		return nil, err
+	}
+	var got struct {
 		Data   jsontext.Value `json:"data"`
 		Height int64          `json:"height"`
 	}
-	got, err := get[answer](ctx, n, "mapping", fmt.Sprintf("/program/%s/mapping/%s/%s?metadata=true", program, mapping, url.PathEscape(key)))
+	if answer.Kind() == '{' {
+		err = json.Unmarshal(answer, &got, lenient)
+	} else if got.Height, err = n.height(ctx); err == nil {
+		// A gateway has dropped the query. Only a value that is read after the height is as new as that.
+		err = n.decode(ctx, "mapping", path, &got.Data)
+	}
 	switch {
-	case hasStatus(err, http.StatusBadRequest):
-		return nil, source.Refused(err)
 	case err != nil:
 		return nil, err
 	case got.Data == nil:
