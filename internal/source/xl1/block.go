@@ -98,8 +98,9 @@ type block struct {
 type payload struct {
 	place        int // in the header's list
 	hash, schema string
-	// tx is set if the payload is a transaction.
-	tx *transaction
+	// tx is set if the payload is a transaction, or else unreadable if it looks like one.
+	tx         *transaction
+	unreadable error
 	// origin is the first transaction that put the payload on chain, if one did, and position its place there.
 	origin   *transaction
 	position int
@@ -121,15 +122,19 @@ func (w wireBlock) verify(height int64) (block, error) {
 		}
 		seen[hash] = true
 		p := payload{place: place, hash: hash, schema: h.Schemas[place]}
-		if p.schema == witnessSchema {
-			if p.tx, err = readTransaction(hash, b.bodies[hash]); err != nil {
-				return block{}, fmt.Errorf("transaction %s: %w", hash, err)
-			}
+		if p.schema == witnessSchema && isTransaction(b.bodies[hash]) {
+			p.tx, p.unreadable = readTransaction(hash, b.bodies[hash])
 		}
 		b.payloads = append(b.payloads, p)
 		b.size += 2 * len(b.bodies[hash]) // as text, and parsed
 	}
 	b.attribute()
+	for _, p := range b.payloads {
+		// Senders can put a witness of any shape on chain, and none of those may stop a stream.
+		if p.unreadable != nil && p.origin == nil {
+			return block{}, fmt.Errorf("transaction %s: %w", p.hash, p.unreadable)
+		}
+	}
 	b.time = b.producedAt(h.Epoch)
 	return b, nil
 }

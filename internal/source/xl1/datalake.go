@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -187,8 +188,8 @@ func readBody(ctx context.Context, endpoint *source.Endpoint, hash string) ([]by
 		return body, nil
 	}
 	switch served, err := value.ParseJSON(answer); {
-	case err != nil && len(answer) > 0:
-		return nil, fmt.Errorf("the answer is not JSON: %.80q", answer)
+	case err != nil && jsontext.Value(answer).Kind() == '{':
+		return nil, fmt.Errorf("the answer is cut off, or not JSON: %.80q", answer)
 	case served.Field("schema").IsNull():
 		return nil, source.Refused(errAbsent)
 	}

@@ -33,7 +33,7 @@ func TestAnswersOfTheDatalake(t *testing.T) {
 		"null":                 {"null", "pending", ""},
 		"empty":                {"", "pending", ""},
 		"another body":         {`{"schema":"com.example.move","game":"g","n":2,"_hash":"` + sim.Hash(listed) + `"}`, "pending", "does not match the hash"},
-		"a web page":           {"<html>", "pending", "not JSON"},
+		"a web page":           {"<html>", "pending", ""},
 		"cut off":              {listed[:20], "pending", "not JSON"},
 		"huge":                 {strings.Repeat(" ", maxBodyBytes) + listed, "the body is larger than 4 MiB", ""},
 	} {

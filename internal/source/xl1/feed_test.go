@@ -54,6 +54,21 @@ func TestPayloads(t *testing.T) {
 	}
 }
 
+func TestAWitnessThatASenderMadeUpIsNoTransaction(t *testing.T) {
+	t.Parallel()
+	witness := func(fields string) string {
+		return `{"schema":"network.xyo.boundwitness","payload_hashes":["` + sim.Hash(move(1)) + `"],"payload_schemas":["com.example.move"],` + fields + "}"
+	}
+	r := newRig(t)
+	r.Mine(sim.Transaction{From: alice, OffChain: []string{move(1)}, OnChain: []string{
+		witness(`"from":5`),
+		witness(`"from":"` + bob + `","fees":{}`),
+		witness(`"from":"` + bob + `","fees":{},"chain":"","nbf":0.5,"exp":1`),
+	}})
+	f := r.open(moves)
+	expect(t, rows(f, r.fetch(f, 0, 0).Records, "from"), alice)
+}
+
 func TestPayloadsOnChain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -36,7 +36,18 @@ type fees struct {
 	Priority string `json:"priority"`
 }
 
-// readTransaction returns nil for a bound witness of another kind.
+// isTransaction tells a transaction, whose sender the node has checked, from a bound witness of another kind.
+func isTransaction(witness []byte) bool {
+	var has struct {
+		From  jsontext.Value `json:"from"`
+		Chain jsontext.Value `json:"chain"`
+		Fees  jsontext.Value `json:"fees"`
+		Nbf   jsontext.Value `json:"nbf"`
+		Exp   jsontext.Value `json:"exp"`
+	}
+	return json.Unmarshal(witness, &has, lenient) == nil && has.From != nil && has.Chain != nil && has.Fees != nil && has.Nbf != nil && has.Exp != nil
+}
+
 func readTransaction(hash string, body []byte) (*transaction, error) {
 	var wire struct {
 		listing
@@ -48,11 +59,8 @@ func readTransaction(hash string, body []byte) (*transaction, error) {
 	if err := json.Unmarshal(body, &wire, lenient); err != nil {
 		return nil, err
 	}
-	if wire.From == "" || wire.Fees == nil {
-		return nil, nil
-	}
-	if len(wire.Hashes) != len(wire.Schemas) {
-		return nil, errors.New("it lacks a schema for each payload")
+	if wire.From == "" || wire.Fees == nil || len(wire.Hashes) != len(wire.Schemas) {
+		return nil, errors.New("it lacks its sender, its fees, or a schema for each payload")
 	}
 	tx := &transaction{listing: wire.listing, envelope: wire.envelope, elevated: map[string]bool{}}
 	tx.envelope.Hash = hash
