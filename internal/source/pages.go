@@ -3,7 +3,10 @@ package source
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"sync/atomic"
+	"syscall"
 )
 
 const (
@@ -88,10 +91,13 @@ func (p *Pages[B]) shared(ctx context.Context, from, to int64) ([]B, error) {
 }
 
 func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes int, err error) {
-	count := to - from + 1
+	count, cuts := to-from+1, 0
 	err = p.transport.Try(ctx, func(endpoint *Endpoint) error {
 		blocks, bytes, err = p.read(ctx, endpoint, from, to)
-		if count > 1 && (errors.Is(err, ErrTimeout) || errors.Is(err, ErrTooLarge)) {
+		if wasCut(err) {
+			cuts++
+		}
+		if count > 1 && (cuts > 1 || errors.Is(err, ErrTimeout) || errors.Is(err, ErrTooLarge)) {
 			p.resize(count / 2)
 			return Refused(errPageTooLong)
 		}
@@ -105,6 +111,14 @@ func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes 
 		p.resize(2 * p.length.Load())
 	}
 	return blocks, bytes, err
+}
+
+// wasCut reports whether the node or its gateway gave up on a request. If that repeats, its deadline may be shorter than ours.
+func wasCut(err error) bool {
+	if status, ok := errors.AsType[*StatusError](err); ok {
+		return status.Code == http.StatusGatewayTimeout
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
 func (p *Pages[B]) resize(length int64) {

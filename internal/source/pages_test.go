@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -13,8 +15,9 @@ import (
 func TestPages(t *testing.T) {
 	for name, c := range map[string]struct {
 		requests []source.Request
-		// A read fails below pruned, and times out above patience blocks.
+		// A read fails below pruned, and above patience blocks with tooSlow.
 		pruned, patience int64
+		tooSlow          error
 		blockBytes       int
 		reads, answers   string
 	}{
@@ -35,8 +38,16 @@ func TestPages(t *testing.T) {
 			reads: "[10-19 18-19]", answers: "[[18 19]]",
 		},
 		"a slow node": {
-			requests: []source.Request{{From: 10, To: 19, Final: true}}, patience: 3,
+			requests: []source.Request{{From: 10, To: 19, Final: true}}, patience: 3, tooSlow: source.ErrTimeout,
 			reads: "[10-19 10-14 10-11]", answers: "[[10 11]]",
+		},
+		"a node that hangs up before the deadline": {
+			requests: []source.Request{{From: 10, To: 19, Final: true}}, patience: 5, tooSlow: io.EOF,
+			reads: "[10-19 10-19 10-14]", answers: "[[10 11 12 13 14]]",
+		},
+		"a gateway that gives up": {
+			requests: []source.Request{{From: 10, To: 19, Final: true}}, patience: 5, tooSlow: &source.StatusError{Code: http.StatusGatewayTimeout},
+			reads: "[10-19 10-19 10-14]", answers: "[[10 11 12 13 14]]",
 		},
 		"large blocks": {
 			requests: []source.Request{{From: 0, To: 0, Final: true}, {From: 20, To: 29, Final: true}}, blockBytes: 4 << 20,
@@ -54,7 +65,7 @@ func TestPages(t *testing.T) {
 			case from < c.pruned:
 				return nil, 0, source.Permanent(errors.New("pruned"))
 			case c.patience > 0 && to-from >= c.patience:
-				return nil, 0, source.ErrTimeout
+				return nil, 0, c.tooSlow
 			}
 			for height := from; height <= to; height++ {
 				blocks = append(blocks, height)

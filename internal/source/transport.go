@@ -111,6 +111,7 @@ func (t *Transport) Close() {
 }
 
 // Try runs attempt until it succeeds, backing off and moving to the next endpoint after each failure.
+// An endpoint that gives a permanent error is not asked again.
 // Requests whose answers must come from one node belong in one attempt, and so do the checks of those answers.
 func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) error {
 	if len(t.endpoints) == 0 {
@@ -121,8 +122,12 @@ func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) erro
 	failures, throttles := 0, 0
 	rejected := map[*Endpoint]bool{}
 	return retry.Do(ctx, backoff, func(ctx context.Context) error {
-		turn := t.preferred.Load()
-		e := t.endpoints[turn%int64(len(t.endpoints))]
+		preferred := t.preferred.Load()
+		turn := preferred
+		for rejected[t.endpoint(turn)] {
+			turn++
+		}
+		e := t.endpoint(turn)
 		err := e.admit(ctx)
 		if err == nil {
 			err = attempt(e)
@@ -144,14 +149,16 @@ func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) erro
 			failures++
 		}
 		e.admitted.Store(e.admitted.Load() && failure.Wait > 0)
-		t.preferred.CompareAndSwap(turn, turn+1)
-		if len(rejected) == len(t.endpoints) || failures >= triesPerEndpoint*len(t.endpoints) || throttles >= throttledTries {
-			failure.Permanent = len(rejected) == len(t.endpoints)
+		t.preferred.CompareAndSwap(preferred, turn+1)
+		if left := len(t.endpoints) - len(rejected); failures >= triesPerEndpoint*left || throttles >= throttledTries {
+			failure.Permanent = left == 0
 			return &failure
 		}
 		return retry.RetryableError(&failure)
 	})
 }
+
+func (t *Transport) endpoint(turn int64) *Endpoint { return t.endpoints[turn%int64(len(t.endpoints))] }
 
 func (e *Endpoint) admit(ctx context.Context) error {
 	if e.transport.Admit == nil || e.admitted.Load() {

@@ -64,6 +64,23 @@ func TestAFailingOrRefusingEndpointIsPassedOver(t *testing.T) {
 	}
 }
 
+func TestAnEndpointThatRefusedIsNotAskedAgainWhileAnotherRecovers(t *testing.T) {
+	var refusals, requests atomic.Int32
+	refusing := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		refusals.Add(1)
+		w.WriteHeader(http.StatusUnauthorized)
+	})
+	down := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	recovering := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) < 3 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	if _, err := get(t.Context(), transportTo(t, config.Source{URL: []string{refusing, down, recovering}})); err != nil || refusals.Load() != 1 {
+		t.Errorf("got %v after %d refusals", err, refusals.Load())
+	}
+}
+
 func TestASilentNodeMeetsTheDeadline(t *testing.T) {
 	var requests atomic.Int32
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
