@@ -31,6 +31,20 @@ var benchmarks = []benchmark{
 	{"thru-accounts", "table", thruAccounts},
 	{"live", "table", live},
 	{"soak", "soak", runSoak},
+	{"aleo", "table", aleo},
+	{"xl1", "table", xl1},
+	{"generic", "table", generic},
+	{"streams", "wide", manyStreams},
+	{"idle", "wide", idle},
+	{"columns", "wide", manyColumns},
+	{"large-records", "wide", largeRecords},
+	{"huge-block", "wide", hugeBlock},
+	{"refusals", "wide", refusals},
+	{"rate-limit", "wide", rateLimited},
+	{"far-database", "wide", farDatabase},
+	{"inspect", "wide", overAMillion(reader{"`verify`", verify}, reader{"`raw`", raw})},
+	{"deliver", "wide", overAMillion(reader{"`Watch`", watch}, reader{"A webhook", webhook})},
+	{"accounts", "wide", manyAccounts},
 }
 
 func main() {

@@ -126,3 +126,13 @@ func (b *bench) listen(program, flag string, args ...string) (*process, string) 
 	b.until(p, program+" to listen", func() bool { return listening(address) })
 	return p, "http://" + address
 }
+
+// cpu is the time that the running process has spent on a core.
+func (p *process) cpu() (spent time.Duration) {
+	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid))) {
+		var running time.Duration
+		must(fmt.Sscan(string(must(os.ReadFile(thread))), &running))
+		spent += running
+	}
+	return spent
+}

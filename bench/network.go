@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// rateLimited compares with the time that the limit allows for the requests of an unlimited run.
+func rateLimited(b *bench) {
+	const perSecond = 25
+	node := b.evmNode(sparseBlocks, 1, "-max-range", "200", "-latency", "30ms")
+	limiter, relay := rate.NewLimiter(rate.Inf, perSecond/5), httputil.NewSingleHostReverseProxy(must(url.Parse(node.url)))
+	front := b.host(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if limiter.Allow() {
+			relay.ServeHTTP(w, r)
+		} else {
+			http.Error(w, "too many requests", http.StatusTooManyRequests)
+		}
+	}))
+	b.repeat = 1
+	run := func() result {
+		front.requests.Store(0)
+		r := node.ours(strings.Replace(node.config(), node.url, front.url, 1))
+		r.calls = front.requests.Load()
+		return r
+	}
+	free := run()
+	limiter.SetLimit(perSecond)
+	limited := run()
+	reportRate("A node that allows 25 requests a second", limited, "requests ÷ limit", result{took: time.Duration(free.calls) * time.Second / perSecond}, 0.5)
+	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 1.5)
+}
+
+func farDatabase(b *bench) {
+	node := b.evmNode(denseBlocks, 100)
+	run := func(roundTrip time.Duration) result {
+		return b.median(func() result {
+			db := b.newDatabase()
+			return node.measure(ourTransfers, func() result {
+				r := b.index(db.behind(roundTrip), node.config())
+				r.db = db
+				return r
+			})
+		})
+	}
+	reportRate("Dense, database 20 ms away", run(20*time.Millisecond), "the same proxy without delay", run(0), 0.33)
+}
+
+// behind returns the database as seen through a proxy that delays what passes, and does not limit how much.
+func (db *database) behind(roundTrip time.Duration) *database {
+	settings, listener := db.conn.Config(), must(net.Listen("tcp", "127.0.0.1:0"))
+	db.cleanup(func() { _ = listener.Close() })
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			far := must(net.Dial("unix", filepath.Join(settings.Host, fmt.Sprint(".s.PGSQL.", settings.Port))))
+			go delay(near, far, roundTrip/2)
+			go delay(far, near, roundTrip/2)
+		}
+	}()
+	return &database{bench: db.bench, url: fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", settings.User, listener.Addr(), settings.Database)}
+}
+
+func delay(from, to net.Conn, by time.Duration) {
+	type packet struct {
+		data []byte
+		due  time.Time
+	}
+	packets := make(chan packet, 1024)
+	go func() {
+		defer close(packets)
+		buffer := make([]byte, 256<<10)
+		for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+			packets <- packet{slices.Clone(buffer[:n]), time.Now().Add(by)}
+		}
+	}()
+	for p := range packets {
+		time.Sleep(time.Until(p.due))
+		_, _ = to.Write(p.data) // the other direction notices a broken connection
+	}
+	_ = to.Close()
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"math/big"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// xl1Node starts the real node, whose chain is kept from run to run, since making it takes minutes.
+func (b *bench) xl1Node(producer string) (*process, string) {
+	kit, port := b.installed("xl1"), freePort()
+	settings := strings.NewReplacer("18100", port, "18101", freePort(), `": 50`, `": 10`, `"name": "producer",`, `"name": "producer",`+producer,
+		`"healthCheckPort": 0,`, fmt.Sprintf(`"healthCheckPort": 0, "storage": {"root": %q},`, filepath.Join(kit, "chain")),
+	).Replace(string(must(os.ReadFile(filepath.Join(kit, "xyo.json")))))
+	p := b.start(b.scratch, nil, "node", "--import", filepath.Join(kit, "preload.mjs"), must(filepath.Abs("tools/node_modules/@xyo-network/xl1-cli/scripts/xl1.mjs")),
+		"-c", b.write("xyo.json", settings), "start", "api", "producer", "finalizer", "mempool", "--skip-insecure-confirm")
+	b.until(p, "the XL1 node to be ready", func() bool {
+		_, err := request("GET", "http://127.0.0.1:"+port+"/readyz", "")
+		return err == nil
+	})
+	return p, "http://127.0.0.1:" + port + "/rpc"
+}
+
+func call(url, method, params string) ([]byte, error) {
+	return request("POST", url, fmt.Sprintf(`{"jsonrpc": "2.0", "id": 1, "method": %q, "params": [%s]}`, method, params))
+}
+
+type answer[T any] struct {
+	Result T `json:"result"`
+}
+
+// An xl1Block is a header, and then a list of payloads.
+type xl1Block [2]jsontext.Value
+
+type xl1Header struct {
+	Number int `json:"block"`
+}
+
+type xl1Payload struct {
+	Transfers map[string]string `json:"transfers"`
+}
+
+func xl1(b *bench) {
+	const blocks, page = 2000, 100
+	node, url := b.xl1Node(`"heartbeatInterval": 1,`)
+	for height := 0; height < blocks; time.Sleep(200 * time.Millisecond) {
+		check(b.ctx.Err())
+		head := parse[answer[xl1Block]](must(call(url, "finalizationViewer_head", "")))
+		height = parse[xl1Header](head.Result[0]).Number
+	}
+	node.signal(syscall.SIGTERM)
+	_, url = b.xl1Node("")
+
+	read := func(from, until int) ([]byte, error) {
+		return call(url, "blockViewer_blocksByNumber", fmt.Sprint(until-1, ",", until-from))
+	}
+	rows, sum := 0, new(big.Int)
+	for from := 0; from < blocks; from += page { // which also warms the node for both sides
+		for _, block := range parse[answer[[]xl1Block]](must(read(from, from+page))).Result {
+			for _, payload := range parse[[]xl1Payload](block[1]) {
+				for _, hex := range payload.Transfers {
+					amount, _ := new(big.Int).SetString(hex, 16)
+					rows, sum = rows+1, sum.Add(sum, amount)
+				}
+			}
+		}
+	}
+	plain := b.readPages(blocks, page, func(from, until int) error {
+		_, err := read(from, until)
+		return err
+	})
+	config := fmt.Sprintf("sources:\n  xl1: {type: xl1, url: %s}\nstreams:\n  transfers: {source: xl1, end: %d, events: {schema: network.xyo.transfer}}\n", url, blocks-1)
+	ours := b.indexFrom(&host{}, config, fmt.Sprintf("SELECT count(*) = %d AND sum(amount) = %s FROM transfers", rows, sum))
+	reportRate("XL1, 2,000 blocks of the real node", ours, "plain HTTP reads", plain, 0.8)
+}
