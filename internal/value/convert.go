@@ -44,8 +44,9 @@ func (v Value) Decimal() (Decimal, error) {
 	case Integer, Bigint, Numeric, Double, Text:
 		text := v.String()
 		if digits, isHex := cutHexPrefix(text); isHex && len(digits) <= maxDigits/2 {
-			if n, ok := new(big.Int).SetString(digits, 16); ok {
-				text = n.String()
+			// SetString would take several times as long.
+			if b, err := hex.DecodeString("0"[:len(digits)%2] + digits); err == nil && len(b) > 0 {
+				text = new(big.Int).SetBytes(b).String()
 			}
 		}
 		if d, ok := parseDecimal(text); ok {
@@ -131,7 +132,7 @@ func (v Value) Bytes() ([]byte, error) {
 }
 
 func cutHexPrefix(s string) (string, bool) {
-	if len(s) >= 2 && s[0] == '0' && s[1]|0x20 == 'x' && !strings.ContainsAny(s, "+-") {
+	if len(s) >= 2 && s[0] == '0' && s[1]|0x20 == 'x' {
 		return s[2:], true
 	}
 	return s, false

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -47,21 +48,34 @@ func appendString(b []byte, s string) []byte {
 	return b
 }
 
+// A jsonReader collects the members of all open arrays and objects on stacks, and then allocates just what each needs.
+type jsonReader struct {
+	text    bytes.Buffer
+	decoder jsontext.Decoder
+	names   []string
+	items   []Value
+}
+
+var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
+
 // ParseJSON reads one JSON document, keeping its numbers exact and its members in order.
 func ParseJSON(data []byte) (Value, error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	v, err := readJSON(dec)
+	r := jsonReaders.Get().(*jsonReader)
+	defer jsonReaders.Put(r)
+	r.text, r.names, r.items = *bytes.NewBuffer(data), r.names[:0], r.items[:0]
+	r.decoder.Reset(&r.text, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	v, err := r.value()
 	if err != nil {
 		return Value{}, err
 	}
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
+	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return Value{}, errors.New("text follows the JSON document")
 	}
 	return v, nil
 }
 
-func readJSON(dec *jsontext.Decoder) (Value, error) {
-	token, err := dec.ReadToken()
+func (r *jsonReader) value() (Value, error) {
+	token, err := r.decoder.ReadToken()
 	if err != nil {
 		return Value{}, err
 	}
@@ -73,41 +87,39 @@ func readJSON(dec *jsontext.Decoder) (Value, error) {
 	case '0':
 		return Value{kind: Numeric, text: token.String(), bare: true}, nil
 	case '[':
-		return readArray(dec)
+		items, err := r.members(']')
+		return OfList(items), err
 	case '{':
-		return readObject(dec)
+		first := len(r.names)
+		fields, err := r.members('}')
+		return OfStruct(pop(&r.names, first), fields), err
 	}
 	return Value{}, nil
 }
 
-func readArray(dec *jsontext.Decoder) (Value, error) {
-	var items []Value
-	for dec.PeekKind() != ']' {
-		item, err := readJSON(dec)
-		if err != nil {
-			return Value{}, err
+// members reads through the end of an array or object, and leaves an object's names on their stack.
+func (r *jsonReader) members(end jsontext.Kind) ([]Value, error) {
+	first := len(r.items)
+	for r.decoder.PeekKind() != end {
+		if end == '}' {
+			name, err := r.decoder.ReadToken()
+			if err != nil {
+				return nil, err
+			}
+			r.names = append(r.names, name.String())
 		}
-		items = append(items, item)
+		item, err := r.value()
+		if err != nil {
+			return nil, err
+		}
+		r.items = append(r.items, item)
 	}
-	_, err := dec.ReadToken()
-	return OfList(items), err
+	_, err := r.decoder.ReadToken()
+	return pop(&r.items, first), err
 }
 
-func readObject(dec *jsontext.Decoder) (Value, error) {
-	const usual = 8
-	names, fields := make([]string, 0, usual), make([]Value, 0, usual)
-	for dec.PeekKind() != '}' {
-		name, err := dec.ReadToken()
-		if err != nil {
-			return Value{}, err
-		}
-		names = append(names, name.String())
-		field, err := readJSON(dec)
-		if err != nil {
-			return Value{}, err
-		}
-		fields = append(fields, field)
-	}
-	_, err := dec.ReadToken()
-	return OfStruct(names, fields), err
+func pop[T any](stack *[]T, first int) []T {
+	top := append([]T(nil), (*stack)[first:]...)
+	*stack = (*stack)[:first]
+	return top
 }
