@@ -17,8 +17,8 @@ import (
 // table takes over the name, if it has one, and its rollups and the views follow. It asks for the
 // config once its turn has come, so that it cannot undo what a newer one has published meanwhile.
 func (w *Writer) Publish(ctx context.Context, inForce func() *config.Config) error {
-	if st, cfg := w.State(), inForce(); !st.Rebuilding() && len(st.rollups)+len(cfg.Rollups)+len(cfg.Views) == 0 {
-		return nil
+	if needed, err := w.hasToPublish(ctx, inForce()); !needed || err != nil {
+		return err
 	}
 	return w.rearrange(ctx, func(ctx context.Context, t *tx, st *State) error {
 		t.allowScans()
@@ -34,6 +34,28 @@ func (w *Writer) Publish(ctx context.Context, inForce func() *config.Config) err
 				return err
 			}
 		}
+	})
+}
+
+// hasToPublish spares most streams their turn at the layout, which all of them take one by one.
+func (w *Writer) hasToPublish(ctx context.Context, cfg *config.Config) (needed bool, err error) {
+	st := w.State()
+	needed = st.Rebuilding() || len(st.rollups)+len(rollupsOf(cfg, st.Stream)) > 0
+	if needed || len(cfg.Views) == 0 {
+		return needed, nil
+	}
+	err = w.store.inTx(ctx, "", func(ctx context.Context, t *tx) error {
+		defined, err := t.definedViews(ctx)
+		needed = slices.ContainsFunc(cfg.Views, func(view config.View) bool { return defined[view.Name] != view.SQL })
+		return err
+	})
+	return needed, err
+}
+
+// rollupsOf returns the config's rollups that a stream feeds.
+func rollupsOf(cfg *config.Config, stream string) []config.Rollup {
+	return slices.DeleteFunc(slices.Clone(cfg.Rollups), func(r config.Rollup) bool {
+		return !slices.ContainsFunc(r.Inputs, func(in config.RollupInput) bool { return in.From == stream })
 	})
 }
 
@@ -85,8 +107,8 @@ func (t *tx) takeOver(ctx context.Context, st *State) error {
 	return nil
 }
 
-// tables returns every stream's serving table, with st's active one in place of its own.
-func (t *tx) tables(ctx context.Context, st *State) (map[string]stored, error) {
+// inputTables returns the serving tables of a rollup's streams, with st's active one in place of its own.
+func (t *tx) inputTables(ctx context.Context, st *State, r config.Rollup) (map[string]stored, error) {
 	tables := map[string]stored{}
 	_, err := collect(ctx, t, func(row pgx.CollectableRow) (struct{}, error) {
 		var (
@@ -96,22 +118,20 @@ func (t *tx) tables(ctx context.Context, st *State) (map[string]stored, error) {
 		err := row.Scan(&stream, &b.ID, &b.Definition)
 		tables[stream] = stored{b, t.public(b.Definition.Table)}
 		return struct{}{}, err
-	}, t.sql("SELECT s.name, b.id, b.definition FROM book.streams s JOIN book.builds b ON b.id = s.serving"))
+	}, t.sql("SELECT s.name, b.id, b.definition FROM book.streams s JOIN book.builds b ON b.id = s.serving WHERE s.name = ANY ($1)"),
+		each(r.Inputs, func(in config.RollupInput) string { return in.From }))
 	tables[st.Stream] = stored{st.Active, t.tableOf(st, st.Active)}
 	return tables, err
 }
 
 // buildRollups makes a new table for each of a stream's rollups whose definition or inputs have changed.
 func (t *tx) buildRollups(ctx context.Context, cfg *config.Config, st *State) ([]swap, error) {
-	tables, err := t.tables(ctx, st)
-	if err != nil {
-		return nil, err
-	}
 	var swaps []swap
 	var current []string
-	for _, wanted := range cfg.Rollups {
-		if !slices.ContainsFunc(wanted.Inputs, func(in config.RollupInput) bool { return in.From == st.Stream }) {
-			continue
+	for _, wanted := range rollupsOf(cfg, st.Stream) {
+		tables, err := t.inputTables(ctx, st, wanted)
+		if err != nil {
+			return nil, err
 		}
 		r, ready := defineRollup(cfg, wanted, tables)
 		if !ready {

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/indexerd/indexerd/internal/config"
 )
 
@@ -15,16 +13,11 @@ import (
 // just been swapped, each with the SQL that defines it as it was. A view whose tables are
 // not all there yet is left for the stream that brings the last one.
 func (t *tx) syncViews(ctx context.Context, views []config.View, stale map[string]string) error {
-	type entry struct{ Name, SQL string }
-	current, err := collect(ctx, t, pgx.RowToStructByPos[entry],
-		t.sql("SELECT name, sql FROM book.views WHERE to_regclass(format('%I.%I', $1::text, name)) IS NOT NULL"), t.schema)
+	defined, err := t.definedViews(ctx)
 	if err != nil {
 		return err
 	}
-	s := viewSync{tx: t, stale: stale, defined: map[string]string{}, detached: map[string][]attachment{}}
-	for _, e := range current {
-		s.defined[e.Name] = e.SQL
-	}
+	s := viewSync{tx: t, stale: stale, defined: defined, detached: map[string][]attachment{}}
 	for progress := true; progress; {
 		progress = false
 		for _, view := range views {
@@ -41,6 +34,13 @@ func (t *tx) syncViews(ctx context.Context, views []config.View, stale map[strin
 		}
 	}
 	return s.keepOrDropStale(ctx)
+}
+
+// definedViews returns the SQL of the config's views that exist, by name.
+func (t *tx) definedViews(ctx context.Context) (defined map[string]string, err error) {
+	err = t.scan(ctx, t.sql(`SELECT coalesce(jsonb_object_agg(name, sql), '{}') FROM book.views
+		WHERE to_regclass(format('%I.%I', $1::text, name)) IS NOT NULL`), []any{t.schema}, &defined)
+	return defined, err
 }
 
 type viewSync struct {
