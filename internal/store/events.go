@@ -77,20 +77,22 @@ func (w *Writer) Rewind(ctx context.Context, to source.Seal) error {
 func (t *tx) replace(ctx context.Context, st *State, plan *table.Plan, write Write) (Result, error) {
 	d, r := &st.Active.Dataset, *write.Range
 	overlaps := r.From.Height <= d.Tip
-	if overlaps || len(write.Rows) > 0 {
-		t.lockRollups(st)
-	}
 	var removed int64
 	if overlaps {
+		t.lockRollups(st)
 		var err error
 		if removed, err = t.clear(ctx, st, r); err != nil {
 			return Result{}, err
 		}
 	}
-	result, err := t.addRows(ctx, st, plan, write.Output)
-	if err == nil {
-		err = t.insertSegments(ctx, d.ID, write.Raw.segments)
+	// The rows come last, so that the end of their savepoint travels with the commit.
+	if err := t.insertSegments(ctx, d.ID, write.Raw.segments); err != nil {
+		return Result{}, err
 	}
+	if len(write.Rows) > 0 && !overlaps {
+		t.lockRollups(st)
+	}
+	result, err := t.addRows(ctx, st, plan, write.Output)
 	t.addPending(st, write.Raw.pending)
 	if removed > 0 {
 		t.logRange(st, ChangeReplace, r)

@@ -32,6 +32,7 @@ type Store struct {
 	replica string
 
 	transactions atomic.Uint64
+	roundTrip    atomic.Int64
 	statements   sync.Map // of SQL, to the same with the bookkeeping schema's name in it
 }
 

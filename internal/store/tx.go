@@ -123,8 +123,16 @@ func (t *tx) flush(ctx context.Context) error {
 		return nil
 	}
 	t.queued = &pgx.Batch{}
-	return t.conn.SendBatch(ctx, batch).Close()
+	began := time.Now()
+	err := t.conn.SendBatch(ctx, batch).Close()
+	if took := time.Since(began); err == nil && (t.RoundTrip() == 0 || took < t.RoundTrip()) {
+		t.roundTrip.Store(int64(took))
+	}
+	return err
 }
+
+// RoundTrip tells how far away the database is, by its quickest answer so far.
+func (s *Store) RoundTrip() time.Duration { return time.Duration(s.roundTrip.Load()) }
 
 // scan runs a query that gives one row.
 func (t *tx) scan(ctx context.Context, sql string, args []any, into ...any) error {

@@ -136,7 +136,7 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64) error 
 	if f.feed.Plan.Key != "" {
 		commit = f.commitState
 	}
-	w := f.newWalk(f.cutter, f.node.cfg.Concurrency)
+	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		if asked.from <= final {
 			asked.to = min(asked.to, final)

@@ -25,7 +25,7 @@ func (a *attempt) replay(ctx context.Context) error {
 		return nil
 	}
 	a.tracker.Update(func(st *status.Stream) { st.Detail, st.TargetHeight = rebuilding, all.to })
-	w := a.newWalk(newCutter(0, usualAim), min(runtime.GOMAXPROCS(0), 4))
+	w := a.newWritingWalk(newCutter(0, usualAim), min(runtime.GOMAXPROCS(0), 4))
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		batch, err := a.db.Events(ctx, b.Dataset.ID, asked.from, asked.to)
 		if err != nil {

@@ -19,7 +19,9 @@ const (
 	// Past that, it still fetches the one range that it needs next. Up to half the budget goes into one commit.
 	budgetInFetches = 20
 	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
-	rollupBudget = 48 << 20
+	// So does one whose database is far away, as each commit waits for several answers.
+	largestBudget        = 48 << 20
+	budgetPerMillisecond = 2 << 20
 	// recordOverhead is about what a record or row takes in memory beside its bytes.
 	recordOverhead = 80
 )
@@ -71,9 +73,14 @@ type walk struct {
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
-	w := &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budgetInFetches * cutter.aim}
-	if len(s.rollupInputs()) > 0 {
-		w.budget = rollupBudget
+	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budgetInFetches * cutter.aim}
+}
+
+func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
+	w := a.newWalk(cutter, workers)
+	w.budget = max(w.budget, min(a.db.RoundTrip().Milliseconds()*budgetPerMillisecond, largestBudget))
+	if len(a.rollupInputs()) > 0 {
+		w.budget = max(w.budget, largestBudget)
 	}
 	return w
 }
