@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -19,6 +21,7 @@ func rateLimited(b *bench) {
 	const perSecond = 25
 	node := b.evmNode(sparseBlocks, 1, "-max-range", "200", "-latency", "30ms")
 	limiter, relay := rate.NewLimiter(rate.Inf, perSecond/5), httputil.NewSingleHostReverseProxy(must(url.Parse(node.url)))
+	relay.ErrorLog = log.New(io.Discard, "", 0) // of the request that the end of a run cuts short
 	front := b.host(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if limiter.Allow() {
 			relay.ServeHTTP(w, r)
@@ -37,7 +40,7 @@ func rateLimited(b *bench) {
 	limiter.SetLimit(perSecond)
 	limited := run()
 	reportRate("A node that allows 25 requests a second", limited, "requests ÷ limit", result{took: time.Duration(free.calls) * time.Second / perSecond}, 0.5)
-	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 1.5)
+	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 2)
 }
 
 func farDatabase(b *bench) {

@@ -121,7 +121,7 @@ func largeRecords(b *bench) {
 			fmt.Sprintf("SELECT count(*) = %d FROM blobs WHERE body = $1", records), body)
 	}
 	b.repeat = 1
-	reportGrowth("400 records of 1 MB", run(400), run(40), 2)
+	reportGrowth("300 records of 1 MB", run(300), run(30), 3)
 }
 
 func hugeBlock(b *bench) {

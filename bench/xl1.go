@@ -15,7 +15,7 @@ import (
 // xl1Node starts the real node, whose chain is kept from run to run, since making it takes minutes.
 func (b *bench) xl1Node(producer string) (*process, string) {
 	kit, port := b.installed("xl1"), freePort()
-	settings := strings.NewReplacer("18100", port, "18101", freePort(), `": 50`, `": 10`, `"name": "producer",`, `"name": "producer",`+producer,
+	settings := strings.NewReplacer("18100", port, "18101", freePort(), `"name": "producer",`, `"name": "producer",`+producer,
 		`"healthCheckPort": 0,`, fmt.Sprintf(`"healthCheckPort": 0, "storage": {"root": %q},`, filepath.Join(kit, "chain")),
 	).Replace(string(must(os.ReadFile(filepath.Join(kit, "xyo.json")))))
 	p := b.start(b.scratch, nil, "node", "--import", filepath.Join(kit, "preload.mjs"), must(filepath.Abs("tools/node_modules/@xyo-network/xl1-cli/scripts/xl1.mjs")),
