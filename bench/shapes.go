@@ -138,7 +138,7 @@ func refusals(b *bench) {
 		return b.indexFrom(&host{}, node.config()+"    where: 1 / _index >= 0\n",
 			fmt.Sprintf("SELECT count(*) = 99 * %d AND (SELECT count(*) FROM public_indexerd.quarantine WHERE index = 0) = %[1]d FROM transfers", blocks))
 	}
-	reportGrowth("2,000 refused rows in 200,000", run(denseBlocks), run(denseBlocks/10), 2)
+	reportGrowth("500 refused rows in 50,000", run(500), run(50), 2)
 }
 
 func manyAccounts(b *bench) {
