@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -69,7 +70,30 @@ func (p transferPlugin) Head(context.Context, *pluginv1.HeadRequest) (*pluginv1.
 }
 
 func (transferPlugin) Open(context.Context, *pluginv1.OpenRequest) (*pluginv1.OpenResponse, error) {
-	return &pluginv1.OpenResponse{Shape: `{"from": "id", "to": "id", "value": "numeric"}`}, nil
+	return &pluginv1.OpenResponse{Shape: `{"from": "id", "to": "id", "value": "numeric"}`, Linked: true}, nil
+}
+
+func (p transferPlugin) ask(into any, method, params string) error {
+	text, err := call(p.node.url, method, params)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}
+
+type header struct {
+	Hash   string `json:"hash"`
+	Parent string `json:"parentHash"`
+}
+
+func (p transferPlugin) header(height int64, into *answer[header]) error {
+	return p.ask(into, "eth_getBlockByNumber", fmt.Sprintf(`"%#x", false`, height))
+}
+
+func (p transferPlugin) Hash(_ context.Context, r *pluginv1.HashRequest) (*pluginv1.HashResponse, error) {
+	var block answer[header]
+	err := p.header(r.GetHeight(), &block)
+	return &pluginv1.HashResponse{Hash: block.Result.Hash}, err
 }
 
 type quantity int64
@@ -89,11 +113,10 @@ func (p transferPlugin) Fetch(_ context.Context, r *pluginv1.FetchRequest) (*plu
 		Topics [3]string `json:"topics"`
 		Data   string    `json:"data"`
 	}]
-	text, err := call(p.node.url, "eth_getLogs", fmt.Sprintf(`{"fromBlock": "%#x", "toBlock": "%#x"}`, r.GetFrom(), r.GetTo()))
-	if err == nil {
-		err = json.Unmarshal(text, &logs)
-	}
-	response := &pluginv1.FetchResponse{Through: r.GetTo()}
+	var first, last answer[header]
+	err := errors.Join(p.header(r.GetFrom(), &first), p.header(r.GetTo(), &last),
+		p.ask(&logs, "eth_getLogs", fmt.Sprintf(`{"fromBlock": "%#x", "toBlock": "%#x"}`, r.GetFrom(), r.GetTo())))
+	response := &pluginv1.FetchResponse{Through: r.GetTo(), ParentHash: first.Result.Parent, Hash: last.Result.Hash}
 	for _, l := range logs.Result {
 		const padding = len("0x") + 24
 		data := `{"tx":"` + l.Tx + `","data":{"from":"0x` + l.Topics[1][padding:] + `","to":"0x` + l.Topics[2][padding:] + `","value":"` + l.Data + `"}}`

@@ -197,7 +197,8 @@ func (s *Stream) lineage(column string) string {
 
 // Rows decodes raw records into rows. Those that are pending or deleted, or outside the stream's heights, give none.
 func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, error) {
-	const step = 256 // few enough that decoded values die young
+	// Few enough that decoded values die young, and more where each step is a request.
+	const step, remoteStep = 256, 4096
 	var out table.Output
 	plan := f.Plan
 	rowless := func(r source.Raw) bool {
@@ -210,7 +211,7 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	}
 	size := step
 	if _, remote := f.Feed.(source.BatchDecoder); remote {
-		size = max(len(wanted), 1)
+		size = remoteStep
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))
 	for chunk := range slices.Chunk(wanted, size) {
