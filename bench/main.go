@@ -32,7 +32,7 @@ var benchmarks = []benchmark{
 	{"live", "table", live},
 	{"soak", "soak", runSoak},
 	{"aleo", "table", aleo},
-	{"xl1", "table", xl1},
+	{"xl1", "wide", xl1},
 	{"generic", "table", generic},
 	{"streams", "wide", manyStreams},
 	{"idle", "wide", idle},
