@@ -61,7 +61,7 @@ func (b *bench) readPages(blocks, page int, read func(from, until int) error) re
 	})
 }
 
-func aleo(b *bench) {
+func aleoBlocks(b *bench) {
 	const blocks, page, streams = 4000, 50, 10
 	chain := sim.NewNode(1)
 	sim.NewGenerator(chain, 50).Mine(blocks-chain.Skip(0)-1, 2)

@@ -46,8 +46,9 @@ type xl1Payload struct {
 	Transfers map[string]string `json:"transfers"`
 }
 
-func xl1(b *bench) {
-	const blocks, page = 2000, 100
+// xl1Blocks reads a short chain through several sources, which share nothing, since the node makes only a few blocks a second.
+func xl1Blocks(b *bench) {
+	const blocks, page, passes = 300, 100, 10
 	node, url := b.xl1Node(`"heartbeatInterval": 1,`)
 	for height := 0; height < blocks; time.Sleep(200 * time.Millisecond) {
 		check(b.ctx.Err())
@@ -71,11 +72,15 @@ func xl1(b *bench) {
 			}
 		}
 	}
-	plain := b.readPages(blocks, page, func(from, until int) error {
-		_, err := read(from, until)
+	plain := b.readPages(passes*blocks, page, func(from, _ int) error {
+		_, err := read(from%blocks, from%blocks+page)
 		return err
 	})
-	config := fmt.Sprintf("sources:\n  xl1: {type: xl1, url: %s}\nstreams:\n  transfers: {source: xl1, end: %d, events: {schema: network.xyo.transfer}}\n", url, blocks-1)
-	ours := b.indexFrom(&host{}, config, fmt.Sprintf("SELECT count(*) = %d AND sum(amount) = %s FROM transfers", rows, sum))
-	reportRate("XL1, 2,000 blocks of the real node", ours, "plain HTTP reads", plain, 0.8)
+	sources, streams, right := "sources:\n", "streams:\n", "SELECT true"
+	for i := range passes {
+		sources += fmt.Sprintf("  n%d: {type: xl1, url: %s}\n", i, url)
+		streams += fmt.Sprintf("  t%d: {source: n%[1]d, end: %d, events: {schema: network.xyo.transfer}}\n", i, blocks-1)
+		right += fmt.Sprintf(" AND (SELECT count(*) = %d AND sum(amount) = %s FROM t%d)", rows, sum, i)
+	}
+	reportRate("XL1, 300 blocks of the real node, ten times", b.indexFrom(&host{}, sources+streams, right), "plain HTTP reads", plain, 0.8)
 }
