@@ -5,10 +5,15 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
+// cacheIdle is how long an unused value is kept. Streams at the head read a block within moments of each
+// other, so without it a daemon would grow for hours, until each cache was full of blocks that nobody wants.
+const cacheIdle = 2 * time.Minute
+
 // A Cache lets the streams of one source share their reads of final data. Concurrent
-// callers share one load, and the values used longest ago give way to a byte budget.
+// callers share one load, and the values used longest ago give way to a byte budget and to age.
 type Cache[K comparable, V any] struct {
 	budget int
 
@@ -24,6 +29,7 @@ type cached[K comparable, V any] struct {
 	value V
 	err   error
 	bytes int
+	used  time.Time
 	place *list.Element
 }
 
@@ -72,6 +78,7 @@ func (c *Cache[K, V]) find(key K) (entry *cached[K, V], mine bool) {
 		return entry, true
 	}
 	if entry.place != nil {
+		entry.used = time.Now()
 		c.loaded.MoveToFront(entry.place)
 	}
 	return entry, false
@@ -95,14 +102,18 @@ func (c *Cache[K, V]) settle(entry *cached[K, V]) {
 		delete(c.entries, entry.key)
 		return
 	}
-	entry.place = c.loaded.PushFront(entry)
-	for c.bytes += entry.bytes; c.bytes > c.budget; {
+	entry.used, entry.place = time.Now(), c.loaded.PushFront(entry)
+	c.bytes += entry.bytes
+	for c.loaded.Len() > 0 && (c.bytes > c.budget || time.Since(c.oldest().used) > cacheIdle) {
 		c.evict()
 	}
 }
 
+func (c *Cache[K, V]) oldest() *cached[K, V] { return c.loaded.Back().Value.(*cached[K, V]) }
+
 func (c *Cache[K, V]) evict() {
-	oldest := c.loaded.Remove(c.loaded.Back()).(*cached[K, V])
+	oldest := c.oldest()
+	c.loaded.Remove(oldest.place)
 	delete(c.entries, oldest.key)
 	c.bytes -= oldest.bytes
 }
