@@ -14,7 +14,9 @@ type checkup struct {
 	// heap is the collector's goal, which follows what was live at its last run.
 	heap, resident, goroutines, files, connections float64
 	// logs are the bytes of the two tables that grow by design, raw records and the write log, and others those of the rest.
-	logs, others, rows float64
+	logs, others float64
+	// entries are the rows of those others, and events the rows of the event streams.
+	entries, events float64
 }
 
 // checkup kills two replicas, so that the first has the same work each time: all of it.
@@ -54,13 +56,21 @@ func lowest(scrapes [][]byte, metric string) float64 {
 	return slices.Min(values)
 }
 
-func (s *soak) measureTables() checkup {
-	const size = `SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-		WHERE relkind = 'r' AND relnamespace = 'public_indexerd'::regnamespace AND (relname IN ('segments', 'changes')) = $1`
-	return checkup{
-		logs: value[float64](s.db, size, true), others: value[float64](s.db, size, false),
-		rows: value[float64](s.db, "SELECT (SELECT count(*) FROM transfers) + (SELECT count(*) FROM payments) + (SELECT count(*) FROM deposits) + (SELECT count(*) FROM moves)"),
+func (s *soak) measureTables() (c checkup) {
+	count := func(table string) float64 { return value[float64](s.db, "SELECT count(*) FROM "+table) }
+	for _, name := range s.db.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public_indexerd'") {
+		table := "public_indexerd." + name
+		switch size := value[float64](s.db, "SELECT pg_total_relation_size($1::text)", table); name {
+		case "segments", "changes":
+			c.logs += size
+		case "configs": // has a row for each config that was ever applied
+			c.others += size
+		default:
+			c.others, c.entries = c.others+size, c.entries+count(table)
+		}
 	}
+	c.events = count("transfers") + count("payments") + count("deposits") + count("moves")
+	return c
 }
 
 // judgeGrowth compares the end of the last part with that of the first. The checkups begin with one from before any.
@@ -75,8 +85,10 @@ func (s *soak) judgeGrowth(checkups []checkup) {
 		{"goroutines", 1.15, func(c, _ checkup) float64 { return c.goroutines }},
 		{"open files and sockets", 1.25, func(c, _ checkup) float64 { return c.files }},
 		{"database connections", 1.25, func(c, _ checkup) float64 { return c.connections }},
-		{"raw records and write log, bytes per new row", 1.25, func(c, before checkup) float64 { return (c.logs - before.logs) / (c.rows - before.rows) }},
-		{"other bookkeeping, MB", 1.25, func(c, _ checkup) float64 { return c.others / 1e6 }},
+		{"raw records and write log, bytes per new row", 1.25, func(c, before checkup) float64 { return (c.logs - before.logs) / (c.events - before.events) }},
+		{"other bookkeeping, rows", 1.25, func(c, _ checkup) float64 { return c.entries }},
+		// This one rises and falls with autovacuum, whose counters each crash resets.
+		{"other bookkeeping, MB", 1.5, func(c, _ checkup) float64 { return c.others / 1e6 }},
 	} {
 		var (
 			values []float64
