@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
@@ -32,15 +33,18 @@ type world struct {
 	t    *testing.T
 	node *evm.Node
 
-	mu       sync.Mutex // guards the rest
-	status   int
-	requests []request
+	mu     sync.Mutex // guards the rest
+	status int
+	// retryAfter is the header of that name.
+	retryAfter string
+	requests   []request
 }
 
 type request struct {
 	Headers map[string]string
 	Body    string
 	Status  int
+	Time    time.Time
 }
 
 type message struct {
@@ -78,8 +82,9 @@ func (w *world) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.requests = append(w.requests, request{headers, string(body), w.status})
+	w.requests = append(w.requests, request{headers, string(body), w.status, time.Now()})
 	response.Header().Set("Location", "/elsewhere")
+	response.Header().Set("Retry-After", w.retryAfter)
 	response.WriteHeader(w.status)
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
@@ -109,6 +110,21 @@ func TestDeadReceiverSlowsNothingAndLosesNothing(t *testing.T) {
 		}
 	}
 	testkit.Eventually(t, "health", func() bool { return daemon.Status().Healthy() && daemon.Stream("hook").Lag() == 0 })
+}
+
+func TestRetryAfterOutlastsTheBackoff(t *testing.T) {
+	w := newWorld(t, hook(""))
+	w.retryAfter = "3"
+	w.answer(http.StatusTooManyRequests)
+	w.start()
+	w.mine(1)
+	testkit.Eventually(t, "an attempt", func() bool { return len(w.received()) > 0 })
+	w.answer(http.StatusNoContent)
+	w.awaitValues(1)
+	// A slow machine can only make the pause longer.
+	if requests := w.received(); requests[1].Time.Sub(requests[0].Time) < 3*time.Second {
+		t.Errorf("attempts at %s and %s", requests[0].Time, requests[1].Time)
+	}
 }
 
 func TestAnotherReplicaGoesOnWithinHistory(t *testing.T) {
