@@ -32,6 +32,9 @@ streams:
       recipient: {column: to, references: balances.account, reverse: received}
 `
 
+// twice is an edit of tokenYAML that rebuilds the table.
+const twice = "    extra_columns: {twice: {sql: value * 2}}\n"
+
 const alice, bob = 0xa11ce, 0xb0b
 
 func newToken(t *testing.T) (*testkit.Project, *evm.Node) {
@@ -80,7 +83,7 @@ func TestQueriesGoOnThroughARebuild(t *testing.T) {
 	daemon := p.Start()
 	const query, data = `{transfers(offset: 1) {value recipient {balance}}}`, `{"transfers":[{"value":"5","recipient":{"balance":"5"}}]}`
 	await(t, daemon, query, data)
-	p.WriteFile("indexerd.yaml", tokenYAML+"    extra_columns: {twice: {sql: value * 2}}\n")
+	p.WriteFile("indexerd.yaml", tokenYAML+twice)
 	daemon.Signal(syscall.SIGHUP)
 	testkit.Eventually(t, "the new column", func() bool {
 		if got := daemon.Query(query); !strings.Contains(got, data) {
@@ -90,7 +93,7 @@ func TestQueriesGoOnThroughARebuild(t *testing.T) {
 	})
 }
 
-func TestSubscriptionSeesANewBlock(t *testing.T) {
+func TestSubscriptionSeesANewBlockAfterARebuild(t *testing.T) {
 	testkit.NodeModule(t, "graphql-ws")
 	p, node := newToken(t)
 	daemon := p.Start()
@@ -111,10 +114,35 @@ func TestSubscriptionSeesANewBlock(t *testing.T) {
 		if !answers.Scan() || answers.Text() != `{"balances_by_pk":{"balance":"`+want+`"}}` {
 			t.Errorf("got %q, want the balance %s", answers.Text(), want)
 		}
+		p.WriteFile("indexerd.yaml", tokenYAML+twice)
+		daemon.Signal(syscall.SIGHUP)
+		await(t, daemon, `{transfers(offset: 1, limit: 1) {twice}}`, `{"transfers":[{"twice":"10"}]}`)
 		node.Mine(evm.Transfer(evm.Token, alice, bob, 7))
 	}
 	if err := client.Wait(); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestASlowQueryCannotHoldUpARebuild(t *testing.T) {
+	p, _ := newToken(t)
+	yaml := "graphql: {timeout: 10m}" + strings.Replace(tokenYAML, "views:", "views:\n  slow: SELECT pg_sleep(600)::text AS x FROM transfers", 1)
+	p.WriteFile("indexerd.yaml", yaml)
+	daemon := p.Start()
+	await(t, daemon, `{slow(limit: 0) {x} transfers(offset: 1) {value}}`, `{"slow":[],"transfers":[{"value":"5"}]}`)
+	answer := make(chan string, 1)
+	go func() {
+		defer close(answer)
+		answer <- daemon.Query(`{slow {x}}`)
+	}()
+	testkit.Eventually(t, "the query to run", func() bool {
+		return len(p.Rows("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'")) > 0
+	})
+	p.WriteFile("indexerd.yaml", yaml+twice)
+	daemon.Signal(syscall.SIGHUP)
+	await(t, daemon, `{transfers(offset: 1) {twice}}`, `{"transfers":[{"twice":"10"}]}`)
+	if got := <-answer; !strings.Contains(got, "busy: try again") {
+		t.Errorf("the slow query got %s", got)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -23,7 +24,7 @@ type database struct {
 	waiting atomic.Int64
 }
 
-var errBusy = errors.New("too many queries are waiting")
+var errBusy = errors.New("the database is busy")
 
 func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
 	settings, err := store.PoolConfig(cfg)
@@ -33,7 +34,7 @@ func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
 	settings.MaxConns, settings.MinConns = connections, 0
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	settings.ConnConfig.MaxProtocolMessageBodyLen = maxResponseBytes
-	settings.ConnConfig.RuntimeParams["application_name"] = "indexerd graphql"
+	settings.ConnConfig.RuntimeParams["application_name"] = store.QueryApplication
 	pool, err := pgxpool.NewWithConfig(ctx, settings)
 	if err != nil {
 		return nil, fmt.Errorf("opening the GraphQL pool: %w", err)
@@ -62,6 +63,7 @@ func (d *database) row(ctx context.Context, cfg *config.Config, sql string, args
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout+time.Second)
 	defer cancel()
 
+	began := time.Now()
 	var columns [][]byte
 	var batch pgx.Batch
 	batch.Queue(beginSQL)
@@ -77,6 +79,9 @@ func (d *database) row(ctx context.Context, cfg *config.Config, sql string, args
 	batch.Queue("COMMIT")
 	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
 		_, _ = conn.Exec(ctx, "ROLLBACK") // if this fails too, the pool drops the connection
+		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == queryCanceled && time.Since(began) < timeout {
+			return nil, errBusy // a swap of tables has interrupted it
+		}
 		return nil, err
 	}
 	return columns, nil

@@ -22,6 +22,7 @@ type tx struct {
 	*Store
 	conn   *pgx.Conn
 	queued *pgx.Batch
+	tag    string
 	// depth names savepoints, since the release of an inner one may still be queued when an outer one is rolled back.
 	depth int
 }
@@ -38,7 +39,7 @@ func (s *Store) inTx(ctx context.Context, stream string, work func(context.Conte
 	ctx, stop := s.watch(ctx, tag)
 	defer stop()
 
-	t := &tx{Store: s, conn: conn.Conn(), queued: &pgx.Batch{}}
+	t := &tx{Store: s, conn: conn.Conn(), queued: &pgx.Batch{}, tag: tag}
 	t.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	// Settings are local, since a pooler hands the session on. Scans are discouraged because statistics
 	// lag far behind a table that is being loaded, and a commit must not cost more as the table grows.
@@ -191,18 +192,42 @@ func (t *tx) try(ctx context.Context, work func() error) error {
 // a long query, it steps back and tries again, and it yields before a deadlock could cost them a query.
 func (t *tx) politely(ctx context.Context, work func() error) error {
 	patience := 50 * time.Millisecond
-	const tries = 30
+	const tries, gentleTries = 30, 10
+	tried := 0
 	backoff := retry.WithMaxRetries(tries, retry.WithJitterPercent(50, retry.WithCappedDuration(time.Second, retry.NewExponential(patience))))
 	defer t.waitForLocks(t.timeout)
 	return retry.Do(ctx, backoff, func(ctx context.Context) error {
 		t.waitForLocks(patience)
 		patience = min(2*patience, 400*time.Millisecond)
+		if tried++; tried > gentleTries {
+			defer t.interruptQueries(ctx, patience/2)()
+		}
 		err := t.try(ctx, work)
 		if hasCode(err, codeLockTimeout, codeDeadlock) {
 			return retry.RetryableError(fmt.Errorf("a long query or transaction is using the table: %w", err))
 		}
 		return err
 	})
+}
+
+// QueryApplication is the application_name of the connections that answer the public's queries.
+const QueryApplication = "indexerd graphql"
+
+// interruptQueries cancels, at intervals until it is stopped, the public's queries that the transaction waits for.
+// Slow ones that overlap would otherwise keep it out, and its stream still, for ever.
+func (t *tx) interruptQueries(ctx context.Context, interval time.Duration) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for source.Sleep(ctx, interval) == nil {
+			briefly, cancel := t.briefly(context.WithoutCancel(ctx)) // cancelling would cost the connection
+			// If this fails, so does the wait for the lock, which is reported.
+			_, _ = t.control.Exec(briefly, `SELECT pg_cancel_backend(pid) FROM pg_stat_activity
+				WHERE application_name = $1 AND usename = session_user
+					AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE application_name = $2)`, QueryApplication, t.tag)
+			cancel()
+		}
+	}()
+	return stop
 }
 
 // allowScans is for work that reads whole tables.
