@@ -30,6 +30,9 @@ func (c *compiler) page(row scope, f *field, conditions []string, listed bool) p
 		conditions = append(conditions, c.filter(row, filter))
 	}
 	row.order = withKey(row, c.order(row, c.items(c.argument(f.Arguments, "order_by"))))
+	if columns := c.columns(row, f, "distinct_on"); len(columns) > 0 {
+		row.table, conditions = distinct(row, columns, conditions), nil
+	}
 	p := page{scope: row, conditions: conditions, limit: c.amount(f, "limit"), offset: max(0, c.amount(f, "offset")), most: noLimit}
 	if cursor := c.argument(f.Arguments, "after"); cursor != nil {
 		p.after = c.after(row, cursor.Raw, f.Position)
@@ -38,6 +41,45 @@ func (c *compiler) page(row scope, f *field, conditions []string, listed bool) p
 		c.bound(&p, f)
 	}
 	return p
+}
+
+// distinct returns a table with the first row, by the scope's order, for each value of some columns.
+func distinct(row scope, columns []*column, conditions []string) *table {
+	var groups, within []term
+	for _, t := range row.order {
+		if i := slices.Index(columns, row.table.column(t.name)); i >= 0 {
+			groups, columns = append(groups, t), slices.Delete(columns, i, i+1)
+		} else {
+			within = append(within, t)
+		}
+	}
+	for _, col := range columns {
+		groups = append(groups, columnTerm(row, col, directions["asc"]))
+	}
+	var exprs []string
+	for _, t := range groups {
+		exprs = append(exprs, t.expr)
+	}
+	firsts := *row.table
+	firsts.sql = "(SELECT DISTINCT ON (" + strings.Join(exprs, ", ") + ") * FROM " + row.table.sql + " " + row.alias +
+		where(conditions) + orderBy(append(groups, within...)) + ")"
+	return &firsts
+}
+
+// columns returns the columns that an argument lists, each once.
+func (c *compiler) columns(row scope, f *field, argument string) []*column {
+	var columns []*column
+	for _, name := range c.items(c.argument(f.Arguments, argument)) {
+		col := row.table.column(name.Raw)
+		if col == nil {
+			c.fail(refusal(codeInvalid, f.Position, "%s: %s is not a column", argument, name))
+			return nil
+		}
+		if !slices.Contains(columns, col) {
+			columns = append(columns, col)
+		}
+	}
+	return columns
 }
 
 // amount returns noLimit if the argument is absent.
@@ -154,15 +196,8 @@ func call(function string, col *column, row scope) string {
 
 func (c *compiler) count(row scope, f *field) string {
 	var columns []string
-	for _, name := range c.items(c.argument(f.Arguments, "columns")) {
-		col := row.table.column(name.Raw)
-		if col == nil {
-			c.fail(refusal(codeInvalid, f.Position, "columns: %s is not a column", name))
-			return ""
-		}
-		if expr := col.of(row.alias); !slices.Contains(columns, expr) {
-			columns = append(columns, expr)
-		}
+	for _, col := range c.columns(row, f, "columns") {
+		columns = append(columns, col.of(row.alias))
 	}
 	switch {
 	case len(columns) == 0:

@@ -1,6 +1,7 @@
 package graphql
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -82,6 +83,25 @@ func TestRelations(t *testing.T) {
 		{"address": "0xaa", "received": [{"_height": "2"}], "received_aggregate": {"aggregate": {"count": 2}}}]}`)
 	a.expect(`{accounts(where: {received: {ok: {_is_null: false}}}, order_by: {received_aggregate: {sum: {fee: desc}}}) {address}}`, "",
 		`{"accounts": [{"address": "0xbb"}, {"address": "0xaa"}]}`)
+}
+
+func TestDistinctOn(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.expect(`{transfers(distinct_on: to, order_by: [{to: desc}, {_height: desc}], where: {to: {_like: "0x%"}}) {to _height}
+		transfers_aggregate(distinct_on: [_tx, _tx]) {aggregate {count sum {fee}}}
+		accounts(limit: 1) {received(distinct_on: to, order_by: {amount: desc}) {_height}}}`, "",
+		`{"transfers": [{"to": "0xbb", "_height": "1"}, {"to": "0xaa", "_height": "2"}],
+		"transfers_aggregate": {"aggregate": {"count": 3, "sum": {"fee": "5"}}}, "accounts": [{"received": [{"_height": "2"}]}]}`)
+
+	// A page begins after the rows have been picked, so that no value comes back.
+	const page = `query ($after: String) {transfers(distinct_on: to, limit: 2, after: $after) {%s}}`
+	var first struct {
+		Transfers []struct {
+			Cursor json.RawMessage `json:"_cursor"`
+		}
+	}
+	must(t, json.Unmarshal(a.ask(fmt.Sprintf(page, "_cursor"), "").Data, &first))
+	a.expect(fmt.Sprintf(page, "to"), `"after": `+string(first.Transfers[1].Cursor), `{"transfers": [{"to": "taUPPER"}]}`)
 }
 
 func TestAggregates(t *testing.T) {

@@ -101,6 +101,9 @@ func listFields(name string, t *table) []string {
 	if len(t.key) > 0 {
 		args += ", after: String"
 	}
+	if t.name != metaName && len(t.selectable()) > 0 {
+		args += ", distinct_on: [" + t.name + "_select_column!]"
+	}
 	return []string{
 		described(t.description, fmt.Sprintf("%s(%s): [%s!]!", name, args, t.name)),
 		fmt.Sprintf("%s_aggregate(%s): %s_aggregate!", name, args, t.name),
@@ -166,14 +169,20 @@ func (w *sdlWriter) aggregateTypes(t *table) {
 	w.block("input "+t.name+"_aggregate_order_by", orders)
 }
 
-// countField writes the enum of a table's columns, and returns the field that takes it.
-func (w *sdlWriter) countField(t *table) string {
+// selectable returns the values of the enum of a table's columns.
+func (t *table) selectable() []string {
 	var names []string
 	for _, c := range t.columns {
 		if c.name != "true" && c.name != "false" && c.name != "null" { // which no enum may hold
 			names = append(names, c.name)
 		}
 	}
+	return names
+}
+
+// countField writes that enum, and returns the field that takes it.
+func (w *sdlWriter) countField(t *table) string {
+	names := t.selectable()
 	if len(names) == 0 {
 		return "count: Int!"
 	}
