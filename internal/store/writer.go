@@ -99,8 +99,10 @@ func (s *Store) intervene(ctx context.Context, stream string, apply change) erro
 // Identify binds the stream to the node's chain. It fails, and changes nothing, if the stream's data is from another.
 func (w *Writer) Identify(ctx context.Context, chain string) error {
 	st := w.State()
-	for _, d := range []Dataset{st.Active.Dataset, st.Serving.Dataset} {
-		if d.Chain != "" && d.Chain != chain && !d.Abandoned && d.Tip >= d.Start {
+	for _, b := range []Build{st.Active, st.Serving} {
+		// A mirror stores keys long before its first checkpoint.
+		d := b.Dataset
+		if used := d.Tip >= d.Start || b.Definition.Key != ""; used && d.Chain != "" && d.Chain != chain && !d.Abandoned {
 			return &WrongChain{Stored: d.Chain, Node: chain}
 		}
 	}
