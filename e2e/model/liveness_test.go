@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -74,4 +75,32 @@ func TestOnceWaitsForALaggingNodeToReplaceATable(t *testing.T) {
 	w.a.onFetch = func(source.Request) { w.a.add(slices.Repeat([][]event{trade("A", "B", 1)}, 5)...) }
 	w.once("public", strings.Replace(trades, "kind: trade", "kind: trade, least: 0", 1))
 	w.want("SELECT count(*) >= 10 FROM trades", "t")
+}
+
+func TestAnUnfinishedListingIsNotContinuedOnAnotherChain(t *testing.T) {
+	w := newWorld(t, 0)
+	const accounts = "streams: {accounts: {source: %s, state: {kind: set, by: mirror}}}"
+	w.a.add([]event{{Kind: "set", Account: "A", Amount: 1}})
+	w.a.finalize(0)
+	w.once("public", fmt.Sprintf(accounts, "a"))
+	w.rows("UPDATE public_indexerd.datasets SET height = -1, hash = '', final_height = -1, final_hash = '', tip = -1")
+	w.start(fmt.Sprintf(accounts, "b"))
+	testkit.Eventually(t, "a verdict", func() bool { return w.stream("accounts").State == status.Failed || w.stream("accounts").CaughtUp })
+	if failure := w.stream("accounts").LastError; failure == nil || !strings.Contains(failure.Message, "data is from a") {
+		t.Errorf("got %v", failure)
+	}
+}
+
+func TestANodesFailureDoesNotCutAnIndexShort(t *testing.T) {
+	w := newWorld(t, 0)
+	w.once("public", trades)
+	release := w.hold("LOCK TABLE trades IN ROW EXCLUSIVE MODE")
+	defer release()
+	w.start(strings.Replace(trades, "source: a", "source: a, indexes: [[amount]]", 1))
+	const building = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'trades'::regclass"
+	testkit.Eventually(t, "the index to wait", func() bool { return len(w.rows(building)) == 1 })
+	backend := w.rows(building)
+	w.a.with(func() { w.a.down = true })
+	time.Sleep(time.Second)
+	w.want(building, backend...)
 }

@@ -27,6 +27,8 @@ type attempt struct {
 	writer  *store.Writer
 	tracker *status.Tracker
 	log     *slog.Logger
+	// busy does a long step in the database. Only the end of the attempt cuts it short, and not a failure of the node.
+	busy func(detail string, work func(context.Context) error) error
 
 	// polls holds the newest head that follow has not seen.
 	polls chan poll
@@ -55,6 +57,11 @@ func (s *Stream) run(ctx context.Context, db *store.Store, tracker *status.Track
 		Stream: s, feed: feed, db: db, writer: writer, tracker: tracker, log: slog.With("stream", s.Config.Name),
 		polls: make(chan poll, 1), caughtUp: make(chan struct{}), triggered: make(chan struct{}, 1),
 	}
+	a.busy = func(detail string, work func(context.Context) error) error {
+		defer a.report()
+		defer tracker.Busy(detail)()
+		return work(ctx)
+	}
 	if len(decision.Reasons) > 0 {
 		a.log.Info("the table is to be "+string(decision.Action), "why", strings.Join(decision.Reasons, "; "))
 	}
@@ -73,7 +80,7 @@ func (s *Stream) run(ctx context.Context, db *store.Store, tracker *status.Track
 
 // prepare does all that needs no node.
 func (a *attempt) prepare(ctx context.Context) error {
-	if err := a.busy(ctx, "checking indexes", a.writer.GuardIndexes); err != nil {
+	if err := a.busy("checking indexes", a.writer.GuardIndexes); err != nil {
 		return err
 	}
 	if err := a.replay(ctx); err != nil {
@@ -83,12 +90,12 @@ func (a *attempt) prepare(ctx context.Context) error {
 	fromRaw := st.Serving.ID == 0 || st.Serving.Dataset.ID == st.Active.Dataset.ID
 	restored := !st.Serving.Dataset.Abandoned && st.Active.Height >= max(a.feed.Plan.Start, a.swapHeight()) && st.Pending == 0
 	if fromRaw || restored {
-		if err := a.publish(ctx); err != nil {
+		if err := a.publish(); err != nil {
 			return err
 		}
 	}
 	if a.ended() {
-		return a.arrive(ctx)
+		return a.arrive()
 	}
 	return nil
 }
@@ -101,28 +108,22 @@ func (a *attempt) swapHeight() int64 {
 	return -1
 }
 
-func (a *attempt) publish(ctx context.Context) error {
+func (a *attempt) publish() error {
 	st := a.writer.State()
 	if st.Rebuilding() {
-		if err := a.buildIndexes(ctx); err != nil {
+		if err := a.buildIndexes(); err != nil {
 			return err
 		}
 	}
-	err := a.busy(ctx, "updating tables, rollups and views", func(ctx context.Context) error { return a.writer.Publish(ctx, a.deployment.inForce.Load) })
+	err := a.busy("updating tables, rollups and views", func(ctx context.Context) error { return a.writer.Publish(ctx, a.deployment.inForce.Load) })
 	if err == nil && st.Rebuilding() {
 		a.log.Info("the new table is serving")
 	}
 	return err
 }
 
-func (a *attempt) buildIndexes(ctx context.Context) error {
-	return a.busy(ctx, "building indexes", a.writer.BuildIndexes)
-}
-
-func (a *attempt) busy(ctx context.Context, detail string, work func(context.Context) error) error {
-	defer a.report()
-	defer a.tracker.Busy(detail)()
-	return work(ctx)
+func (a *attempt) buildIndexes() error {
+	return a.busy("building indexes", a.writer.BuildIndexes)
 }
 
 // ended reports whether nothing can change the table any more. A factory's child can still be rewound with its parent.
@@ -142,7 +143,7 @@ func (a *attempt) hasCaughtUp() bool {
 
 // arrive is called whenever the stream is at its target. The first time, it does what was put off
 // to keep the backfill fast. It returns errFinished if the stream has no more to do.
-func (a *attempt) arrive(ctx context.Context) error {
+func (a *attempt) arrive() error {
 	if !a.hasCaughtUp() {
 		st := a.writer.State()
 		finish := a.buildIndexes
@@ -152,7 +153,7 @@ func (a *attempt) arrive(ctx context.Context) error {
 				return nil
 			}
 		}
-		if err := finish(ctx); err != nil {
+		if err := finish(); err != nil {
 			return err
 		}
 		close(a.caughtUp)
@@ -170,7 +171,7 @@ func (a *attempt) index(ctx context.Context) error {
 	// A batch that another stream fetched may be from before whatever made this attempt necessary.
 	a.node.batches.Clear()
 	if err := a.identify(ctx); err != nil {
-		return a.withoutNode(ctx, err)
+		return a.withoutNode(err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	launch := func(work func(context.Context) error) {
@@ -203,9 +204,9 @@ func (a *attempt) identify(ctx context.Context) error {
 }
 
 // withoutNode gives a table that has rows its indexes, since it may not catch up for a long time.
-func (a *attempt) withoutNode(ctx context.Context, cause error) error {
+func (a *attempt) withoutNode(cause error) error {
 	if st := a.writer.State(); source.Classify(cause).Endpoint != "" && !st.Rebuilding() && st.Active.Height >= a.feed.Plan.Start {
-		if err := a.buildIndexes(ctx); err != nil {
+		if err := a.buildIndexes(); err != nil {
 			return err
 		}
 	}

@@ -111,7 +111,7 @@ func (f *follower) round(ctx context.Context, head source.Head, target int64) (<
 	if ready, err := f.settlePending(ctx); !ready || err != nil {
 		return nil, err
 	}
-	return nil, f.arrive(ctx)
+	return nil, f.arrive()
 }
 
 // standing says why a stream that is at its target is not at the head.

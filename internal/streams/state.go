@@ -124,7 +124,7 @@ func (r *replica) Advance(ctx context.Context, records []source.Raw, seal source
 		r.tracker.Advanced()
 	}
 	r.explain("")
-	return r.fatal(r.arrive(ctx))
+	return r.fatal(r.arrive())
 }
 
 func (r *replica) Get(ctx context.Context, keys []string) ([]source.Raw, error) {
