@@ -236,3 +236,13 @@ func TestANodeBehindACheckpointWithoutAHashIsNoProgress(t *testing.T) {
 		return daemon.Stream("transfers").Stale
 	})
 }
+
+func TestAViewGainsTheColumnsOfTheViewThatItReads(t *testing.T) {
+	f := newFixture(t, 60, 1)
+	stacked := []string{"views:", "views:\n  biggest: SELECT * FROM big"}
+	f.edit(stacked...)
+	f.once()
+	f.edit(append(stacked, "value: data.value", addColumn)...)
+	f.once()
+	f.expect(`SELECT count("from") FROM biggest`, "10")
+}

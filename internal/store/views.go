@@ -10,7 +10,7 @@ import (
 )
 
 // syncViews makes the config's views as it defines them. stale holds those whose tables have
-// just been swapped, each with the SQL that defines it as it was. A view whose tables are
+// just been replaced, each with the SQL that defines it as it was. A view whose tables are
 // not all there yet is left for the stream that brings the last one.
 func (t *tx) syncViews(ctx context.Context, views []config.View, stale map[string]string) error {
 	defined, err := t.definedViews(ctx)
@@ -18,7 +18,8 @@ func (t *tx) syncViews(ctx context.Context, views []config.View, stale map[strin
 		return err
 	}
 	s := viewSync{tx: t, stale: stale, defined: defined, detached: map[string][]attachment{}}
-	for progress := true; progress; {
+	// No chain of views is longer than their number.
+	for progress, passes := true, len(views); progress && passes > 0; passes-- {
 		progress = false
 		for _, view := range views {
 			if s.defined[view.Name] == view.SQL && stale[view.Name] == "" {
@@ -71,6 +72,16 @@ func (s *viewSync) define(ctx context.Context, view config.View) error {
 	s.queue(s.sql("INSERT INTO book.views VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET sql = $2"), view.Name, view.SQL)
 	s.defined[view.Name] = view.SQL
 	delete(s.stale, view.Name)
+	// A view that reads this one may select all its columns.
+	readers, err := s.dependents(ctx, []string{name})
+	if err != nil {
+		return err
+	}
+	for _, reader := range readers {
+		if reader.Managed != "" && reader.Managed != view.Name && s.stale[reader.Managed] == "" {
+			s.stale[reader.Managed] = reader.Rebind
+		}
+	}
 	attached := s.detached[view.Name]
 	delete(s.detached, view.Name)
 	return s.attach(ctx, attached)
