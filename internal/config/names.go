@@ -13,6 +13,7 @@ var (
 	identifier = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	label      = regexp.MustCompile(`^\w[\w.-]*$`)
 
+	upkeepColumn    = regexp.MustCompile(`^_(rows|since|at|at_.*)$`)
 	reservedColumns = []string{"_cursor", "cmax", "cmin", "ctid", "tableoid", "xmax", "xmin"}
 	streamColumns   = []string{"_height", "_index", "_item", "_time", "_tx"}
 )

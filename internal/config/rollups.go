@@ -52,6 +52,9 @@ func (c *Config) checkInput(in *RollupInput) error {
 	}
 	names := namespace{}
 	return each(in.columns(), func(column *rollupColumn) error {
+		if upkeepColumn.MatchString(column.Name) {
+			return column.At.Errorf("a rollup needs the column %s for its upkeep; give this one another name", column.Name)
+		}
 		return cmp.Or(checkColumnName(column.Entry), names.claim(column.At, column.Name))
 	})
 }

@@ -138,7 +138,7 @@ func (t *tx) buildRollups(ctx context.Context, cfg *config.Config, st *State) ([
 			continue
 		}
 		made, err := t.buildRollup(ctx, r, wanted)
-		if _, unfit := errors.AsType[*config.Error](err); unfit {
+		if _, unfit := errors.AsType[*config.Error](err); unfit && len(r.streams()) > 1 {
 			// The config was checked against the planned tables, so another input is yet to get its own.
 			slog.Info("a rollup waits for its streams to be rebuilt", "rollup", wanted.Name, "reason", err)
 			continue

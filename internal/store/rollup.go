@@ -168,9 +168,6 @@ func (t *tx) checkInput(ctx context.Context, in rollupInput, wanted config.Rollu
 	}
 	for _, group := range expressionsOf(wanted) {
 		for _, e := range group.expressions {
-			if slices.Contains([]string{"_rows", "_since", "_at"}, e.Name) || strings.HasPrefix(e.Name, "_at_") {
-				return e.At.Errorf("a rollup needs the column %s for its upkeep; give this one another name", e.Name)
-			}
 			if err := check(in.Values[e.Name], e.At); err != nil {
 				return err
 			}

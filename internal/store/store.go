@@ -143,8 +143,8 @@ func blame(err error) error {
 	if err == nil || marked || answered || misconfigured {
 		return err
 	}
-	// Unsupported, bad data, broken constraints, refused logins, dependent objects, unknown names, bad SQL or no rights.
-	return &Error{Err: err, Permanent: hasCode(err, "0A", "22", "23", "28", "2B", "3D", "3F", "42")}
+	// Unsupported, bad data, broken constraints, refused logins, dependent objects, unknown names, bad SQL, no rights, or a limit.
+	return &Error{Err: err, Permanent: hasCode(err, "0A", "22", "23", "28", "2B", "3D", "3F", "42", "54")}
 }
 
 // An answer is an error that is about the request, not the database.
