@@ -67,6 +67,22 @@ func TestDatalakeOutage(t *testing.T) {
 	expect(t, p.Rows(`SELECT moves, last_n FROM games`), "250|249")
 }
 
+func TestWrongBodiesDoNotHideThoseThatArrived(t *testing.T) {
+	t.Parallel()
+	node, p := game(t, 0)
+	const wrong = `{"schema":"com.example.move"}`
+	node.Put(sim.Hash(wrong), `{"schema":"com.example.chat"}`)
+	for n := range 300 {
+		node.Mine(sim.Transaction{From: player, Withheld: []string{wrong}})
+		play(node, n)
+	}
+	node.SetFaults(sim.Faults{LakeStatus: http.StatusNotFound})
+	p.MustRun("run", "--once")
+	node.SetFaults(sim.Faults{})
+	p.MustRun("run", "--once")
+	expect(t, p.Rows(`SELECT count(*) FROM moves`), "300")
+}
+
 func TestStreamsShareBlocks(t *testing.T) {
 	t.Parallel()
 	node, p := game(t, 1000)

@@ -78,8 +78,10 @@ func (a *attempt) completeDue(ctx context.Context, feed source.Completer) error 
 			return outage
 		}
 		if outage != nil {
-			a.warn(outage)
-			return nil
+			// A refusal is of some records only, and the rest may have arrived.
+			if a.warn(outage); !source.Classify(outage).Refused {
+				return nil
+			}
 		}
 	}
 	return nil
