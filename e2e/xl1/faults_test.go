@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,15 +73,13 @@ func TestWrongBodiesDoNotHideThoseThatArrived(t *testing.T) {
 	node, p := game(t, 0)
 	const wrong = `{"schema":"com.example.move"}`
 	node.Put(sim.Hash(wrong), `{"schema":"com.example.chat"}`)
-	for n := range 300 {
-		node.Mine(sim.Transaction{From: player, Withheld: []string{wrong}})
-		play(node, n)
-	}
+	node.Mine(sim.Transaction{From: player, Withheld: slices.Repeat([]string{wrong}, 1000)})
+	play(node, 1)
 	node.SetFaults(sim.Faults{LakeStatus: http.StatusNotFound})
 	p.MustRun("run", "--once")
 	node.SetFaults(sim.Faults{})
 	p.MustRun("run", "--once")
-	expect(t, p.Rows(`SELECT count(*) FROM moves`), "300")
+	expect(t, p.Rows(`SELECT count(*) FROM moves`), "1")
 }
 
 func TestStreamsShareBlocks(t *testing.T) {
