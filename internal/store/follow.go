@@ -180,6 +180,8 @@ func (s *Store) changedRows(ctx context.Context, q RowQuery, sql string, args ..
 	err = s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
 		// Each page must come straight off the primary key, or reading a large range would take quadratic time.
 		t.queue("SELECT set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('transaction_read_only', 'on', true)")
+		// rowJSON reads these spellings, whatever the database prefers.
+		t.queue("SELECT set_config('DateStyle', 'ISO', true), set_config('bytea_output', 'hex', true)")
 		if err := t.flush(ctx); err != nil {
 			return err
 		}
