@@ -57,6 +57,9 @@ func TestLimitsRefuseClearly(t *testing.T) {
 	if status, _, _ := a.send(http.MethodPost, strings.Repeat(" ", maxRequestBytes+1)); status != http.StatusRequestEntityTooLarge {
 		t.Errorf("a large body got status %d", status)
 	}
+	if _, _, body := a.send(http.MethodPost, "["+payload("{__typename}", "")+"]"); !strings.Contains(string(body), "batching") {
+		t.Errorf("a batch got %s", body)
+	}
 	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
 	a.expectError("{transfers(limit: 3) {"+numbered(22, "a%d: memo")+"}}", "", "larger than 64 MiB")
 }

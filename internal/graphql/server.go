@@ -122,6 +122,10 @@ func (s *Server) servePost(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is larger than %d bytes", maxRequestBytes))
 		return
 	}
+	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) {
+		refuse(w, http.StatusBadRequest, "send one operation in each request: turn off the client's batching")
+		return
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body)) // one that was cut short is refused as bad JSON
 	post.Do(statusWriter{w}, r, s.executor)
 }
