@@ -43,7 +43,7 @@ func (a *app) rawCommand() *cobra.Command {
 		Short: "Print a stream's stored raw records, and how they decode, as JSON lines",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			ctx, out := command.Context(), bufio.NewWriter(command.OutOrStdout())
+			ctx, out := command.Context(), bufio.NewWriterSize(command.OutOrStdout(), 64<<10)
 			return a.withStream(ctx, args[0], func(stream *streams.Stream, db *store.Store) error {
 				feed, err := stream.Open(ctx, db)
 				if err != nil {
@@ -100,13 +100,16 @@ func (line *rawLine) describe(d source.Decoded) {
 func printJSONLine[T any](out io.Writer, line T) error {
 	text, err := json.Marshal(line, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err == nil {
-		_, err = fmt.Fprintf(out, "%s\n", escapeControls(text))
+		_, err = out.Write(append(escapeControls(text), '\n'))
 	}
 	return err
 }
 
 // escapeControls escapes the characters that JSON lets through and a terminal would obey.
 func escapeControls(text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b < ' ' || b > '~' }) {
+		return text
+	}
 	var escaped []byte
 	for {
 		i := bytes.IndexFunc(text, unicode.IsControl)
