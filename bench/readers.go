@@ -61,7 +61,8 @@ func watch(node *evmNode, db *database, rows int) result {
 	d := node.serve(db, node.config())
 	defer d.signal(syscall.SIGTERM)
 	began := time.Now()
-	response := must(client.Get("http://" + d.http + "/v1/streams/transfers/watch?history=true"))
+	response, err := client.Get("http://" + d.http + "/v1/streams/transfers/watch?history=true")
+	check(err)
 	defer func() { _ = response.Body.Close() }()
 	seen := 0
 	for messages := bufio.NewReaderSize(response.Body, 1<<20); seen < rows; {
