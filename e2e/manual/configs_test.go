@@ -22,9 +22,9 @@ var (
 )
 
 // TestEveryConfigPassesCheck takes the files that a config names from the examples.
-// Each host becomes a local server that refuses everything, so no real node is asked.
+// Each host becomes a local server that is always unavailable, so no real node is asked.
 func TestEveryConfigPassesCheck(t *testing.T) {
-	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	node := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	t.Cleanup(node.Close)
 	for _, b := range blocks(t, pages(t)...) {
 		if b.language != "yaml" {
