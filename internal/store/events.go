@@ -40,20 +40,32 @@ func (w *Writer) Write(ctx context.Context, write Write) (result Result, err err
 	return result, err
 }
 
-// Land commits the write of a late record, if that is still pending as it was when it was asked for.
-func (w *Writer) Land(ctx context.Context, write Write, asked source.Raw) (result Result, err error) {
+// A Late is the write of one record that has arrived, and the pending record that was asked for.
+type Late struct {
+	Write
+	Asked source.Raw
+}
+
+// Land commits late records, except those whose block a fork has replaced since they were asked for.
+func (w *Writer) Land(ctx context.Context, records []Late) (total Result, err error) {
 	err = w.write(ctx, func(ctx context.Context, t *tx, st *State) error {
-		pending, err := t.pendingIn(ctx, st.Active.Dataset.ID, *write.Range)
-		if err != nil {
-			return err
+		for _, late := range records {
+			pending, err := t.pendingIn(ctx, st.Active.Dataset.ID, *late.Range)
+			if err != nil {
+				return err
+			}
+			if len(pending) == 0 || !bytes.Equal(pending[0].Data, late.Asked.Data) || !pending[0].Time.Equal(late.Asked.Time) {
+				continue
+			}
+			result, err := t.replace(ctx, st, w.plan, late.Write)
+			if err != nil {
+				return err
+			}
+			total.Rows, total.Rejects = total.Rows+result.Rows, total.Rejects+result.Rejects
 		}
-		if len(pending) == 0 || !bytes.Equal(pending[0].Data, asked.Data) || !pending[0].Time.Equal(asked.Time) {
-			return ErrNotPending
-		}
-		result, err = t.replace(ctx, st, w.plan, write)
-		return err
+		return nil
 	})
-	return result, err
+	return total, err
 }
 
 // Replay adds the rows that a build lacks of what its dataset holds, through a height.

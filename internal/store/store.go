@@ -157,9 +157,7 @@ const (
 	// ErrConflict means that someone else has written the stream: drop what was fetched, and claim it again.
 	ErrConflict answer = "the stream was changed by someone else"
 	// ErrNotOwner means that the stream is paused, or leased to another replica.
-	ErrNotOwner answer = "this replica does not run the stream"
-	// ErrNotPending means that a record has arrived for a block that a fork has since removed.
-	ErrNotPending    answer = "the record is no longer pending"
+	ErrNotOwner      answer = "this replica does not run the stream"
 	ErrUnknownStream answer = "unknown stream"
 	ErrBadHeight     answer = "bad height"
 	ErrNotNow        answer = "not possible"

@@ -2,7 +2,6 @@ package streams
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -97,10 +96,14 @@ func (a *attempt) warn(err error) {
 
 // land commits records that have arrived. An event joins the table at its own position.
 func (a *attempt) land(ctx context.Context, due, arrived []source.Raw) error {
-	if a.feed.Plan.Key != "" && len(arrived) > 0 {
+	if len(arrived) == 0 {
+		return nil
+	}
+	if a.feed.Plan.Key != "" {
 		defer a.tracker.Advanced()
 		return a.put(ctx, arrived, store.Put{Settled: arrived})
 	}
+	late, skips := make([]store.Late, len(arrived)), 0
 	for i, record := range arrived {
 		asked := slices.IndexFunc(due, func(r source.Raw) bool { return r.Position == record.Position })
 		if asked < 0 || record.Pending {
@@ -111,10 +114,7 @@ func (a *attempt) land(ctx context.Context, due, arrived []source.Raw) error {
 			return err
 		}
 		write := store.Write{Range: &store.Range{From: record.Position, To: record.Position}, Raw: store.Pack(arrived[i : i+1]), Output: out}
-		err = a.committed(0, out.Skips, func() (store.Result, error) { return a.writer.Land(ctx, write, due[asked]) })
-		if err != nil && !errors.Is(err, store.ErrNotPending) {
-			return err
-		}
+		late[i], skips = store.Late{Write: write, Asked: due[asked]}, skips+out.Skips
 	}
-	return nil
+	return a.committed(0, skips, func() (store.Result, error) { return a.writer.Land(ctx, late) })
 }
