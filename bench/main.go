@@ -32,7 +32,7 @@ var benchmarks = []benchmark{
 	{"live", "table", live},
 	{"soak", "soak", runSoak},
 	{"aleo", "table", aleoBlocks},
-	{"xl1", "wide", xl1Blocks},
+	{"xl1", "table", xl1Blocks},
 	{"generic", "table", generic},
 	{"streams", "wide", manyStreams},
 	{"idle", "wide", idle},
