@@ -19,13 +19,13 @@ import (
 // chains are the soak's nodes. Each also knows what its tables must hold, without any of indexerd's decoding.
 type chains struct {
 	*soak
-	evm                      *evmNode
-	thru                     *thruChain
-	aleo                     *aleo.Node
-	xl1                      *xl1Game
-	aleoURL, xl1URL          string
-	stopEVM, stopThru        func()
-	stopAleo, stopXL1Players func()
+	evm               *evmNode
+	thru              *thruChain
+	aleo              *aleo.Node
+	xl1               *xl1Game
+	aleoURL, xl1URL   string
+	stopEVM, stopThru func()
+	stopAleo, stopXL1 func()
 }
 
 func (s *soak) startChains() *chains {
@@ -45,7 +45,7 @@ func (s *soak) startChains() *chains {
 	c.stopEVM = s.every(400*time.Millisecond, func() { c.mineOrFork(forks) })
 	c.stopThru = s.every(thru.SlotTime, func() { c.thru.Grow(1) })
 	c.stopAleo = s.every(500*time.Millisecond, func() { lending.Mine(1, 2) })
-	c.stopXL1Players = s.every(500*time.Millisecond, c.xl1.play)
+	c.stopXL1 = s.every(500*time.Millisecond, c.xl1.play)
 	c.setFaults(usualFaults)
 	return c
 }
@@ -85,7 +85,7 @@ func (c *chains) setFaults(share float64) {
 
 // settle ends the traffic and the faults. Thru's slots go on, empty, so that its last events become final.
 func (c *chains) settle() {
-	for _, stop := range []func(){c.stopEVM, c.stopThru, c.stopAleo, c.stopXL1Players} {
+	for _, stop := range []func(){c.stopEVM, c.stopThru, c.stopAleo, c.stopXL1} {
 		stop()
 	}
 	c.xl1.release(0)
