@@ -61,12 +61,13 @@ func (s *Store) SetCheckpoint(ctx context.Context, stream string, height int64, 
 }
 
 func (t *tx) skip(ctx context.Context, st *State, height int64) error {
-	var head int64
-	if err := t.scan(ctx, t.sql("SELECT coalesce(head_height, $2) FROM book.heights WHERE stream = $1"), []any{st.Stream, height}, &head); err != nil {
+	const beyondAnyChain = 1 << 53
+	var head *int64 // nil until the stream's owner has seen one, and said so
+	if err := t.scan(ctx, t.sql("SELECT head_height FROM book.heights WHERE stream = $1"), []any{st.Stream}, &head); err != nil {
 		return err
 	}
-	if height > head {
-		return fmt.Errorf("%w: %d is above the chain's head, %d", ErrBadHeight, height, head)
+	if height >= beyondAnyChain || (head != nil && height > *head) {
+		return fmt.Errorf("%w: %d is above the chain's head", ErrBadHeight, height)
 	}
 	if st.Active.Height < st.Active.Dataset.Tip {
 		return fmt.Errorf("%w: the table is still being rebuilt from raw records", ErrNotNow)
