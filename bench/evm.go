@@ -85,8 +85,8 @@ func dense(b *bench) {
 		ours, envio := node.ours(node.config()), node.envio(100)
 		reportRate("EVM dense, "+latency, ours, "Envio", envio, 5)
 		reportRate("EVM dense, "+latency, ours, "bare COPY", ours.db.bareCopy("transfers"), 0.5)
+		reportShare("Peak memory, dense, "+latency, "MB", megabytes(ours.peak), "Envio", megabytes(envio.peak), 0.1)
 		if latency == "0ms" {
-			reportShare("Peak memory, dense", "MB", megabytes(ours.peak), "Envio", megabytes(envio.peak), 0.1)
 			reportShare("Database size, dense", "MB", megabytes(ours.db.size()), "Envio", megabytes(envio.db.size()), 1.5)
 		}
 		node.stop()

@@ -40,7 +40,7 @@ func rateLimited(b *bench) {
 	limiter.SetLimit(perSecond)
 	limited := run()
 	reportRate("A node that allows 25 requests a second", limited, "requests ÷ limit", result{took: time.Duration(free.calls) * time.Second / perSecond}, 0.5)
-	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 2)
+	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 1.5)
 }
 
 func farDatabase(b *bench) {

@@ -44,6 +44,7 @@ type Transport struct {
 	secrets   *redact.Redactor
 	endpoints []*Endpoint
 	preferred atomic.Int64
+	quickest  atomic.Int64 // of all answers, in nanoseconds
 	slots     chan struct{}
 	limiter   *rate.Limiter
 	client    *http.Client
@@ -101,6 +102,9 @@ func (t *Transport) Socket(path, name string) *Transport {
 	local.endpoints = []*Endpoint{{transport: local, url: &url.URL{Scheme: "unix", Path: path}, name: name, admitting: make(chan struct{}, 1)}}
 	return local
 }
+
+// Latency is about the least time in which a node has answered, or 0 before any has.
+func (t *Transport) Latency() time.Duration { return time.Duration(t.quickest.Load()) }
 
 // Close drops all connections.
 func (t *Transport) Close() {
@@ -205,6 +209,9 @@ func (e *Endpoint) call(ctx context.Context, method string, request func(context
 	}
 	if err != nil && time.Since(began) >= t.cfg.Timeout {
 		err = fmt.Errorf("%w after %s", ErrTimeout, t.cfg.Timeout)
+	}
+	if took, quickest := int64(time.Since(began)), t.quickest.Load(); err == nil && (quickest == 0 || took < quickest) {
+		t.quickest.Store(took)
 	}
 	if t.observe != nil {
 		t.observe(t.cfg.Name, method, time.Since(began), err)

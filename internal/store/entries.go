@@ -179,6 +179,8 @@ func (s *Store) Entries(ctx context.Context, dataset int64, keys []string) (reco
 // and with data no more than make a batch. Without it, their Data is empty.
 func (s *Store) EntriesAfter(ctx context.Context, dataset int64, after string, limit int, withData bool) (records []source.Raw, err error) {
 	err = s.inTx(ctx, "", func(ctx context.Context, t *tx) (err error) {
+		// With stale statistics, PostgreSQL would rather fetch and sort all later keys than stop at the limit.
+		t.queue("SELECT set_config('enable_sort', 'off', true)")
 		records, err = collect(ctx, t, scanEntry, t.sql(`SELECT key, height, index, data FROM (
 				SELECT *, sum(length(data)) OVER (ORDER BY key) - length(data) AS before FROM (
 					SELECT key, height, index, CASE WHEN $4 THEN data ELSE '' END AS data FROM book.entries

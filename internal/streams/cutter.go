@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// usualAim and aimTime are what one fetch should hold and take.
-	usualAim = 512 << 10
-	aimTime  = 5 * time.Second
+	// A fetch should hold more bytes the further away its node is, so that waiting is a small part of it.
+	leastAim          = 256 << 10
+	aimPerMillisecond = 32 << 10
+	// aimTime is the most that a fetch should take.
+	aimTime = 5 * time.Second
 
 	// guessedBytes is what a height is taken to hold, until a fetch has shown.
 	guessedBytes = 16 << 10
@@ -45,11 +47,12 @@ func newCutter(page, aim int64) *cutter {
 }
 
 // cutterOf suits a feed. One that is not linked pays for each batch with further requests, for its seal and its check.
-func cutterOf(info source.Info) *cutter {
+func (n *node) cutterOf(info source.Info) *cutter {
+	aim := min(max(n.transport.Latency().Milliseconds()*aimPerMillisecond, leastAim), source.MaxBatchBytes)
 	if !info.Linked {
-		return newCutter(info.Page, source.MaxBatchBytes)
+		aim = source.MaxBatchBytes
 	}
-	return newCutter(info.Page, usualAim)
+	return newCutter(info.Page, aim)
 }
 
 // find returns the place of the first cut that ends at or after a height.

@@ -13,6 +13,9 @@ import (
 // factoryPoll is how often a child looks for a parent that it is waiting for.
 const factoryPoll = 100 * time.Millisecond
 
+// decoders is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
+const decoders = 3
+
 // A follower takes a stream to the head by height, and keeps it there.
 type follower struct {
 	*attempt
@@ -136,7 +139,7 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64) error 
 	if f.feed.Plan.Key != "" {
 		commit = f.commitState
 	}
-	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency)
+	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency+decoders)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		if asked.from <= final {
 			asked.to = min(asked.to, final)

@@ -103,7 +103,7 @@ func (n *node) cutterFor(feed *Feed) (*cutter, func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.cutters[feed.FetchKey] == nil {
-		n.cutters[feed.FetchKey] = cutterOf(feed.Info)
+		n.cutters[feed.FetchKey] = n.cutterOf(feed.Info)
 	}
 	c := n.cutters[feed.FetchKey]
 	c.users.Add(1)

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -25,7 +26,7 @@ func (a *attempt) replay(ctx context.Context) error {
 		return nil
 	}
 	a.tracker.Update(func(st *status.Stream) { st.Detail, st.TargetHeight = rebuilding, all.to })
-	w := a.newWritingWalk(newCutter(0, usualAim), min(runtime.GOMAXPROCS(0), 4))
+	w := a.newWritingWalk(newCutter(0, source.MaxBatchBytes/2), min(runtime.GOMAXPROCS(0), 4))
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		batch, err := a.db.Events(ctx, b.Dataset.ID, asked.from, asked.to)
 		if err != nil {

@@ -79,7 +79,7 @@ func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Childr
 	if !ok {
 		return fmt.Errorf("%s has no history to read by height", s.Config.Name)
 	}
-	w := s.newWalk(cutterOf(feed.Info), s.node.cfg.Concurrency)
+	w := s.newWalk(s.node.cutterOf(feed.Info), s.node.cfg.Concurrency)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		request := source.Request{From: asked.from, To: asked.to, Final: true, First: asked.from == first, Children: children}
 		batch, err := fetcher.Fetch(ctx, request)

@@ -28,7 +28,7 @@ func testWalk(t *testing.T, seed uint64) {
 	}
 	var held, next atomic.Int64
 	w := walk{
-		cutter: newCutter(0, usualAim), workers: workers, inFlight: new(atomic.Int64), budget: budget,
+		cutter: newCutter(0, 2*leastAim), workers: workers, inFlight: new(atomic.Int64), budget: budget,
 		load: func(_ context.Context, asked span) (*piece, error) {
 			random := rand.New(rand.NewPCG(seed, uint64(asked.from)))
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)

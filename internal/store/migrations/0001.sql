@@ -121,6 +121,7 @@ CREATE TABLE book.changes (
     time        timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (stream, sequence)
 );
+ALTER TABLE book.changes ALTER keys SET STORAGE EXTERNAL;
 
 -- Durable readers of the log. No change after a reader's sequence is trimmed.
 CREATE TABLE book.cursors (
