@@ -18,10 +18,11 @@ const (
 	// aimTime is the most that a fetch should take.
 	aimTime = 5 * time.Second
 
-	// guessedBytes is what a height is taken to hold, until a fetch has shown.
-	guessedBytes = 16 << 10
-	longestSpan  = 1 << 20
-	spanGrowth   = 16
+	// The first ranges are short, since nothing is known yet of what a height holds.
+	firstSpan   = 16
+	firstPage   = 128
+	longestSpan = 1 << 20
+	spanGrowth  = 64
 	// rememberedSpans is how far behind a stream may be, and still ask for the ranges that others did.
 	rememberedSpans = 512
 )
@@ -43,7 +44,7 @@ type cutter struct {
 }
 
 func newCutter(page, aim int64) *cutter {
-	return &cutter{page: page, aim: aim, length: min(cmp.Or(page, aim/guessedBytes), source.MaxBatchBytes/guessedBytes)}
+	return &cutter{page: page, aim: aim, length: min(cmp.Or(page, firstSpan), firstPage)}
 }
 
 // cutterOf suits a feed. One that is not linked pays for each batch with further requests, for its seal and its check.

@@ -138,8 +138,15 @@ func (w *walk) hold(bytes int64) {
 }
 
 func (w *walk) mayLoad(through int64) bool {
-	return len(w.gaps) > 0 && w.gaps[0].from <= through && w.loading < w.workers &&
-		(w.inFlight.Load() < w.budget || w.gaps[0].from == w.next)
+	if len(w.gaps) == 0 || w.gaps[0].from > through || w.loading >= w.workers {
+		return false
+	}
+	// What a short answer has left out holds up all that was fetched beyond it, so it may overdraw the budget.
+	allowed := w.budget
+	if w.gaps[0].to < through {
+		allowed *= 2
+	}
+	return w.inFlight.Load() < allowed || w.gaps[0].from == w.next
 }
 
 // take cuts the next range off the lowest gap.

@@ -40,7 +40,7 @@ func testWalk(t *testing.T, seed uint64) {
 				got.to = got.from + random.Int64N(got.length())
 			}
 			bytes := max(0, got.to-max(got.from, emptyUntil)+1) * heightBytes
-			if now := held.Add(bytes); now > budget+(workers+1)*(source.MaxBatchBytes+heightBytes) {
+			if now := held.Add(bytes); now > 2*budget+(workers+1)*(source.MaxBatchBytes+heightBytes) {
 				t.Errorf("seed %d: %d bytes are held", seed, now)
 			}
 			return &piece{span: got, out: table.Output{Bytes: int(bytes)}}, nil
