@@ -19,10 +19,11 @@ const (
 	aimTime = 5 * time.Second
 
 	// The first ranges are short, since nothing is known yet of what a height holds.
-	firstSpan   = 16
-	firstPage   = 128
-	longestSpan = 1 << 20
-	spanGrowth  = 64
+	guessedBytes = 16 << 10
+	firstSpan    = 32
+	firstPage    = 128
+	longestSpan  = 1 << 20
+	spanGrowth   = 64
 	// rememberedSpans is how far behind a stream may be, and still ask for the ranges that others did.
 	rememberedSpans = 512
 )
@@ -44,7 +45,7 @@ type cutter struct {
 }
 
 func newCutter(page, aim int64) *cutter {
-	return &cutter{page: page, aim: aim, length: min(cmp.Or(page, firstSpan), firstPage)}
+	return &cutter{page: page, aim: aim, length: min(cmp.Or(page, min(aim/guessedBytes, firstSpan)), firstPage)}
 }
 
 // cutterOf suits a feed. One that is not linked pays for each batch with further requests, for its seal and its check.
