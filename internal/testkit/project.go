@@ -1,7 +1,6 @@
 package testkit
 
 import (
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -127,18 +126,6 @@ func (p *Project) environment(listen Addresses) []string {
 		"INDEXERD_LISTEN_GRPC=" + listen.GRPC,
 		"INDEXERD_LISTEN_GRAPHQL=" + listen.GraphQL,
 	}, p.Env)
-}
-
-func freeAddresses(t testing.TB) Addresses {
-	t.Helper()
-	var a Addresses
-	for _, address := range []*string{&a.HTTP, &a.GRPC, &a.GraphQL} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
-		defer func() { _ = listener.Close() }() // only at the end, so that the ports differ
-		*address = listener.Addr().String()
-	}
-	return a
 }
 
 func lastLines(text string, n int) string {

@@ -7,12 +7,6 @@ import (
 	"testing"
 )
 
-// FreeAddress returns a loopback host:port that nothing listens on.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	return freeAddresses(t).HTTP
-}
-
 // RunTool runs a program in the repository's directory, and returns all that it printed. It has to succeed.
 func RunTool(t testing.TB, input, name string, args ...string) string {
 	t.Helper()
