@@ -3,7 +3,6 @@ package changes_test
 import (
 	"context"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -42,10 +41,7 @@ func TestVerifyNamesAndRepairsEachDifference(t *testing.T) {
 }
 
 func TestVerifyRepairsState(t *testing.T) {
-	t.Parallel()
-	f := &fixture{Project: testkit.NewProject(t, ""), t: t}
-	f.CopyDir(filepath.Join(testkit.Root(t), "examples", "thru-token"))
-	f.Env = []string{"NODE_URL=" + serveThru(t)}
+	f := newThruFixture(t)
 	f.once()
 	f.expectExit(0, "verify token_accounts")
 	const everything = "SELECT * FROM token_accounts ORDER BY address"
