@@ -175,9 +175,9 @@ func (a *attempt) index(ctx context.Context) error {
 	if err := a.identify(ctx); err != nil {
 		return a.withoutNode(err)
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	group, running := errgroup.WithContext(ctx)
 	launch := func(work func(context.Context) error) {
-		group.Go(supervisor.Guard(func() error { return work(ctx) }))
+		group.Go(supervisor.Guard(func() error { return work(running) }))
 	}
 	launch(a.watchHead)
 	switch feed := a.feed.Feed.(type) {
