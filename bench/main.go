@@ -40,6 +40,7 @@ var benchmarks = []benchmark{
 	{"large-records", "wide", largeRecords},
 	{"huge-block", "wide", hugeBlock},
 	{"refusals", "wide", refusals},
+	{"reorgs", "wide", reorgs},
 	{"rate-limit", "wide", rateLimited},
 	{"far-database", "wide", farDatabase},
 	{"inspect", "wide", overAMillion(reader{"`verify`", verify}, reader{"`raw`", raw})},
