@@ -176,14 +176,12 @@ func hasCode(err error, prefixes ...string) bool {
 
 // PostgreSQL's error codes and classes.
 const (
-	codeUnsupported     = "0A"
-	codeGrouping        = "42803"
-	codeWindowing       = "42P20"
-	codeBadSQL          = "42"
-	codeUndefinedTable  = "42P01"
-	codeUndefinedColumn = "42703"
-	codeViewMismatch    = "42P16"
-	codeLockTimeout     = "55P03"
-	codeDeadlock        = "40P01"
-	codeDependents      = "2BP01"
+	codeUnsupported    = "0A"
+	codeGrouping       = "42803"
+	codeWindowing      = "42P20"
+	codeBadSQL         = "42"
+	codeUndefinedTable = "42P01"
+	codeViewMismatch   = "42P16"
+	codeLockTimeout    = "55P03"
+	codeDeadlock       = "40P01"
 )
