@@ -2,17 +2,11 @@ package replicas
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/indexerd/indexerd/internal/testkit"
 )
@@ -83,28 +77,5 @@ func (f fleet) suffer() {
 
 // pool puts PgBouncer, in transaction mode, between the daemons and the database.
 func (f fleet) pool() {
-	database, err := pgconn.ParseConfig(f.DatabaseURL)
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	address := testkit.FreeAddress(f.t)
-	host, port, _ := net.SplitHostPort(address)
-	f.WriteFile("pgbouncer.ini", fmt.Sprintf(`
-[databases]
-pooled = host=%s port=%d dbname=%s user=%s
-[pgbouncer]
-listen_addr = %s
-listen_port = %s
-unix_socket_dir =
-auth_type = any
-pool_mode = transaction
-server_round_robin = 1
-default_pool_size = 30
-`, database.Host, database.Port, database.Database, database.User, host, port))
-	args := []string{filepath.Join(f.Dir, "pgbouncer.ini")}
-	if os.Geteuid() == 0 {
-		args = append(args, "--user", "nobody") // it refuses to run as root
-	}
-	testkit.StartTool(f.t, address, "pgbouncer", args...)
-	f.Env = append(f.Env, "DATABASE_URL=postgres://indexerd@"+address+"/pooled?sslmode=disable")
+	f.Env = append(f.Env, "DATABASE_URL="+testkit.PgBouncer(f.t, f.DatabaseURL, 30))
 }

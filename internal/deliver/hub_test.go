@@ -36,7 +36,7 @@ func TestCommitsAreNotified(t *testing.T) {
 
 func TestWatchBehindPgBouncer(t *testing.T) {
 	f := newFixture(t, events)
-	pooled := open(t, testkit.PgBouncer(t, f.database))
+	pooled := open(t, testkit.PgBouncer(t, f.database, 4))
 	if err := pooled.Listen(t.Context(), nil); !errors.Is(err, store.ErrPooled) {
 		t.Fatalf("Listen: %v", err)
 	}

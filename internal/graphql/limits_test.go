@@ -169,7 +169,7 @@ func TestOrigins(t *testing.T) {
 
 func TestBehindPgBouncer(t *testing.T) {
 	direct := tokenAPI(t, "")
-	pooled := serve(t, testkit.PgBouncer(t, direct.database), tokenYAML)
+	pooled := serve(t, testkit.PgBouncer(t, direct.database, 4), tokenYAML)
 	var clients sync.WaitGroup
 	for range 12 {
 		clients.Go(func() {

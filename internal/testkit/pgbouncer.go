@@ -11,8 +11,8 @@ import (
 )
 
 // PgBouncer puts a pooler in transaction mode before a database, and returns the URL that goes through it.
-// It takes its few server connections in turns, so that anything left in a session shows.
-func PgBouncer(t testing.TB, databaseURL string) string {
+// It takes its server connections in turns, so that anything left in a session shows.
+func PgBouncer(t testing.TB, databaseURL string, connections int) string {
 	t.Helper()
 	server, err := pgconn.ParseConfig(databaseURL)
 	must(t, err)
@@ -26,9 +26,9 @@ listen_port = %s
 unix_socket_dir =
 auth_type = any
 pool_mode = transaction
-default_pool_size = 4
+default_pool_size = %d
 server_round_robin = 1
-`, server.Host, server.Port, server.Database, server.User, host, port)
+`, server.Host, server.Port, server.Database, server.User, host, port, connections)
 	if os.Getuid() == 0 {
 		settings += "user = nobody\n"
 	}
