@@ -96,7 +96,8 @@ func (s *Store) remove(ctx context.Context, replica string) error {
 
 // A Roster is who runs what.
 type Roster struct {
-	// Replicas are the live ones, those with the newest config first, and then by name.
+	// Replicas are the live ones, those with the newest config first. Of those, the ones with the most
+	// leases come first, so that a job that does not divide evenly stays where it is.
 	Replicas []Replica
 	Leases   []Lease
 }
@@ -137,7 +138,7 @@ func (s *Store) Heartbeat(ctx context.Context, configDigest string, statuses map
 	gather(batch, &expired, s.sql(`DELETE FROM book.replicas WHERE name IN (
 		SELECT name FROM book.replicas WHERE heartbeat < now() - $1::interval FOR UPDATE SKIP LOCKED) RETURNING name`), ReplicaExpiry)
 	gather(batch, &roster.Replicas, s.sql(`SELECT name, config, heartbeat FROM book.replicas JOIN book.configs ON digest = config
-		ORDER BY first_seen DESC, digest, name`))
+		ORDER BY first_seen DESC, digest, (SELECT count(*) FROM book.leases WHERE owner = name) DESC, name`))
 	gather(batch, &roster.Leases, s.sql(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 OR s.paused THEN l.status END,
 			coalesce(s.paused, false), coalesce(s.epoch, 0), coalesce(d.height, -1)
 		FROM book.leases l LEFT JOIN book.replicas r ON r.name = l.owner LEFT JOIN book.streams s ON s.name = l.job
