@@ -43,10 +43,11 @@ func (s *Store) inTx(ctx context.Context, stream string, work func(context.Conte
 	t.queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	// Settings are local, since a pooler hands the session on. Scans are discouraged because statistics
 	// lag far behind a table that is being loaded, and a commit must not cost more as the table grows.
+	// That makes a small table's scan look dear enough for JIT and parallel workers, which take milliseconds to start.
 	t.queue(`SELECT set_config('application_name', $1, true), set_config('search_path', $2, true),
 		set_config('lock_timeout', $3, true), set_config('idle_in_transaction_session_timeout', $3, true),
 		set_config('statement_timeout', '0', true), set_config('TimeZone', 'UTC', true), set_config('jit', 'off', true),
-		set_config('enable_seqscan', 'off', true)`,
+		set_config('enable_seqscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`,
 		tag, quote(s.schema)+", public", fmt.Sprint(s.timeout.Milliseconds()))
 	if err = work(ctx, t); err == nil {
 		t.queue("COMMIT")
@@ -231,7 +232,9 @@ func (t *tx) interruptQueries(ctx context.Context, interval time.Duration) (stop
 }
 
 // allowScans is for work that reads whole tables.
-func (t *tx) allowScans() { t.queue("SELECT set_config('enable_seqscan', 'on', true)") }
+func (t *tx) allowScans() {
+	t.queue("SELECT set_config('enable_seqscan', 'on', true), set_config('max_parallel_workers_per_gather', NULL, true)")
+}
 
 // waitForLocks sets how long a statement waits for a lock. 0 is for ever.
 func (t *tx) waitForLocks(limit time.Duration) {

@@ -33,16 +33,21 @@ func AppendInt64(b []byte, n int64) []byte {
 	return binary.BigEndian.AppendUint64(AppendLength(b, 8), uint64(n))
 }
 
-func appendText(b []byte, s string) []byte {
-	s = value.Clean(s)
-	return append(AppendLength(b, len(s)), s...)
+// setLength completes the last field, which begins at start.
+func setLength(b []byte, start int) []byte {
+	binary.BigEndian.PutUint32(b[start:], uint32(len(b)-start-4))
+	return b
+}
+
+func appendText(b []byte, v value.Value) []byte {
+	return setLength(v.AppendClean(AppendLength(b, 0)), len(b))
 }
 
 func appendTx(b []byte, tx string) []byte {
 	if tx == "" {
 		return appendNull(b)
 	}
-	return appendText(b, tx)
+	return appendText(b, value.OfText(tx))
 }
 
 func appendTime(b []byte, t time.Time) []byte {
@@ -68,6 +73,11 @@ func appendField(b []byte, kind value.Kind, v value.Value) ([]byte, error) {
 		n, err := v.Int()
 		return AppendInt64(b, n), err
 	case value.Numeric:
+		if v.Kind() == value.Bigint {
+			if n, _ := v.Int(); n >= 0 {
+				return appendNatural(b, uint64(n)), nil
+			}
+		}
 		d, err := v.Decimal()
 		return appendNumeric(b, d), err
 	case value.Double:
@@ -86,26 +96,36 @@ func appendField(b []byte, kind value.Kind, v value.Value) ([]byte, error) {
 		data, err := v.Bytes()
 		return append(AppendLength(b, len(data)), data...), err
 	case value.JSON:
-		start := len(b)
-		b = v.AppendJSON(append(AppendLength(b, 0), jsonbVersion))
-		binary.BigEndian.PutUint32(b[start:], uint32(len(b)-start-4))
-		return b, nil
+		return setLength(v.AppendJSON(append(AppendLength(b, 0), jsonbVersion)), len(b)), nil
 	}
-	return appendText(b, v.String()), nil
+	return appendText(b, v), nil
 }
 
-// appendNumeric writes a count of groups, the weight of the first, a sign, a scale, and groups of four digits.
-func appendNumeric(b []byte, d value.Decimal) []byte {
-	const negative = 0x4000
-	whole, fraction := (len(d.Whole)+3)/4, (len(d.Fraction)+3)/4
-	sign := 0
-	if d.Negative {
-		sign = negative
+// appendNumericHead begins a numeric, whose groups of four digits follow: their count, the weight of the first, a sign and a scale.
+func appendNumericHead(b []byte, whole, scale int, negative bool) []byte {
+	groups, sign := whole+(scale+3)/4, 0
+	if negative {
+		sign = 0x4000
 	}
-	b = AppendLength(b, 8+2*(whole+fraction))
-	for _, field := range [...]int{whole + fraction, whole - 1, sign, len(d.Fraction)} {
+	b = AppendLength(b, 8+2*groups)
+	for _, field := range [...]int{groups, whole - 1, sign, scale} {
 		b = binary.BigEndian.AppendUint16(b, uint16(field))
 	}
+	return b
+}
+
+// appendNatural spares the commonest amounts the way through text. PostgreSQL drops leading zeros.
+func appendNatural(b []byte, n uint64) []byte {
+	b = appendNumericHead(b, 5, 0, false)
+	for _, group := range [...]uint64{n / 1e16, n / 1e12, n / 1e8, n / 1e4, n} {
+		b = binary.BigEndian.AppendUint16(b, uint16(group%1e4))
+	}
+	return b
+}
+
+func appendNumeric(b []byte, d value.Decimal) []byte {
+	whole := (len(d.Whole) + 3) / 4
+	b = appendNumericHead(b, whole, len(d.Fraction), d.Negative)
 	return appendGroups(appendGroups(b, d.Whole, len(d.Whole)-4*whole), d.Fraction, 0)
 }
 

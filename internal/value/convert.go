@@ -23,11 +23,22 @@ func (v Value) String() string {
 	case Timestamp:
 		return time.UnixMicro(int64(v.word)).UTC().Format(time.RFC3339Nano)
 	case Bytes:
-		return "0x" + hex.EncodeToString([]byte(v.text))
+		return "0x" + hex.EncodeToString(v.bytes())
 	case Struct, List:
 		return string(v.AppendJSON(nil))
 	}
-	return v.text
+	if f := v.form(); f != nil && f.spell != nil {
+		return string(f.spell(nil, v.bytes()))
+	}
+	return v.text()
+}
+
+// AppendClean appends Clean(v.String()).
+func (v Value) AppendClean(text []byte) []byte {
+	if f := v.form(); f != nil && f.spell != nil {
+		return f.spell(text, v.bytes())
+	}
+	return append(text, Clean(v.String())...)
 }
 
 // Clean replaces what PostgreSQL's text refuses, NUL and invalid UTF-8, with U+FFFD.
@@ -118,17 +129,21 @@ func (v Value) Time() (time.Time, error) {
 	return time.Time{}, v.isNot("a time in Unix seconds or RFC 3339")
 }
 
-// Bytes returns v as bytes. Text in 0x hex is decoded, and other text is taken as it is.
+// Bytes returns v as bytes, which must not be changed. Text in 0x hex is decoded, and other text is taken as it is.
 func (v Value) Bytes() ([]byte, error) {
-	if v.kind != Bytes && v.kind != Text {
+	if v.kind == Bytes {
+		return v.bytes(), nil
+	}
+	if v.kind != Text {
 		return nil, v.isNot("bytes")
 	}
-	if digits, isHex := cutHexPrefix(v.text); isHex && v.kind == Text {
+	text := v.String()
+	if digits, isHex := cutHexPrefix(text); isHex {
 		if b, err := hex.DecodeString(digits); err == nil {
 			return b, nil
 		}
 	}
-	return []byte(v.text), nil
+	return []byte(text), nil
 }
 
 func cutHexPrefix(s string) (string, bool) {

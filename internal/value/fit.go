@@ -51,11 +51,11 @@ func (t Type) convertParts(v Value) (Value, error) {
 	if v.kind != t.Kind {
 		return v, v.isNot("a " + t.Kind.String())
 	}
-	items := make([]Value, len(v.parts.items))
-	for i, item := range v.parts.items {
+	items := make([]Value, len(v.Items()))
+	for i, item := range v.Items() {
 		name := strconv.Itoa(i)
 		if t.Kind == Struct {
-			name = v.parts.names[i]
+			name = v.Names()[i]
 		}
 		part, err := t.step(nil, Step(name))
 		if err != nil {
@@ -65,5 +65,8 @@ func (t Type) convertParts(v Value) (Value, error) {
 			return v, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return Value{kind: v.kind, parts: &parts{names: v.parts.names, items: items}}, nil
+	if t.Kind == Struct {
+		return OfStruct(v.Names(), items), nil
+	}
+	return OfList(items), nil
 }

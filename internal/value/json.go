@@ -18,19 +18,19 @@ func (v Value) AppendJSON(b []byte) []byte {
 		return append(b, "null"...)
 	case List:
 		b = append(b, '[')
-		for i, item := range v.parts.items {
+		for i, item := range v.Items() {
 			b = item.AppendJSON(appendComma(b, i))
 		}
 		return append(b, ']')
 	case Struct:
 		b = append(b, '{')
-		for i, item := range v.parts.items {
-			b = item.AppendJSON(append(appendString(appendComma(b, i), v.parts.names[i]), ':'))
+		for i, item := range v.Items() {
+			b = item.AppendJSON(append(appendString(appendComma(b, i), v.Names()[i]), ':'))
 		}
 		return append(b, '}')
 	}
 	finite := v.kind == Double && math.Abs(math.Float64frombits(v.word)) <= math.MaxFloat64
-	if v.bare || finite || v.kind == Boolean || v.kind == Integer {
+	if v.form() == jsonNumber || finite || v.kind == Boolean || v.kind == Integer {
 		return append(b, v.String()...)
 	}
 	return appendString(b, v.String())
@@ -85,7 +85,7 @@ func (r *jsonReader) value() (Value, error) {
 	case '"':
 		return OfText(token.String()), nil
 	case '0':
-		return Value{kind: Numeric, text: token.String(), bare: true}, nil
+		return ofString(Numeric, token.String(), jsonNumber), nil
 	case '[':
 		items, err := r.members(']')
 		return OfList(items), err

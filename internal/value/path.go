@@ -84,11 +84,11 @@ func (v Value) At(path Path) (Value, error) {
 		case Struct:
 			v = v.Field(string(step))
 		case List:
-			i, ok := step.position(len(v.parts.items))
+			i, ok := step.position(len(v.Items()))
 			if !ok {
 				return Value{}, nil
 			}
-			v = v.parts.items[i]
+			v = v.Items()[i]
 		default:
 			return Value{}, nil
 		}

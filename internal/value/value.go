@@ -5,25 +5,40 @@ package value
 import (
 	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"time"
+	"unsafe"
 )
 
-// A Value is immutable. The zero Value is null.
+// A Value is immutable, so the slices that it is made from must not change while it is used. The zero Value is null.
+//
+// A backfill makes millions a second. So, as in log/slog, slices are held as a pointer and a length: a Value
+// then fits in registers, and a struct is one allocation. Only this file knows that.
 type Value struct {
 	kind Kind
-	// bare marks a number that came from a JSON document, and stays a JSON number.
-	bare  bool
-	word  uint64
-	text  string
-	parts *parts
+	// word is a number, or the length of data.
+	word uint64
+	// data points to the first byte of text, or to the first item.
+	data unsafe.Pointer
+	// about points to a struct's first name, or to the Form of text.
+	about unsafe.Pointer
 }
 
-type parts struct {
-	names []string
-	items []Value
+// A Form says what a value's bytes stand for, where they are not just its text.
+type Form struct {
+	spell func(text, b []byte) []byte
 	parse func(string) (Value, error)
+}
+
+// jsonNumber marks a number that came from a JSON document, and stays a JSON number.
+var jsonNumber = new(Form)
+
+func ofString(kind Kind, s string, form *Form) Value {
+	return Value{kind, uint64(len(s)), unsafe.Pointer(unsafe.StringData(s)), unsafe.Pointer(form)}
+}
+
+func ofSlice[T byte | Value](kind Kind, s []T, about unsafe.Pointer) Value {
+	return Value{kind, uint64(len(s)), unsafe.Pointer(unsafe.SliceData(s)), about}
 }
 
 // OfBool returns a boolean.
@@ -57,33 +72,39 @@ func OfBig(n *big.Int) Value {
 }
 
 // OfDecimal returns the exact number that digits spells, such as "-12.50".
-func OfDecimal(digits string) Value { return Value{kind: Numeric, text: digits} }
+func OfDecimal(digits string) Value { return ofString(Numeric, digits, nil) }
 
 // OfFloat returns a floating-point number.
 func OfFloat(f float64) Value { return Value{kind: Double, word: math.Float64bits(f)} }
 
 // OfText returns text, an address or a hash. It may hold any bytes.
-func OfText(s string) Value { return Value{kind: Text, text: s} }
+func OfText(s string) Value { return ofString(Text, s, nil) }
 
-// OfBytes returns a copy of b.
-func OfBytes(b []byte) Value { return Value{kind: Bytes, text: string(b)} }
+// OfBytes returns bytes.
+func OfBytes(b []byte) Value { return ofSlice(Bytes, b, nil) }
 
 // OfTime returns t, to the microsecond.
 func OfTime(t time.Time) Value { return Value{kind: Timestamp, word: uint64(t.UnixMicro())} }
 
-// OfList returns a list, and keeps items.
-func OfList(items []Value) Value { return Value{kind: List, parts: &parts{items: items}} }
+// OfList returns a list.
+func OfList(items []Value) Value { return ofSlice(List, items, nil) }
 
-// OfStruct pairs names with fields, and keeps both, so that records can share one slice of names.
+// OfStruct pairs names with fields. Records can share one slice of names.
 func OfStruct(names []string, fields []Value) Value {
-	return Value{kind: Struct, parts: &parts{names: names, items: fields}}
+	return ofSlice(Struct, fields, unsafe.Pointer(unsafe.SliceData(names[:len(fields)])))
 }
 
 // OfEncoded returns text that is parsed only when a path reaches it.
 // Inside the JSON of an enclosing value it stays text.
 func OfEncoded(text string, parse func(string) (Value, error)) Value {
-	return Value{kind: Text, text: text, parts: &parts{parse: parse}}
+	return ofString(Text, text, &Form{parse: parse})
 }
+
+// Spelling returns the form of addresses or hashes. spell appends the text of one, in ASCII.
+func Spelling(spell func(text, b []byte) []byte) *Form { return &Form{spell: spell} }
+
+// Of returns text that is spelled from b only where it is used.
+func (f *Form) Of(b []byte) Value { return ofSlice(Text, b, unsafe.Pointer(f)) }
 
 // Kind is None for null, and never ID or JSON, which only describe types.
 func (v Value) Kind() Kind { return v.kind }
@@ -93,25 +114,47 @@ func (v Value) IsNull() bool { return v.kind == None }
 
 // Names returns a struct's field names.
 func (v Value) Names() []string {
-	if v.parts == nil {
+	if v.kind != Struct {
 		return nil
 	}
-	return v.parts.names
+	return unsafe.Slice((*string)(v.about), v.word)
 }
 
 // Items returns a list's elements or a struct's fields.
 func (v Value) Items() []Value {
-	if v.parts == nil {
+	if v.kind != Struct && v.kind != List {
 		return nil
 	}
-	return v.parts.items
+	return unsafe.Slice((*Value)(v.data), v.word)
+}
+
+// bytes returns what text, bytes and numerics hold, and nothing for other kinds.
+func (v Value) bytes() []byte {
+	if v.kind != Text && v.kind != Bytes && v.kind != Numeric {
+		return nil
+	}
+	return unsafe.Slice((*byte)(v.data), v.word)
+}
+
+// text is bytes as a string.
+func (v Value) text() string {
+	b := v.bytes()
+	return unsafe.String(unsafe.SliceData(b), len(b))
+}
+
+func (v Value) form() *Form {
+	if v.kind == Struct {
+		return nil
+	}
+	return (*Form)(v.about)
 }
 
 // Field returns a struct's field, or null. Of a repeated name the last one counts, as in jsonb.
 func (v Value) Field(name string) Value {
-	for i, n := range slices.Backward(v.Names()) {
-		if n == name {
-			return v.parts.items[i]
+	names := v.Names()
+	for i := len(names) - 1; i >= 0; i-- {
+		if names[i] == name {
+			return v.Items()[i]
 		}
 	}
 	return Value{}
@@ -119,8 +162,8 @@ func (v Value) Field(name string) Value {
 
 // Open parses a value made by OfEncoded, and returns any other as it is.
 func (v Value) Open() (Value, error) {
-	if v.kind == Text && v.parts != nil {
-		return v.parts.parse(v.text)
+	if f := v.form(); f != nil && f.parse != nil {
+		return f.parse(v.text())
 	}
 	return v, nil
 }

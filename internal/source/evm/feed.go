@@ -3,7 +3,6 @@ package evm
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -92,8 +91,7 @@ func (f *feed) Decode(raw source.Raw) (source.Record, error) {
 	if err != nil {
 		return source.Record{}, err
 	}
-	emitter, block, tx := spellOrigin(raw.Data)
-	record := source.Record{Tx: tx}
+	record := source.Record{Tx: abi.Hex(raw.Data[txAt:topicsAt])}
 	if len(topics) > 0 && slices.Contains(f.lookalikes, hash(topics)) {
 		return record, source.ErrSkip
 	}
@@ -104,16 +102,6 @@ func (f *feed) Decode(raw source.Raw) (source.Record, error) {
 	if err != nil {
 		return record, err
 	}
-	record.Value = value.OfStruct(recordFields, []value.Value{inputs, value.OfText(emitter), value.OfText(block)})
+	record.Value = value.OfStruct(recordFields, []value.Value{inputs, abi.InHex.Of(raw.Data[addressAt:blockAt]), abi.InHex.Of(raw.Data[blockAt:txAt])})
 	return record, nil
-}
-
-// spellOrigin returns a stored log's address and hashes in hex, as parts of one string.
-func spellOrigin(stored []byte) (emitter, block, tx string) {
-	const addressLength, hashLength = 2 + 2*abi.AddressSize, 2 + 2*abi.WordSize
-	b := make([]byte, 0, addressLength+2*hashLength)
-	b = hex.AppendEncode(append(b, "0x"...), stored[addressAt:blockAt])
-	b = hex.AppendEncode(append(b, "0x"...), stored[blockAt:txAt])
-	text := string(hex.AppendEncode(append(b, "0x"...), stored[txAt:topicsAt]))
-	return text[:addressLength], text[addressLength:][:hashLength], text[addressLength+hashLength:]
 }

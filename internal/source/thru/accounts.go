@@ -77,7 +77,7 @@ func (c *chain) openAccounts(ctx context.Context, selector source.Selector) (sou
 	return f, nil
 }
 
-func addressValue(key string) value.Value { return value.OfText(abi.Address([]byte(key))) }
+func addressValue(key string) value.Value { return abi.AsAddress.Of([]byte(key)) }
 
 func (f *accountFeed) Info() source.Info { return f.info }
 

@@ -62,29 +62,22 @@ func (f *eventFeed) Decode(raw source.Raw) (source.Record, error) {
 	if err != nil {
 		return source.Record{}, err
 	}
-	var room [usualIDLength + abi.AddressLength]byte
-	text := e.appendTx(room[:0])
+	var room [usualIDLength]byte
+	tx := e.appendTx(room[:0])
 	data, root, err := f.layout.decode(e.payload)
 	if err != nil {
-		return source.Record{Tx: string(text)}, err
+		return source.Record{Tx: string(tx)}, err
 	}
-	// The transaction, the id and the fee payer are parts of one string.
-	txEnd := len(text)
-	text = e.appendCoordinates(text)
-	idEnd := len(text)
-	if len(e.feePayer) == abi.AddressSize {
-		text = abi.AppendAddress(text, e.feePayer)
-	}
-	all, feePayer := string(text), value.Value{}
-	if len(all) > idEnd {
-		feePayer = value.OfText(all[idEnd:])
-	}
-	id := e.oddID
+	// The transaction is the beginning of a regular id, so they share one string.
+	regularID, id, feePayer := string(e.appendCoordinates(tx)), e.oddID, value.Value{}
 	if e.regular {
-		id = all[:idEnd]
+		id = regularID
+	}
+	if len(e.feePayer) == abi.AddressSize {
+		feePayer = abi.AsAddress.Of(e.feePayer)
 	}
 	fields := []value.Value{data, root, value.OfText(id), f.programText, feePayer, value.OfBytes(e.payload)}
-	return source.Record{Tx: all[:txEnd], Value: value.OfStruct(f.names, fields)}, nil
+	return source.Record{Tx: regularID[:len(tx)], Value: value.OfStruct(f.names, fields)}, nil
 }
 
 func (f *eventFeed) filter(expression string) *pb.Filter {

@@ -109,22 +109,24 @@ func decodeWord(t *dataType, word []byte) (value.Value, error) {
 	case t.class == number && fits(t, word):
 		return decodeNumber(t, word), nil
 	case t.class == address && allZero(word[:WordSize-AddressSize]):
-		return value.OfText(Hex(word[WordSize-AddressSize:])), nil
+		return InHex.Of(word[WordSize-AddressSize:]), nil
 	case t.class == boolean && allZero(word[:WordSize-1]) && word[WordSize-1] <= 1:
 		return value.OfBool(word[WordSize-1] == 1), nil
 	case t.class == fixedBytes && t.size == WordSize:
-		return value.OfText(Hex(word)), nil
+		return InHex.Of(word), nil
 	case t.class == fixedBytes && allZero(word[t.size:]):
 		return value.OfBytes(word[:t.size]), nil
 	}
 	return value.Value{}, fmt.Errorf("%s is not a valid %s", Hex(word), t.canonical)
 }
 
+// InHex is the form of addresses and hashes.
+var InHex = value.Spelling(appendHex)
+
+func appendHex(text, b []byte) []byte { return hex.AppendEncode(append(text, "0x"...), b) }
+
 // Hex spells an address or a hash.
-func Hex(b []byte) string {
-	var buffer [2 + 2*WordSize]byte
-	return string(hex.AppendEncode(append(buffer[:0], "0x"...), b))
-}
+func Hex(b []byte) string { return string(appendHex(make([]byte, 0, 2+2*WordSize), b)) }
 
 var zeros Word
 

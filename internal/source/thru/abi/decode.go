@@ -3,7 +3,6 @@ package abi
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
 	"github.com/indexerd/indexerd/internal/value"
@@ -36,7 +35,7 @@ type Decoder struct {
 	pool         sync.Pool // of *decoder
 }
 
-// Decode reads a value from the start of b, and keeps none of b. Bytes may follow the value.
+// Decode reads a value from the start of b, which must not change while that is used. Bytes may follow the value.
 func (dec *Decoder) Decode(b []byte) (root, data value.Value, err error) {
 	root, data, _, err = dec.decode(b)
 	return root, data, err
@@ -71,11 +70,9 @@ type decoder struct {
 	spans    []span // of the fields that expressions name; the first is for all others
 	budget   int    // values still allowed
 
-	// Values and text are cut from larger allocations, the first as large as the last decoding needed.
+	// Values are cut from larger allocations, the first as large as the last decoding needed.
 	slab        []value.Value
 	used, usual int
-	text        strings.Builder
-	scratch     [SignatureLength]byte
 }
 
 type span struct{ start, end int }
@@ -110,14 +107,4 @@ func (d *decoder) values(n int) []value.Value {
 	room := d.slab[:n:n]
 	d.slab = d.slab[n:]
 	return room
-}
-
-// keep returns a short text as a value.
-func (d *decoder) keep(text []byte) value.Value {
-	if d.text.Cap()-d.text.Len() < len(text) {
-		d.text.Reset()
-		d.text.Grow(min(len(text)+(d.end-d.pos)*3/2, 1024))
-	}
-	d.text.Write(text)
-	return value.OfText(d.text.String()[d.text.Len()-len(text):])
 }

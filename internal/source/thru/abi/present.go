@@ -117,12 +117,12 @@ func (r *record) first(fits func(*node) bool, names ...string) *field {
 
 // identifiers are the standard types that are an array of bytes, bare or as a struct's only field.
 var identifiers = map[string]struct {
-	size  int
-	spell func(text, b []byte) []byte
+	size int
+	form *value.Form
 }{
-	"Pubkey":    {AddressSize, AppendAddress},
-	"Signature": {SignatureSize, AppendSignature},
-	"Hash":      {32, func(text, b []byte) []byte { return hex.AppendEncode(append(text, "0x"...), b) }},
+	"Pubkey":    {AddressSize, AsAddress},
+	"Signature": {SignatureSize, value.Spelling(AppendSignature)},
+	"Hash":      {32, value.Spelling(func(text, b []byte) []byte { return hex.AppendEncode(append(text, "0x"...), b) })},
 }
 
 // scalars are the standard types that are a struct of integers.
@@ -162,12 +162,12 @@ func (c *compiler) recognise(n *node, name string) {
 	}
 	if id, ok := identifiers[name]; ok && content.isBytes() && content.size == id.size && n.size == id.size {
 		c.note(name)
-		n.showFixed(value.ID, func(d *decoder, b []byte) value.Value { return d.keep(id.spell(d.scratch[:0], b)) })
+		n.showFixed(value.ID, id.form.Of)
 	}
 	if s, ok := scalars[name]; ok && n.record != nil && slices.EqualFunc(n.record.fields, s.layout, (*field).is) {
 		c.note(name)
 		fields := n.record.fields
-		n.showFixed(s.kind, func(_ *decoder, b []byte) value.Value {
+		n.showFixed(s.kind, func(b []byte) value.Value {
 			var numbers [3]int64
 			for i, f := range fields {
 				numbers[i] = int64(f.primitive.bits(b[f.offset:]))

@@ -77,12 +77,12 @@ func (c *compiler) primitive(name string) (*node, error) {
 	}
 	c.note(name)
 	n := &node{size: p.size, align: p.size, primitive: p}
-	n.showFixed(p.kind, func(_ *decoder, b []byte) value.Value { return p.value(p.bits(b)) })
+	n.showFixed(p.kind, func(b []byte) value.Value { return p.value(p.bits(b)) })
 	return n, nil
 }
 
 // showFixed makes a node of fixed size a single value, made from its bytes.
-func (n *node) showFixed(kind value.Kind, show func(*decoder, []byte) value.Value) {
+func (n *node) showFixed(kind value.Kind, show func([]byte) value.Value) {
 	size := n.size
 	n.shape = value.Type{Kind: kind}
 	n.read = func(d *decoder) value.Value {
@@ -90,7 +90,7 @@ func (n *node) showFixed(kind value.Kind, show func(*decoder, []byte) value.Valu
 		if d.err != nil {
 			return value.Value{}
 		}
-		return show(d, b)
+		return show(b)
 	}
 }
 

@@ -3,6 +3,8 @@ package abi
 import (
 	"encoding/base64"
 	"fmt"
+
+	"github.com/indexerd/indexerd/internal/value"
 )
 
 // The sizes of keys and signatures, as bytes and as text.
@@ -12,6 +14,9 @@ const (
 	AddressLength   = 46
 	SignatureLength = 90
 )
+
+// AsAddress is the form of 32 bytes that are an address.
+var AsAddress = value.Spelling(AppendAddress)
 
 // AppendAddress spells 32 bytes as ta…, with their checksum.
 func AppendAddress(text, key []byte) []byte {
