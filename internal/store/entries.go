@@ -131,22 +131,20 @@ func (t *tx) insertEntries(ctx context.Context, dataset int64, records []source.
 	if len(records) == 0 {
 		return nil
 	}
-	_, err := t.copyIn(ctx, t.sql("book.entries (dataset, height, index, key, data)"), func(yield func([]byte) bool) {
-		const columns = 5
-		var head []byte
-		for _, r := range records {
-			head = binary.BigEndian.AppendUint16(head[:0], columns)
-			head = table.AppendInt64(table.AppendInt64(table.AppendInt64(head, dataset), r.Height), r.Index)
-			head = append(table.AppendLength(head, len(r.Key)), r.Key...)
-			length := len(r.Data)
-			if r.Deleted {
-				length, r.Data = -1, nil
-			}
-			if !yield(table.AppendLength(head, length)) || !yield(r.Data) {
-				return
-			}
+	const columns, usualHead = 5, 80
+	pieces, heads := make([][]byte, 0, 2*len(records)), make([]byte, 0, usualHead*len(records))
+	for _, r := range records {
+		head := binary.BigEndian.AppendUint16(heads, columns)
+		head = table.AppendInt64(table.AppendInt64(table.AppendInt64(head, dataset), r.Height), r.Index)
+		head = append(table.AppendLength(head, len(r.Key)), r.Key...)
+		length := len(r.Data)
+		if r.Deleted {
+			length, r.Data = -1, nil
 		}
-	})
+		head = table.AppendLength(head, length)
+		pieces, heads = append(pieces, head, r.Data), head[len(head):]
+	}
+	_, err := t.copyIn(ctx, t.sql("book.entries (dataset, height, index, key, data)"), pieces)
 	return err
 }
 

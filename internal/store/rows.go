@@ -21,13 +21,7 @@ func (t *tx) insertRows(ctx context.Context, name string, def table.Definition, 
 	}
 	columns := quoteAll(def.Names())
 	if !def.UsesSQL() {
-		return t.copyIn(ctx, name+" ("+columns+")", func(yield func([]byte) bool) {
-			for i := range rows {
-				if !yield(rows[i].Tuple) {
-					return
-				}
-			}
-		})
+		return t.copyIn(ctx, name+" ("+columns+")", each(rows, func(r table.Row) []byte { return r.Tuple }))
 	}
 	// COPY cannot compute. Arrays take the place of a staging table, and leave nothing to vacuum.
 	var fields []string

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -40,10 +41,18 @@ type segment struct {
 	data []byte
 }
 
+// A packer compresses one segment at a time. Only as many exist as are in use at once.
+type packer struct {
+	encoder *zstd.Encoder
+	output  bytes.Buffer
+}
+
 var (
-	compressor   = must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true)))
+	packers = sync.Pool{New: func() any {
+		return &packer{encoder: must(zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true), zstd.WithEncoderConcurrency(1)))}
+	}}
 	decompressor = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0)))
-	scratch      = sync.Pool{New: func() any { return new([]byte) }}
 )
 
 func must[T any](made T, err error) T {
@@ -77,24 +86,30 @@ func Pack(records []source.Raw) Packed {
 }
 
 func packSegment(records []source.Raw) segment {
-	buffer := scratch.Get().(*[]byte)
-	defer scratch.Put(buffer)
-	b, last := (*buffer)[:0], source.Raw{}
-	for _, r := range records {
-		b = binary.AppendVarint(b, r.Height-last.Height)
-		b = binary.AppendVarint(b, r.Index-last.Index)
-		b = binary.AppendVarint(b, r.Time.UnixMicro()-last.Time.UnixMicro())
-		b = append(binary.AppendVarint(b, int64(len(r.Data))), r.Data...)
+	p := packers.Get().(*packer)
+	defer packers.Put(p)
+	p.output.Reset()
+	p.encoder.Reset(&p.output)
+	s, head := segment{Range: Range{records[0].Position, records[len(records)-1].Position}}, make([]byte, 0, 4*binary.MaxVarintLen64)
+	last := new(source.Raw)
+	for i := range records {
+		r := &records[i]
+		head = head[:0]
+		for _, n := range [...]int64{r.Height - last.Height, r.Index - last.Index, r.Time.UnixMicro() - last.Time.UnixMicro(), int64(len(r.Data))} {
+			head = binary.AppendVarint(head, n)
+		}
+		s.size += must(p.encoder.Write(head)) + must(p.encoder.Write(r.Data)) // a buffer takes everything
 		last = r
 	}
-	*buffer = compressor.EncodeAll(b, b)
-	return segment{Range: Range{records[0].Position, last.Position}, size: len(b), data: slices.Clone((*buffer)[len(b):])}
+	must(0, p.encoder.Close())
+	s.data = bytes.Clone(p.output.Bytes())
+	return s
 }
 
 var errCorrupt = errors.New("a raw segment is damaged; `indexerd checkpoint delete` fetches the stream again")
 
 func (s segment) unpack(records []source.Raw) ([]source.Raw, error) {
-	b, err := decompressor.DecodeAll(s.data, nil)
+	b, err := decompressor.DecodeAll(s.data, make([]byte, 0, s.size))
 	if err != nil {
 		return nil, permanent("%w: %w", errCorrupt, err)
 	}
@@ -156,18 +171,16 @@ func (t *tx) insertSegments(ctx context.Context, dataset int64, segments []segme
 	if len(segments) == 0 {
 		return nil
 	}
-	_, err := t.copyIn(ctx, t.sql("book.segments"), func(yield func([]byte) bool) {
-		const columns = 7
-		for _, s := range segments {
-			head := binary.BigEndian.AppendUint16(nil, columns)
-			for _, n := range [...]int64{dataset, s.From.Height, s.From.Index, s.To.Height, s.To.Index, int64(s.size)} {
-				head = table.AppendInt64(head, n)
-			}
-			if !yield(table.AppendLength(head, len(s.data))) || !yield(s.data) {
-				return
-			}
+	const columns = 7
+	var pieces [][]byte
+	for _, s := range segments {
+		head := binary.BigEndian.AppendUint16(nil, columns)
+		for _, n := range [...]int64{dataset, s.From.Height, s.From.Index, s.To.Height, s.To.Index, int64(s.size)} {
+			head = table.AppendInt64(head, n)
 		}
-	})
+		pieces = append(pieces, table.AppendLength(head, len(s.data)), s.data)
+	}
+	_, err := t.copyIn(ctx, t.sql("book.segments"), pieces)
 	return err
 }
 
