@@ -103,6 +103,14 @@ func (t *Transport) Socket(path, name string) *Transport {
 	return local
 }
 
+// Warm vets the first endpoint, so that the first request need not wait for that. After a failure, it is vetted again.
+func (t *Transport) Warm(ctx context.Context) error {
+	if len(t.endpoints) == 0 {
+		return nil
+	}
+	return t.endpoints[0].admit(ctx)
+}
+
 // Latency is about the least time in which a node has answered, or 0 before any has.
 func (t *Transport) Latency() time.Duration { return time.Duration(t.quickest.Load()) }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -86,11 +88,12 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 
 func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 	err = c.try(ctx, func(n *node) error {
-		at, err := n.cursor(ctx)
-		if err != nil {
-			return err
-		}
-		heights, err := n.GetHeight(ctx, &pb.GetHeightRequest{})
+		var at cursor
+		var heights *pb.GetHeightResponse
+		var both errgroup.Group
+		both.Go(func() (err error) { at, err = n.cursor(ctx); return err })
+		both.Go(func() (err error) { heights, err = n.GetHeight(ctx, &pb.GetHeightRequest{}); return err })
+		err := both.Wait()
 		head = source.Head{Latest: max(signed(heights.GetFinalized()), signed(heights.GetLocallyExecuted()), at.stored), Final: at.complete}
 		return err
 	})
