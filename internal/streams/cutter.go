@@ -13,7 +13,7 @@ import (
 
 const (
 	// A fetch should hold more bytes the further away its node is, so that waiting is a small part of it.
-	leastAim          = 256 << 10
+	leastAim          = 768 << 10
 	aimPerMillisecond = 32 << 10
 	// aimTime is the most that a fetch should take.
 	aimTime = 5 * time.Second

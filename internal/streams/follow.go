@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -13,8 +14,8 @@ import (
 // factoryPoll is how often a child looks for a parent that it is waiting for.
 const factoryPoll = 100 * time.Millisecond
 
-// decoders is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
-const decoders = 3
+// spareLoads is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
+const spareLoads = 3
 
 // A follower takes a stream to the head by height, and keeps it there.
 type follower struct {
@@ -22,6 +23,8 @@ type follower struct {
 	fetcher source.Fetcher
 	cutter  *cutter
 	factory *store.Factory
+	// decoding has a place for each range that may be decoded at once.
+	decoding chan struct{}
 
 	// seen is the head of the round before.
 	seen source.Head
@@ -32,7 +35,7 @@ type follower struct {
 func (f *follower) follow(ctx context.Context) error {
 	cutter, release := f.node.cutterFor(f.feed)
 	defer release()
-	f.cutter = cutter
+	f.cutter, f.decoding = cutter, make(chan struct{}, f.decoders())
 	if f.parent != nil {
 		f.factory = &store.Factory{Parent: f.parent.Config, Column: f.feed.Info.Factory.Column}
 	}
@@ -49,6 +52,14 @@ func (f *follower) follow(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// decoders leaves a core to the commits. Go looks at the network only when it has one to spare, so PostgreSQL would wait for its rows.
+func (f *follower) decoders() int {
+	if _, remote := f.feed.Feed.(source.BatchDecoder); remote {
+		return f.node.cfg.Concurrency
+	}
+	return max(runtime.GOMAXPROCS(0)-1, 1)
 }
 
 // aim returns a round's target. A single run keeps to the head that its source saw first, so that a factory and its
@@ -139,7 +150,7 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64) error 
 	if f.feed.Plan.Key != "" {
 		commit = f.commitState
 	}
-	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency+decoders)
+	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency+spareLoads)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		if asked.from <= final {
 			asked.to = min(asked.to, final)
@@ -177,6 +188,12 @@ func (f *follower) load(ctx context.Context, request source.Request) (*piece, er
 	if f.feed.Plan.Key != "" {
 		p.records = batch.Records
 		return p, nil
+	}
+	select {
+	case f.decoding <- struct{}{}:
+		defer func() { <-f.decoding }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 	p.raw = store.Pack(batch.Records)
 	p.out, err = f.feed.Rows(ctx, batch.Records)

@@ -46,9 +46,14 @@ func (f *Feed) completePut(ctx context.Context, records []source.Raw, put store.
 
 // newestByKey keeps each key's greatest version, and of equal ones the last, in the order of the keys.
 func newestByKey(records []source.Raw) []source.Raw {
-	slices.Reverse(records)
-	slices.SortStableFunc(records, func(a, b source.Raw) int { return cmp.Or(cmp.Compare(a.Key, b.Key), b.Compare(a.Position)) })
-	return slices.CompactFunc(records, func(a, b source.Raw) bool { return a.Key == b.Key })
+	slices.SortStableFunc(records, func(a, b source.Raw) int { return cmp.Or(cmp.Compare(a.Key, b.Key), a.Compare(b.Position)) })
+	newest := records[:0]
+	for i, r := range records {
+		if i+1 == len(records) || records[i+1].Key != r.Key {
+			newest = append(newest, r)
+		}
+	}
+	return newest
 }
 
 // mirror lets a feed keep the table equal to the node's state, for as long as the node is on the stream's chain.

@@ -16,8 +16,10 @@ import (
 
 const (
 	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
-	// Past that, it still fetches the one range that it needs next. Up to half the budget goes into one commit.
-	budgetInFetches = 20
+	// Past that, it still fetches the one range that it needs next. The budget has room for a fetch by each worker, or for this many.
+	budgetInFetches = 11
+	// commitsInBudget keeps a commit small enough that fetching goes on beside it.
+	commitsInBudget = 3
 	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
 	// So does one whose database is far away, as each commit waits for several answers.
 	largestBudget        = 48 << 20
@@ -73,7 +75,7 @@ type walk struct {
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
-	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budgetInFetches * cutter.aim}
+	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: int64(max(workers, budgetInFetches)) * cutter.aim}
 }
 
 func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
@@ -189,7 +191,7 @@ func (w *walk) receive(result loaded) {
 
 // gather takes the pieces for the next commit.
 func (w *walk) gather() (pieces []*piece, bytes int64) {
-	for p := w.ready[w.next]; p != nil && bytes < w.budget/2; p = w.ready[w.next] {
+	for p := w.ready[w.next]; p != nil && bytes < w.budget/commitsInBudget; p = w.ready[w.next] {
 		delete(w.ready, p.from)
 		pieces, bytes, w.next = append(pieces, p), bytes+p.bytes(), p.to+1
 	}

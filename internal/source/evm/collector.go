@@ -29,6 +29,8 @@ type collector struct {
 	topics   topicFilter
 
 	records []source.Raw
+	// expected is the room to make for records, once the answer has begun.
+	expected int
 	// blocks holds the hash of each block that the answers had a log of, wanted or not.
 	blocks map[int64]hash
 	bytes  int
@@ -39,6 +41,7 @@ type collector struct {
 
 // UnmarshalJSONFrom reads an array of logs.
 func (c *collector) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	c.records = slices.Grow(c.records, max(c.expected-len(c.records), 0))
 	return readEach(dec, '[', func() error {
 		if err := c.log.read(dec); err != nil || c.log.removed {
 			return err

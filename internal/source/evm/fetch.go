@@ -43,7 +43,7 @@ func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, 
 	}
 	for {
 		r := newReading(n, request, blocks, wanted, f.topics)
-		r.records = make([]source.Raw, 0, f.lastCount.Load()*9/8)
+		r.expected = int(f.lastCount.Load() * 9 / 8)
 		filters := wanted.filters(n, f.topics)
 		err := r.readLogs(ctx, filters)
 		switch fault := diagnose(err); {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"strconv"
 
 	"github.com/indexerd/indexerd/internal/value"
 )
@@ -41,7 +42,7 @@ func decodeNumber(t *dataType, word []byte) value.Value {
 
 // decimal spells a magnitude, which it uses up. Nearly every log has an amount, and math/big takes several allocations for each.
 func decimal(limbs []uint64, negative bool, decimals int) string {
-	const groupDigits, group = 19, 1e19
+	const groupDigits, group = 18, 1e18
 	var buffer [5*groupDigits + 2]byte
 	at := len(buffer)
 	for len(limbs) > 0 || len(buffer)-at <= decimals {
@@ -49,10 +50,9 @@ func decimal(limbs []uint64, negative bool, decimals int) string {
 		for i := range limbs {
 			limbs[i], rest = bits.Div64(rest, limbs[i], group)
 		}
-		for range groupDigits {
-			at--
-			buffer[at], rest = '0'+byte(rest%10), rest/10
-		}
+		// The added 1 keeps the group's leading zeros, and the next group writes over it.
+		at -= groupDigits
+		strconv.AppendUint(buffer[:at-1], group+rest, 10)
 		for len(limbs) > 0 && limbs[0] == 0 {
 			limbs = limbs[1:]
 		}
