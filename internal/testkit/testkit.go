@@ -87,7 +87,7 @@ func Binary(t testing.TB) string {
 
 // build uses one path for all test packages, so that only the first has to link.
 var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(root(), ".tools", "test", "indexerd")
+	path := filepath.Join(root(), ".build", "indexerd")
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err
 	}
