@@ -1,13 +1,19 @@
 package table_test
 
 import (
+	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
+	"github.com/indexerd/indexerd/internal/testkit"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -63,5 +69,35 @@ func TestTheOrderOfColumnsMeansNothing(t *testing.T) {
 	changed, _ := plan(t, "    columns: {a: {path: data.amount, required: true}, d: data.amount, b: {sql: a + 1}}", amount)
 	if got, want := changed.Differences(one.Definition), []string{"column a changed", "column d is new", "column c is gone"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestPostgresReadsEveryNumberAsItWasGiven(t *testing.T) {
+	p, err := plan(t, "", value.Member("n", value.Numeric))
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := pgconn.Connect(t.Context(), testkit.Postgres(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = conn.Close(t.Context()) }()
+	numbers := []value.Value{value.OfInt(0), value.OfInt(9999), value.OfInt(1e4), value.OfInt(1e16), value.OfInt(math.MaxInt64), value.OfInt(math.MinInt64)}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		n := random.Uint64() >> random.IntN(64)
+		numbers = append(numbers, value.OfUint(n), value.OfInt(-int64(n/2)), value.OfDecimal(fmt.Sprintf("%d.%0*d", n, random.IntN(9), n%1000)))
+	}
+	for _, n := range numbers {
+		var out table.Output
+		p.Add(&out, source.Raw{}, source.Record{Value: value.OfStruct([]string{"data"}, []value.Value{value.OfStruct([]string{"n"}, []value.Value{n})})}, nil)
+		var last []byte
+		for _, field := range out.Rows[0].Fields {
+			last = field
+		}
+		result := conn.ExecParams(t.Context(), "SELECT $1::numeric::text", [][]byte{last[4:]}, nil, []int16{1}, nil).Read()
+		if result.Err != nil || string(result.Rows[0][0]) != n.String() {
+			t.Fatalf("%s was read as %q, %v", n, result.Rows, result.Err)
+		}
 	}
 }

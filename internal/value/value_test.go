@@ -1,13 +1,16 @@
 package value_test
 
 import (
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/value"
 )
@@ -105,5 +108,35 @@ func TestIntegersAreNeverRounded(t *testing.T) {
 		if got, err := value.OfText(text).Int(); err == nil {
 			t.Errorf("%.20q gives %d", text, got)
 		}
+	}
+}
+
+func TestSpelledBytesAreTheirText(t *testing.T) {
+	inHex := value.Spelling(func(text, b []byte) []byte { return hex.AppendEncode(append(text, "0x"...), b) })
+	uses := func(v value.Value) string {
+		b, bytesErr := v.Bytes()
+		d, decimalErr := v.Decimal()
+		converted, convertErr := value.Type{Kind: value.ID}.Convert(v)
+		return fmt.Sprintln(v.Kind(), v, string(v.AppendClean([]byte("> "))), string(v.AppendJSON(nil)), b, bytesErr, d, decimalErr, converted, convertErr)
+	}
+	for _, b := range [][]byte{nil, {0}, {0xff, 0, 0x80}} {
+		if got, want := uses(inHex.Of(b)), uses(value.OfText("0x"+hex.EncodeToString(b))); got != want {
+			t.Errorf("got %swant %s", got, want)
+		}
+	}
+}
+
+// A number is held where other kinds hold their length.
+func TestOnlyStructsAndListsHaveParts(t *testing.T) {
+	for _, v := range []value.Value{
+		{}, value.OfInt(1 << 40), value.OfFloat(1.5), value.OfBool(true), value.OfTime(time.Unix(9, 0)),
+		value.OfText("abc"), value.OfBytes([]byte("abc")), value.OfDecimal("123"), parse(t, "123"),
+	} {
+		if opened, err := v.Open(); err != nil || opened != v || v.Items() != nil || v.Names() != nil || !v.Field("a").IsNull() {
+			t.Errorf("the %s %s has parts", v.Kind(), v)
+		}
+	}
+	if list := parse(t, "[1, 2]"); list.Names() != nil || len(list.Items()) != 2 {
+		t.Errorf("a list has the names %q and the items %s", list.Names(), list.Items())
 	}
 }
