@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -87,8 +88,15 @@ func (e *Endpoint) send(ctx context.Context, request HTTPRequest) (*http.Respons
 	if request.Body != nil {
 		r.Header.Set("Content-Type", "application/json")
 	}
+	// A node on this machine would spend longer compressing than sending.
+	if host := e.url.Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
+		r.Header.Set("Accept-Encoding", "identity")
+	}
 	for name, text := range e.transport.cfg.Headers {
 		r.Header.Set(name, text)
+	}
+	if r.Header.Get("Accept-Encoding") == "gzip" {
+		r.Header.Del("Accept-Encoding") // the client unpacks only what it has asked for by itself
 	}
 	response, err := e.transport.client.Do(r)
 	return response, withoutURL(err)

@@ -1,6 +1,7 @@
 package source_test
 
 import (
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -181,4 +182,22 @@ func TestCacheSharesLoadsAndKeepsItsBudget(t *testing.T) {
 		t.Error("the error is lost")
 	}
 	ask(9)
+}
+
+func TestALocalNodeCompressesOnlyIfTheHeadersSaySo(t *testing.T) {
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Accept-Encoding") != "gzip" {
+			fmt.Fprint(w, "plain")
+			return
+		}
+		w.Header().Set("Content-Encoding", "gzip")
+		packed := gzip.NewWriter(w)
+		fmt.Fprint(packed, "packed")
+		_ = packed.Close()
+	})
+	for want, headers := range map[string]map[string]string{"plain": nil, "packed": {"accept-encoding": "gzip"}} {
+		if got, err := get(t.Context(), transportTo(t, config.Source{URL: []string{url}, Headers: headers})); got != want || err != nil {
+			t.Errorf("with the headers %v: got %q, %v", headers, got, err)
+		}
+	}
 }
