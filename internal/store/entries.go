@@ -160,8 +160,11 @@ func (t *tx) entries(ctx context.Context, dataset int64, keys [][]byte) ([]sourc
 		return nil, nil
 	}
 	// One probe a key: statistics lag far behind a table that is being loaded, and would suggest a scan.
+	// A first listing comes in the order of its keys, so one look at their range spares it all the probes.
 	return collect(ctx, t, scanEntry, t.sql(`SELECT e.* FROM unnest($2::bytea[]) AS k,
-		LATERAL (SELECT key, height, index, data FROM book.entries WHERE dataset = $1 AND key = k LIMIT 1) AS e`), dataset, keys)
+		LATERAL (SELECT key, height, index, data FROM book.entries WHERE dataset = $1 AND key = k LIMIT 1) AS e
+		WHERE EXISTS (SELECT FROM book.entries WHERE dataset = $1 AND key BETWEEN $3 AND $4)`),
+		dataset, keys, slices.MinFunc(keys, bytes.Compare), slices.MaxFunc(keys, bytes.Compare))
 }
 
 // Entries returns the stored records of those keys that have one, deleted ones included.

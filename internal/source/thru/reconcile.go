@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -170,22 +171,30 @@ func (r reconciliation) merge(ctx context.Context, window keyRange, listed []*ac
 	return r.refresh(ctx, listed)
 }
 
-// refresh stores the accounts as they are now.
+// refresh stores the accounts as they are now. Reads that come quickly share a commit.
 func (r reconciliation) refresh(ctx context.Context, stale []*account) error {
-	return inParts(stale, func(wanted []*account) error {
+	records, size, due := make([]source.Raw, 0, len(stale)), 0, time.Now().Add(r.poll)
+	err := inParts(stale, func(wanted []*account) error {
 		found, err := r.read(ctx, wanted, r.stored)
 		if err != nil {
 			return err
 		}
-		records := make([]source.Raw, 0, len(found))
 		for i, a := range found {
 			if a == nil {
 				// At the last known version, so that a node that was wrong is overruled by the next listing.
 				records = append(records, tombstone(wanted[i].key, wanted[i].version))
 			} else if a.whole() {
-				records = append(records, r.record(a))
+				records, size = append(records, r.record(a)), size+a.size
 			}
 		}
-		return r.put(ctx, records)
+		if size >= source.MaxBatchBytes || time.Now().After(due) {
+			err = r.put(ctx, records)
+			records, size, due = nil, 0, time.Now().Add(r.poll)
+		}
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	return r.put(ctx, records)
 }
