@@ -10,6 +10,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,14 +55,15 @@ func (f Form) Text(payload []byte) ([]byte, error) {
 	if !utf8.Valid(payload) {
 		return nil, errors.New("the payload is not UTF-8")
 	}
+	d := documents.Get().(*document)
+	defer documents.Put(d)
+	d.form, d.payload, d.nodes = f, payload, d.nodes[:0]
 	// The options admit what JavaScript does: lone surrogates and repeated keys.
-	dec := jsontext.NewDecoder(bytes.NewBuffer(payload), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	const usualBytesPerNode = 32
-	d := document{form: f, dec: dec, payload: payload, nodes: make([]node, 0, len(payload)/usualBytesPerNode)}
+	d.dec.Reset(bytes.NewBuffer(payload), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if err := d.read(); err != nil {
 		return nil, err
 	}
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) || d.nodes[0].kind != '{' {
+	if _, err := d.dec.ReadToken(); !errors.Is(err, io.EOF) || d.nodes[0].kind != '{' {
 		return nil, errors.New("the payload is not one JSON object")
 	}
 	return d.write(make([]byte, 0, len(payload)), 0, false), nil
@@ -70,10 +72,12 @@ func (f Form) Text(payload []byte) ([]byte, error) {
 // A document is a payload's values and keys in reading order, so that each is written only once, however deep it lies.
 type document struct {
 	form    Form
-	dec     *jsontext.Decoder
+	dec     jsontext.Decoder
 	payload []byte
 	nodes   []node
 }
+
+var documents = sync.Pool{New: func() any { return new(document) }}
 
 type node struct {
 	kind jsontext.Kind
@@ -117,8 +121,9 @@ func (d *document) write(out []byte, at int, inArray bool) []byte {
 		}
 		return append(out, ']')
 	case '{':
+		var room [16]member
 		out = append(out, '{')
-		for i, m := range d.members(at, inArray) {
+		for i, m := range d.members(room[:0], at, inArray) {
 			if i > 0 {
 				out = append(out, ',')
 			}
@@ -136,10 +141,8 @@ type member struct {
 	rank       uint32
 }
 
-// members returns an object's members in the order in which they are written.
-func (d *document) members(object int, inArray bool) []member {
-	const usual = 12
-	members := make([]member, 0, usual)
+// members fills an empty slice with an object's members, in the order in which they are written.
+func (d *document) members(members []member, object int, inArray bool) []member {
 	for key := object + 1; key < d.nodes[object].next; key = d.nodes[key+1].next {
 		m := member{key: key, value: key + 1, name: sortable(d.nodes[key].text), rank: notIndex}
 		omitted := object == 0 && len(m.name) > 0 && slices.Contains([]byte(d.form.omit), m.name[0])
