@@ -75,7 +75,11 @@ type walk struct {
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
-	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: int64(max(workers, budgetInFetches)) * cutter.aim}
+	budget := int64(max(workers, budgetInFetches)) * cutter.aim
+	if cutter.aim == source.MaxBatchBytes {
+		budget *= 2 // the longest fetches end far out of order, and the early ones must wait somewhere
+	}
+	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budget}
 }
 
 func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
