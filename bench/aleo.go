@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -62,13 +63,12 @@ func (b *bench) readPages(blocks, page int, read func(from, until int) error) re
 }
 
 func aleoBlocks(b *bench) {
-	const blocks, page, streams = 4000, 50, 10
+	const blocks, page, streams, padding = 20_000, 50, 10, 400_000
 	chain := sim.NewNode(1)
 	sim.NewGenerator(chain, 50).Mine(blocks-chain.Skip(0)-1, 2)
 	functions := [][2]string{{"credits.aleo", "transfer_public"}, {sim.MoneyMarket, "deposit"}, {sim.MoneyMarket, "borrow"}, {sim.MoneyMarket, "close"}}
-	node := b.host(chain)
 
-	run := func(streams int) result {
+	run := func(node *host, streams int) result {
 		config := fmt.Sprintf("sources:\n  aleo: {type: aleo, url: %s/v2/testnet, start: 0}\nstreams:\n", node.url)
 		var right []string
 		var senders []any
@@ -84,16 +84,19 @@ func aleoBlocks(b *bench) {
 		}
 		return b.indexFrom(node, config, "SELECT "+strings.Join(right, " AND "), senders...)
 	}
-	for _, latency := range []time.Duration{0, 30 * time.Millisecond} {
-		chain.SetFaults(sim.Faults{Padding: 400_000, Latency: latency})
-		one := run(1)
-		reportRate(fmt.Sprint("Aleo, 4,000 blocks of 400 kB, ", latency), one, "download only", b.readPages(blocks, page, func(from, until int) error {
-			return discard(fmt.Sprintf("%s/v2/testnet/blocks?start=%d&end=%d", node.url, from, until))
+	for _, latency := range []string{"0ms", "30ms"} {
+		// The same chain in a process of its own, so that the download has no shorter way to it than indexerd.
+		node, url := b.listen("indexerd", "--listen", "simulate", "aleo", "--live=0", "--density=2",
+			fmt.Sprint("--blocks=", blocks-1), fmt.Sprint("--padding=", padding), "--latency="+latency)
+		reportRate("Aleo, 20,000 blocks of 400 kB, "+latency, run(&host{url: url}, 1), "download only", b.readPages(blocks, page, func(from, until int) error {
+			return discard(fmt.Sprintf("%s/v2/testnet/blocks?start=%d&end=%d", url, from, until))
 		}), 0.5)
-		if latency > 0 {
-			reportShare("Aleo, ten streams", "requests", float64(run(streams).calls), "one stream", float64(one.calls), 1.2)
-		}
+		node.signal(syscall.SIGKILL)
 	}
+	chain.SetFaults(sim.Faults{Padding: padding, Latency: 30 * time.Millisecond})
+	counted := b.host(chain)
+	b.repeat = 1
+	reportShare("Aleo, ten streams", "requests", float64(run(counted, streams).calls), "one stream", float64(run(counted, 1).calls), 1.2)
 }
 
 func discard(url string) error {

@@ -144,7 +144,7 @@ func listening(address string) bool {
 	return err == nil && conn.Close() == nil
 }
 
-var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+var client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
 
 // request returns the body of an answer of 200.
 func request(method, url, body string) ([]byte, error) {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,10 +14,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// xl1Node starts the real node, whose chain is kept from run to run, since making it takes minutes.
-func (b *bench) xl1Node(producer string) (*process, string) {
+// xl1Node starts the real node, whose chain is kept from run to run.
+func (b *bench) xl1Node(growing bool) (*process, string) {
+	producer, interval := "", `Interval": 50`
+	if growing {
+		producer, interval = `"heartbeatInterval": 1,`, `Interval": 5`
+	}
 	kit, port := b.installed("xl1"), freePort()
-	settings := strings.NewReplacer("18100", port, "18101", freePort(), `"name": "producer",`, `"name": "producer",`+producer,
+	settings := strings.NewReplacer("18100", port, "18101", freePort(), `"name": "producer",`, `"name": "producer",`+producer, `Interval": 50`, interval,
 		`"healthCheckPort": 0,`, fmt.Sprintf(`"healthCheckPort": 0, "storage": {"root": %q},`, filepath.Join(kit, "chain")),
 	).Replace(string(must(os.ReadFile(filepath.Join(kit, "xyo.json")))))
 	p := b.start(b.scratch, nil, "node", "--import", filepath.Join(kit, "preload.mjs"), must(filepath.Abs("tools/node_modules/@xyo-network/xl1-cli/scripts/xl1.mjs")),
@@ -46,17 +52,26 @@ type xl1Payload struct {
 	Transfers map[string]string `json:"transfers"`
 }
 
-// xl1Blocks reads a short chain through several sources, which share nothing, since the node makes only a few blocks a second.
-func xl1Blocks(b *bench) {
-	const blocks, page, passes = 300, 100, 10
-	node, url := b.xl1Node(`"heartbeatInterval": 1,`)
+func (b *bench) growXL1(blocks int) {
+	mark := filepath.Join(b.installed("xl1"), "chain", fmt.Sprint("has-", blocks))
+	if _, err := os.Stat(mark); err == nil {
+		return
+	}
+	fmt.Fprintf(os.Stderr, "xl1: the node is making %d blocks, which takes a quarter of an hour, once\n", blocks)
+	node, url := b.xl1Node(true)
 	for height := 0; height < blocks; time.Sleep(200 * time.Millisecond) {
 		check(b.ctx.Err())
 		head := parse[answer[xl1Block]](must(call(url, "finalizationViewer_head", "")))
 		height = parse[xl1Header](head.Result[0]).Number
 	}
 	node.signal(syscall.SIGTERM)
-	_, url = b.xl1Node("")
+	check(os.WriteFile(mark, nil, 0o644))
+}
+
+func xl1Blocks(b *bench) {
+	const blocks, page = 4000, 100
+	b.growXL1(blocks)
+	_, url := b.xl1Node(false)
 
 	read := func(from, until int) ([]byte, error) {
 		return call(url, "blockViewer_blocksByNumber", fmt.Sprint(until-1, ",", until-from))
@@ -72,15 +87,26 @@ func xl1Blocks(b *bench) {
 			}
 		}
 	}
-	plain := b.readPages(passes*blocks, page, func(from, _ int) error {
-		_, err := read(from%blocks, from%blocks+page)
-		return err
-	})
-	sources, streams, right := "sources:\n", "streams:\n", "SELECT true"
-	for i := range passes {
-		sources += fmt.Sprintf("  n%d: {type: xl1, url: %s}\n", i, url)
-		streams += fmt.Sprintf("  t%d: {source: n%[1]d, end: %d, events: {schema: network.xyo.transfer}}\n", i, blocks-1)
-		right += fmt.Sprintf(" AND (SELECT count(*) = %d AND sum(amount) = %s FROM t%d)", rows, sum, i)
+	config := fmt.Sprintf(`
+sources:
+  xl1: {type: xl1, url: %s}
+streams:
+  transfers: {source: xl1, end: %d, events: {schema: network.xyo.transfer}}
+`, url, blocks-1)
+	right := fmt.Sprintf("SELECT count(*) = %d AND sum(amount) = %s FROM transfers", rows, sum)
+	// The node's speed drifts by a third, so the two take turns, and the pair with the median ratio counts.
+	type pair struct{ ours, plain result }
+	pairs := make([]pair, 3*b.repeat)
+	b.repeat = 1
+	for i := range pairs {
+		pairs[i] = pair{b.indexFrom(&host{}, config, right), b.readPages(blocks, page, func(from, until int) error {
+			_, err := read(from, until)
+			return err
+		})}
 	}
-	reportRate("XL1, 300 blocks of the real node, ten times", b.indexFrom(&host{}, sources+streams, right), "plain HTTP reads", plain, 0.8)
+	slices.SortFunc(pairs, func(x, y pair) int {
+		return cmp.Compare(x.ours.took.Seconds()/x.plain.took.Seconds(), y.ours.took.Seconds()/y.plain.took.Seconds())
+	})
+	middle := pairs[len(pairs)/2]
+	reportRate("XL1, 4,000 blocks of the real node", middle.ours, "plain HTTP reads", middle.plain, 0.8)
 }
