@@ -5,7 +5,9 @@ import (
 	"errors"
 	"io"
 	"math"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -50,10 +52,12 @@ func appendString(b []byte, s string) []byte {
 
 // A jsonReader collects the members of all open arrays and objects on stacks, and then allocates just what each needs.
 type jsonReader struct {
-	text    bytes.Buffer
+	input   bytes.Buffer
 	decoder jsontext.Decoder
-	names   []string
-	items   []Value
+	// text is a copy of the input, of which strings and numbers are parts.
+	text  string
+	names []string
+	items []Value
 }
 
 var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
@@ -62,8 +66,8 @@ var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
 func ParseJSON(data []byte) (Value, error) {
 	r := jsonReaders.Get().(*jsonReader)
 	defer jsonReaders.Put(r)
-	r.text, r.names, r.items = *bytes.NewBuffer(data), r.names[:0], r.items[:0]
-	r.decoder.Reset(&r.text, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	r.input, r.text, r.names, r.items = *bytes.NewBuffer(data), string(data), r.names[:0], r.items[:0]
+	r.decoder.Reset(&r.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	v, err := r.value()
 	if err != nil {
 		return Value{}, err
@@ -75,6 +79,14 @@ func ParseJSON(data []byte) (Value, error) {
 }
 
 func (r *jsonReader) value() (Value, error) {
+	switch r.decoder.PeekKind() {
+	case '"':
+		text, err := r.string()
+		return OfText(text), err
+	case '0':
+		digits, err := r.literal()
+		return ofString(Numeric, digits, jsonNumber), err
+	}
 	token, err := r.decoder.ReadToken()
 	if err != nil {
 		return Value{}, err
@@ -82,10 +94,6 @@ func (r *jsonReader) value() (Value, error) {
 	switch token.Kind() {
 	case 't', 'f':
 		return OfBool(token.Bool()), nil
-	case '"':
-		return OfText(token.String()), nil
-	case '0':
-		return ofString(Numeric, token.String(), jsonNumber), nil
 	case '[':
 		items, err := r.members(']')
 		return OfList(items), err
@@ -97,16 +105,35 @@ func (r *jsonReader) value() (Value, error) {
 	return Value{}, nil
 }
 
+// literal returns the next value as it is written.
+func (r *jsonReader) literal() (string, error) {
+	written, err := r.decoder.ReadValue()
+	end := int(r.decoder.InputOffset())
+	return r.text[end-len(written) : end], err
+}
+
+func (r *jsonReader) string() (string, error) {
+	quoted, err := r.literal()
+	if err != nil {
+		return "", err
+	}
+	if strings.IndexByte(quoted, '\\') < 0 && utf8.ValidString(quoted) {
+		return quoted[1 : len(quoted)-1], nil
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // mends invalid UTF-8
+	return string(text), nil
+}
+
 // members reads through the end of an array or object, and leaves an object's names on their stack.
 func (r *jsonReader) members(end jsontext.Kind) ([]Value, error) {
 	first := len(r.items)
 	for r.decoder.PeekKind() != end {
 		if end == '}' {
-			name, err := r.decoder.ReadToken()
+			name, err := r.string()
 			if err != nil {
 				return nil, err
 			}
-			r.names = append(r.names, name.String())
+			r.names = append(r.names, name)
 		}
 		item, err := r.value()
 		if err != nil {

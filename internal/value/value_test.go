@@ -2,6 +2,7 @@ package value_test
 
 import (
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -138,5 +139,31 @@ func TestOnlyStructsAndListsHaveParts(t *testing.T) {
 	}
 	if list := parse(t, "[1, 2]"); list.Names() != nil || len(list.Items()) != 2 {
 		t.Errorf("a list has the names %q and the items %s", list.Names(), list.Items())
+	}
+}
+
+func TestJSONStringsAgreeWithTheStandardLibrary(t *testing.T) {
+	pieces := []string{"a", "é", " ", "\xff", "\xe2\x82", `\n`, `\"`, `\\`, `\u00e9`, `\ud83d`, `\ude00`}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		quoted := `"`
+		for range random.IntN(4) {
+			quoted += pieces[random.IntN(len(pieces))]
+		}
+		quoted += `"`
+		var want string
+		if err := json.Unmarshal([]byte(quoted), &want); err != nil {
+			t.Fatal(err)
+		}
+		input := []byte(" { " + quoted + " :\n" + quoted + " } ")
+		got, err := value.ParseJSON(input)
+		if clear(input); err != nil || got.Names()[0] != want || got.Items()[0].String() != want {
+			t.Fatalf("%q gives %s, %v; want %q", quoted, got, err, want)
+		}
+	}
+	for _, text := range []string{`{1: 2}`, `{"a"}`, `{"a": }`, `["a`, `[1,]`, `-`, `{{}: 1}`} {
+		if v, err := value.ParseJSON([]byte(text)); err == nil {
+			t.Errorf("%s gives %s", text, v)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package httpjson
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -106,6 +107,9 @@ func (f *feed) encode(trail []*node) ([]byte, error) {
 	}
 	// Two nodes may indent the same record differently.
 	compact := jsontext.Value(append(out, '}'))
+	if !slices.ContainsFunc([]byte(" \t\r\n"), func(space byte) bool { return bytes.IndexByte(compact, space) >= 0 }) {
+		return compact, nil
+	}
 	err := compact.Compact(lenient)
 	return compact, err
 }

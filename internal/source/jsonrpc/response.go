@@ -16,16 +16,25 @@ import (
 // Chain data may hold any bytes, and looking for repeated names is a large part of parsing.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// The decoder reads 4 kB at a time, which would be a system call each.
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+// A reader is kept for its buffers. The decoder alone would read 4 kB at a time, with a system call each.
+type reader struct {
+	buffered *bufio.Reader
+	decoder  jsontext.Decoder
+}
+
+var readers = sync.Pool{New: func() any { return &reader{buffered: bufio.NewReaderSize(nil, 64<<10)} }}
 
 func readResponse(body io.Reader, calls []*Call) error {
-	reader := readers.Get().(*bufio.Reader)
-	reader.Reset(body)
-	defer readers.Put(reader)
-	defer reader.Reset(nil)
+	r := readers.Get().(*reader)
+	r.buffered.Reset(body)
+	r.decoder.Reset(r.buffered, lenient)
+	err := readAnswers(&r.decoder, calls)
+	r.buffered.Reset(nil)
+	readers.Put(r) // not after a panic, which would leave the decoder in use
+	return err
+}
 
-	dec := jsontext.NewDecoder(reader, lenient)
+func readAnswers(dec *jsontext.Decoder, calls []*Call) error {
 	if dec.PeekKind() != '[' {
 		return readAnswer(dec, calls)
 	}
