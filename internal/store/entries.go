@@ -58,7 +58,8 @@ func (t *tx) put(ctx context.Context, st *State, plan *table.Plan, put Put, forc
 	for _, r := range stored {
 		versions[r.Key] = r
 	}
-	var fresh, replaced []source.Raw
+	var replaced []source.Raw
+	fresh := make([]source.Raw, 0, len(put.Records))
 	ignored := map[string]bool{}
 	for _, r := range put.Records {
 		old, existed := versions[r.Key]

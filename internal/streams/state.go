@@ -28,6 +28,7 @@ func (a *attempt) put(ctx context.Context, records []source.Raw, put store.Put) 
 // completePut adds records and their rows to a put. Of several for one key, only the newest counts.
 func (f *Feed) completePut(ctx context.Context, records []source.Raw, put store.Put) (_ store.Put, err error) {
 	var unfit []table.Reject
+	put.Records = slices.Grow(put.Records, len(records))
 	for _, r := range records {
 		switch {
 		case len(r.Key) > store.MaxKeyBytes:

@@ -79,8 +79,9 @@ func (n *node) readOne(ctx context.Context, key string) (*account, error) {
 
 func batchRequest(keys []string) *pb.BatchGetRawAccountsRequest {
 	request := &pb.BatchGetRawAccountsRequest{View: pb.AccountView_ACCOUNT_VIEW_FULL, VersionContext: currentOrArchived}
-	for _, key := range keys {
-		request.Items = append(request.Items, &pb.BatchGetRawAccountsItem{Address: &pb.Pubkey{Value: []byte(key)}})
+	request.Items = make([]*pb.BatchGetRawAccountsItem, len(keys))
+	for i, key := range keys {
+		request.Items[i] = &pb.BatchGetRawAccountsItem{Address: &pb.Pubkey{Value: []byte(key)}}
 	}
 	return request
 }
