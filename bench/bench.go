@@ -113,14 +113,22 @@ func (r result) String() string {
 
 func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
 
-// median repeats a run, and returns the one of median time.
+// median repeats a run, and returns the one of median time, with the last one's database.
+// The others are dropped as bare COPY's tables are, so that every run finds the same free memory.
 func (b *bench) median(run func() result) result {
 	results := make([]result, b.repeat)
+	var last *database
 	for i := range results {
+		if last != nil {
+			last.drop()
+		}
 		results[i] = run()
+		last = results[i].db
 	}
 	slices.SortFunc(results, func(x, y result) int { return cmp.Compare(x.took, y.took) })
-	return results[len(results)/2]
+	middle := results[len(results)/2]
+	middle.db = last
+	return middle
 }
 
 // await polls until a condition holds.

@@ -44,6 +44,13 @@ func (b *bench) newDatabase() *database {
 	return b.connect(u.String())
 }
 
+func (db *database) drop() {
+	check(db.conn.Close(db.ctx))
+	admin := db.connect(db.cluster.URL)
+	admin.exec("DROP DATABASE " + db.conn.Config().Database + " WITH (FORCE)")
+	check(admin.conn.Close(db.ctx))
+}
+
 func (db *database) exec(sql string) { must(db.conn.Exec(db.ctx, sql)) }
 
 func value[T any](db *database, sql string, args ...any) (v T) {

@@ -50,7 +50,7 @@ var benchmarks = []benchmark{
 
 func main() {
 	dir := flag.String("dir", "", "the `directory` with the binaries and the peers")
-	repeat := flag.Int("repeat", 3, "how often indexerd and bare COPY run in each case; the median counts")
+	repeat := flag.Int("repeat", 3, "how often indexerd, Envio and bare COPY run in each case; the median counts")
 	flag.Parse()
 	wanted := flag.Args()
 	if len(wanted) == 0 {

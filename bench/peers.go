@@ -31,11 +31,13 @@ func (n *evmNode) startEnvio(db *database, env ...string) *process {
 const envioTransfers = `SELECT "blockNumber", "logIndex", "blockTime", "txHash", "from", "to", value FROM "Transfer"`
 
 func (n *evmNode) envio(logsRange int) result {
-	db := n.newDatabase()
-	return n.measure(envioTransfers, func() result {
-		r := n.startEnvio(db, fmt.Sprint("END_BLOCK=", n.end), fmt.Sprint("LOGS_RANGE=", logsRange)).finish()
-		r.db = db
-		return r
+	return n.median(func() result {
+		db := n.newDatabase()
+		return n.measure(envioTransfers, func() result {
+			r := n.startEnvio(db, fmt.Sprint("END_BLOCK=", n.end), fmt.Sprint("LOGS_RANGE=", logsRange)).finish()
+			r.db = db
+			return r
+		})
 	})
 }
 
