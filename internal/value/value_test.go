@@ -118,7 +118,7 @@ func TestSpelledBytesAreTheirText(t *testing.T) {
 		b, bytesErr := v.Bytes()
 		d, decimalErr := v.Decimal()
 		converted, convertErr := value.Type{Kind: value.ID}.Convert(v)
-		return fmt.Sprintln(v.Kind(), v, string(v.AppendClean([]byte("> "))), string(v.AppendJSON(nil)), b, bytesErr, d, decimalErr, converted, convertErr)
+		return fmt.Sprintf("%s %s %s %s %x %v %s %v %s %v\n", v.Kind(), v, v.AppendClean([]byte("> ")), v.AppendJSON(nil), b, bytesErr, d, decimalErr, converted, convertErr)
 	}
 	for _, b := range [][]byte{nil, {0}, {0xff, 0, 0x80}} {
 		if got, want := uses(inHex.Of(b)), uses(value.OfText("0x"+hex.EncodeToString(b))); got != want {
