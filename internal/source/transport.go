@@ -50,6 +50,8 @@ type Transport struct {
 	slots     chan struct{}
 	limiter   *rate.Limiter
 	client    *http.Client
+	// admissions are those under way.
+	admissions *Cache[*Endpoint, struct{}]
 }
 
 // An Endpoint is one of a source's URLs.
@@ -59,7 +61,6 @@ type Endpoint struct {
 	name      string
 	restUntil atomic.Int64 // Unix nanoseconds
 	admitted  atomic.Bool
-	admitting chan struct{}
 
 	mu   sync.Mutex // guards conn
 	conn *grpc.ClientConn
@@ -74,6 +75,8 @@ func NewTransport(cfg config.Source, observe Observer) (*Transport, error) {
 		slots:   make(chan struct{}, cfg.Concurrency),
 		limiter: rate.NewLimiter(rate.Inf, 1),
 		client:  newHTTPClient(cfg.Concurrency),
+
+		admissions: NewCache[*Endpoint, struct{}](0),
 	}
 	if cfg.RateLimit > 0 {
 		t.limiter.SetLimit(rate.Limit(cfg.RateLimit))
@@ -83,7 +86,7 @@ func NewTransport(cfg config.Source, observe Observer) (*Transport, error) {
 		if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 			return nil, errors.New("a URL must begin with http:// or https:// and a host")
 		}
-		t.endpoints = append(t.endpoints, &Endpoint{transport: t, url: u, name: redact.URL(text), admitting: make(chan struct{}, 1)})
+		t.endpoints = append(t.endpoints, &Endpoint{transport: t, url: u, name: redact.URL(text)})
 	}
 	return t, nil
 }
@@ -101,16 +104,13 @@ func (t *Transport) Socket(path, name string) *Transport {
 	cfg := t.cfg
 	cfg.URL = nil
 	local, _ := NewTransport(cfg, t.observe) // only a URL can be wrong
-	local.endpoints = []*Endpoint{{transport: local, url: &url.URL{Scheme: "unix", Path: path}, name: name, admitting: make(chan struct{}, 1)}}
+	local.endpoints = []*Endpoint{{transport: local, url: &url.URL{Scheme: "unix", Path: path}, name: name}}
 	return local
 }
 
-// Warm vets the first endpoint, so that the first request need not wait for that. After a failure, it is vetted again.
+// Warm vets an endpoint, so that the first request need not wait for that.
 func (t *Transport) Warm(ctx context.Context) error {
-	if len(t.endpoints) == 0 {
-		return nil
-	}
-	return t.endpoints[0].admit(ctx)
+	return t.Try(ctx, func(*Endpoint) error { return nil })
 }
 
 // Latency is about the least time in which a node has answered, or 0 before any has.
@@ -178,17 +178,12 @@ func (e *Endpoint) admit(ctx context.Context) error {
 	if e.transport.Admit == nil || e.admitted.Load() {
 		return nil
 	}
-	select {
-	case e.admitting <- struct{}{}:
-		defer func() { <-e.admitting }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if e.admitted.Load() {
-		return nil
-	}
-	err := e.transport.Admit(ctx, e)
-	e.admitted.Store(err == nil)
+	// Those who wait share a failure too, or each would sit out a timeout of its own.
+	_, err := e.transport.admissions.Get(ctx, e, func() (struct{}, int, error) {
+		err := e.transport.Admit(ctx, e)
+		e.admitted.Store(err == nil)
+		return struct{}{}, 0, err
+	})
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -200,4 +201,30 @@ func TestALocalNodeCompressesOnlyIfTheHeadersSaySo(t *testing.T) {
 			t.Errorf("with the headers %v: got %q, %v", headers, got, err)
 		}
 	}
+}
+
+func TestRequestsThatWaitForAnAdmissionShareItsFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := transportTo(t, config.Source{URL: []string{"http://127.0.0.1:1", "http://127.0.0.1:2"}})
+		var hangs atomic.Int32
+		transport.Admit = func(_ context.Context, e *source.Endpoint) error {
+			if !strings.HasSuffix(e.String(), ":1") {
+				return nil
+			}
+			hangs.Add(1)
+			time.Sleep(time.Minute)
+			return source.ErrTimeout
+		}
+		var wg sync.WaitGroup
+		for range 3 {
+			wg.Go(func() {
+				if err := transport.Warm(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		if wg.Wait(); hangs.Load() != 1 {
+			t.Errorf("the endpoint that hangs was vetted %d times", hangs.Load())
+		}
+	})
 }
