@@ -109,7 +109,7 @@ func packSegment(records []source.Raw) segment {
 var errCorrupt = errors.New("a raw segment is damaged; `indexerd checkpoint delete` fetches the stream again")
 
 func (s segment) unpack(records []source.Raw) ([]source.Raw, error) {
-	b, err := decompressor.DecodeAll(s.data, make([]byte, 0, s.size))
+	b, err := decompressor.DecodeAll(s.data, make([]byte, 0, min(uint(s.size), 2*segmentBytes)))
 	if err != nil {
 		return nil, permanent("%w: %w", errCorrupt, err)
 	}

@@ -54,7 +54,7 @@ func (f *follower) follow(ctx context.Context) error {
 	return err
 }
 
-// decoders leaves a core to the commits. Go looks at the network only when it has one to spare, so PostgreSQL would wait for its rows.
+// decoders leaves a core to the stream's commits. Go looks at the network only when it has one to spare, so PostgreSQL would wait for its rows.
 func (f *follower) decoders() int {
 	if _, remote := f.feed.Feed.(source.BatchDecoder); remote {
 		return f.node.cfg.Concurrency

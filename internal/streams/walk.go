@@ -79,7 +79,7 @@ func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
 	if cutter.aim == source.MaxBatchBytes {
 		budget *= 2 // the longest fetches end far out of order, and the early ones must wait somewhere
 	}
-	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: budget}
+	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: min(budget, largestBudget)}
 }
 
 func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {

@@ -29,7 +29,9 @@ func readResponse(body io.Reader, calls []*Call) error {
 	r.buffered.Reset(body)
 	r.decoder.Reset(r.buffered, lenient)
 	err := readAnswers(&r.decoder, calls)
-	r.buffered.Reset(nil)
+	if r.buffered.Reset(nil); r.decoder.InputOffset() > 1<<20 {
+		r.decoder = jsontext.Decoder{} // its buffer may have grown as large
+	}
 	readers.Put(r) // not after a panic, which would leave the decoder in use
 	return err
 }
