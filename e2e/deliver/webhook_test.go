@@ -61,7 +61,8 @@ func TestNeitherHistoryNorARebuildFloods(t *testing.T) {
 			for _, m := range w.messages() {
 				types = append(types, m.Type)
 			}
-			if last := w.received()[len(types)-1].Body; fmt.Sprint(types) != "[insert rebuild insert]" || !strings.Contains(last, `"twice":"4"`) {
+			requests := w.received() // with repeats: the stop may have come before an acknowledgement was stored
+			if last := requests[len(requests)-1].Body; fmt.Sprint(types) != "[insert rebuild insert]" || !strings.Contains(last, `"twice":"4"`) {
 				t.Errorf("got %v, and last %s", types, last)
 			}
 		})
