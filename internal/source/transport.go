@@ -41,17 +41,16 @@ type Transport struct {
 	// Streams is how many read through it, or 0 if that is not known.
 	Streams atomic.Int32
 
-	cfg       config.Source
-	observe   Observer
-	secrets   *redact.Redactor
-	endpoints []*Endpoint
-	preferred atomic.Int64
-	quickest  atomic.Int64 // of all answers, in nanoseconds
-	slots     chan struct{}
-	limiter   *rate.Limiter
-	client    *http.Client
-	// admissions are those under way.
-	admissions *Cache[*Endpoint, struct{}]
+	cfg        config.Source
+	observe    Observer
+	secrets    *redact.Redactor
+	endpoints  []*Endpoint
+	preferred  atomic.Int64
+	quickest   atomic.Int64 // of all answers, in nanoseconds
+	slots      chan struct{}
+	limiter    *rate.Limiter
+	client     *http.Client
+	admissions Flights[*Endpoint, struct{}]
 }
 
 // An Endpoint is one of a source's URLs.
@@ -69,14 +68,13 @@ type Endpoint struct {
 // NewTransport makes the transport for cfg's URLs, headers and limits. observe may be nil.
 func NewTransport(cfg config.Source, observe Observer) (*Transport, error) {
 	t := &Transport{
-		cfg:     cfg,
-		observe: observe,
-		secrets: redact.New(cfg.URL, cfg.Headers),
-		slots:   make(chan struct{}, cfg.Concurrency),
-		limiter: rate.NewLimiter(rate.Inf, 1),
-		client:  newHTTPClient(cfg.Concurrency),
-
-		admissions: NewCache[*Endpoint, struct{}](0),
+		cfg:        cfg,
+		observe:    observe,
+		secrets:    redact.New(cfg.URL, cfg.Headers),
+		slots:      make(chan struct{}, cfg.Concurrency),
+		limiter:    rate.NewLimiter(rate.Inf, 1),
+		client:     newHTTPClient(cfg.Concurrency),
+		admissions: NewFlights[*Endpoint, struct{}](),
 	}
 	if cfg.RateLimit > 0 {
 		t.limiter.SetLimit(rate.Limit(cfg.RateLimit))
@@ -179,10 +177,10 @@ func (e *Endpoint) admit(ctx context.Context) error {
 		return nil
 	}
 	// Those who wait share a failure too, or each would sit out a timeout of its own.
-	_, err := e.transport.admissions.Get(ctx, e, func() (struct{}, int, error) {
+	_, err := e.transport.admissions.Do(ctx, e, func() (struct{}, error) {
 		err := e.transport.Admit(ctx, e)
 		e.admitted.Store(err == nil)
-		return struct{}{}, 0, err
+		return struct{}{}, err
 	})
 	return err
 }

@@ -31,8 +31,8 @@ type chain struct {
 	page        int64
 	concurrency int
 	pages       *source.Pages[*block]
-	// flights keeps nothing. It joins equal requests of streams that start together.
-	flights   *source.Cache[string, string]
+	// flights joins equal requests of streams that start together.
+	flights   source.Flights[string, string]
 	histories sync.Map // program to *history
 
 	mu         sync.Mutex // guards identities
@@ -52,7 +52,7 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		page:        page,
 		concurrency: cfg.Concurrency,
 		pages:       source.NewPages(transport, page, readPage),
-		flights:     source.NewCache[string, string](0),
+		flights:     source.NewFlights[string, string](),
 		identities:  map[*source.Endpoint]string{},
 	}
 	if len(cfg.URL) > 1 {
@@ -76,10 +76,7 @@ func ask[T any](ctx context.Context, c *chain, attempt func(node) (T, error)) (a
 
 // askOnce is ask for a question that several streams may have at the same moment.
 func (c *chain) askOnce(ctx context.Context, question string, attempt func(node) (string, error)) (string, error) {
-	return c.flights.Get(ctx, question, func() (string, int, error) {
-		answer, err := ask(ctx, c, attempt)
-		return answer, 0, err
-	})
+	return c.flights.Do(ctx, question, func() (string, error) { return ask(ctx, c, attempt) })
 }
 
 func (c *chain) Identity(ctx context.Context) (string, error) {

@@ -89,10 +89,7 @@ func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.B
 	l := &eventListing{feed: f, from: request.From, through: request.From - 1, pageSize: f.pageSize}
 	batch := source.Batch{From: request.From}
 	err := f.try(ctx, func(n *node) error {
-		at, err := n.probes.Get(ctx, struct{}{}, func() (cursor, int, error) {
-			at, err := n.cursor(ctx)
-			return at, 0, err
-		})
+		at, err := n.probes.Do(ctx, struct{}{}, func() (cursor, error) { return n.cursor(ctx) })
 		if err != nil {
 			return err
 		}

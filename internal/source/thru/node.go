@@ -28,8 +28,8 @@ type node struct {
 	durable bool
 	// retained is the lowest slot that had not expired when the node was last asked.
 	retained atomic.Int64
-	// probes lets the listings that begin together share one reading of the cursor. It keeps none.
-	probes *source.Cache[struct{}, cursor]
+	// probes lets the listings that begin together share one reading of the cursor.
+	probes source.Flights[struct{}, cursor]
 }
 
 // try is Transport.Try for a node.
@@ -44,7 +44,7 @@ func (c *chain) try(ctx context.Context, attempt func(*node) error) error {
 func (c *chain) admit(ctx context.Context, e *source.Endpoint) error {
 	n := &node{QueryServiceClient: pb.NewQueryServiceClient(e), StreamingServiceClient: pb.NewStreamingServiceClient(e), margin: c.margin}
 	n.retained.Store(math.MaxInt64)
-	n.probes = source.NewCache[struct{}, cursor](0)
+	n.probes = source.NewFlights[struct{}, cursor]()
 	_, err := n.BatchGetRawAccounts(ctx, batchRequest([]string{string(make([]byte, abi.AddressSize))}))
 	if n.batches = err == nil; n.batches {
 		// Release 0.3.7 has this call too, but answers from slots that it has not stored.
