@@ -29,16 +29,6 @@ sources:
 `, kind, thruProgram, name, indexed, url)
 }
 
-// thruRun checks a run by a query that must give true.
-func (b *bench) thruRun(config, right string) result {
-	return b.median(func() result {
-		r := b.index(b.newDatabase(), config)
-		expect(right, value[bool](r.db, right), true)
-		r.db.retire()
-		return r
-	})
-}
-
 func thruEvents(b *bench) {
 	const events = 200_000
 	// Each transfer carries the balances after it, so one that is missing or repeated breaks the running sums.
@@ -49,7 +39,7 @@ func thruEvents(b *bench) {
 	for _, perSlot := range []int{1, 20, 200} {
 		for _, latency := range []string{"0ms", "30ms"} {
 			node, url := b.thruNode(fmt.Sprint("--slots=", events/perSlot), fmt.Sprint("--events=", perSlot), "--accounts=10000", "--latency="+latency)
-			ours := b.thruRun(thruConfig(url, "events", "transfer", "dest"), right)
+			ours := b.indexFrom(&host{}, thruConfig(url, "events", "transfer", "dest"), right)
 			node.signal(syscall.SIGKILL)
 			reportRate(fmt.Sprintf("Thru, 200,000 events at %d a slot, %s", perSlot, latency), ours, "bare COPY", ours.db.bareCopy("rows"), 0.4)
 		}
@@ -60,7 +50,7 @@ func thruAccounts(b *bench) {
 	run := func(accounts int, flags ...string) result {
 		node, url := b.thruNode(append(flags, "--slots=100", fmt.Sprint("--accounts=", accounts))...)
 		defer node.signal(syscall.SIGKILL)
-		return b.thruRun(thruConfig(url, "state", "token_account", "owner"), fmt.Sprintf("SELECT count(amount) = %d FROM rows", accounts))
+		return b.indexFrom(&host{}, thruConfig(url, "state", "token_account", "owner"), fmt.Sprintf("SELECT count(amount) = %d FROM rows", accounts))
 	}
 	batched := run(100_000)
 	reportRate("Thru, 100,000 accounts, batch reads", batched, "bare COPY", batched.db.bareCopy("rows"), 0.25)
