@@ -86,7 +86,7 @@ func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
 	w := a.newWalk(cutter, workers)
 	w.budget = max(w.budget, min(a.db.RoundTrip().Milliseconds()*budgetPerMillisecond, largestBudget))
 	if len(a.rollupInputs()) > 0 {
-		w.budget = max(w.budget, largestBudget)
+		w.budget = largestBudget
 	}
 	return w
 }
