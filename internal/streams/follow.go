@@ -3,9 +3,9 @@ package streams
 import (
 	"context"
 	"errors"
-	"runtime"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -23,8 +23,6 @@ type follower struct {
 	fetcher source.Fetcher
 	cutter  *cutter
 	factory *store.Factory
-	// decoding has a place for each range that may be decoded at once.
-	decoding chan struct{}
 
 	// seen is the head of the round before.
 	seen source.Head
@@ -35,7 +33,7 @@ type follower struct {
 func (f *follower) follow(ctx context.Context) error {
 	cutter, release := f.node.cutterFor(f.feed)
 	defer release()
-	f.cutter, f.decoding = cutter, make(chan struct{}, f.decoders())
+	f.cutter = cutter
 	if f.parent != nil {
 		f.factory = &store.Factory{Parent: f.parent.Config, Column: f.feed.Info.Factory.Column}
 	}
@@ -52,14 +50,6 @@ func (f *follower) follow(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// decoders leaves a core to the stream's commits. Go looks at the network only when it has one to spare, so PostgreSQL would wait for its rows.
-func (f *follower) decoders() int {
-	if _, remote := f.feed.Feed.(source.BatchDecoder); remote {
-		return f.node.cfg.Concurrency
-	}
-	return max(runtime.GOMAXPROCS(0)-1, 1)
 }
 
 // aim returns a round's target. A single run keeps to the head that its source saw first, so that a factory and its
@@ -189,13 +179,7 @@ func (f *follower) load(ctx context.Context, request source.Request) (*piece, er
 		p.records = batch.Records
 		return p, nil
 	}
-	select {
-	case f.decoding <- struct{}{}:
-		defer func() { <-f.decoding }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	p.raw = store.Pack(batch.Records)
+	cores.Run(ctx, p.rawBytes, func() { p.raw = store.Pack(batch.Records) })
 	p.out, err = f.feed.Rows(ctx, batch.Records)
 	return p, err
 }

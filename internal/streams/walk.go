@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -113,13 +114,16 @@ func (w *walk) run(ctx context.Context, all span) error {
 	)
 	for w.next <= all.to || committing > 0 {
 		for w.mayLoad(all.to) {
-			asked := w.take()
+			asked, ctx := w.take(), cores.Enqueue(ctx)
 			wg.Go(func() { results <- w.loadTimed(ctx, asked) })
 		}
 		if committing == 0 && w.ready[w.next] != nil {
 			var pieces []*piece
 			pieces, committing = w.gather()
-			wg.Go(func() { committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })() })
+			wg.Go(func() {
+				defer cores.Spare()()
+				committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })()
+			})
 			continue
 		}
 		select {
