@@ -106,11 +106,6 @@ func (t *Transport) Socket(path, name string) *Transport {
 	return local
 }
 
-// Warm vets an endpoint, so that the first request need not wait for that.
-func (t *Transport) Warm(ctx context.Context) error {
-	return t.Try(ctx, func(*Endpoint) error { return nil })
-}
-
 // Latency is about the least time in which a node has answered, or 0 before any has.
 func (t *Transport) Latency() time.Duration { return time.Duration(t.quickest.Load()) }
 

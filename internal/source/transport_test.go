@@ -218,7 +218,7 @@ func TestRequestsThatWaitForAnAdmissionShareItsFailure(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() {
-				if err := transport.Warm(t.Context()); err != nil {
+				if err := transport.Try(t.Context(), func(*source.Endpoint) error { return nil }); err != nil {
 					t.Error(err)
 				}
 			})

@@ -170,8 +170,7 @@ func (a *attempt) arrive() error {
 func (a *attempt) index(ctx context.Context) error {
 	// A batch that another stream fetched may be from before whatever made this attempt necessary.
 	a.node.batches.Clear()
-	// The first head is on its way while the chain is identified. If that fails, watchHead asks again.
-	go func() { _ = supervisor.Guard(func() error { _, err := a.node.head(ctx); return err })() }()
+	ahead(ctx, a.node.head)
 	if err := a.identify(ctx); err != nil {
 		return a.withoutNode(err)
 	}

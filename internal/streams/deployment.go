@@ -90,10 +90,10 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 	return errors.Join(errs...)
 }
 
-// Warm begins to connect to the nodes, which can go on while the database is prepared.
+// Warm begins to ask the nodes for their chains and heads, which can go on while the database is prepared.
 func (d *Deployment) Warm(ctx context.Context) {
 	for _, n := range d.nodes {
-		go func() { _ = supervisor.Guard(func() error { return n.transport.Warm(ctx) })() }() // the streams report failures
+		n.warm(ctx)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
 // sharedBytes is how much of the latest batches a source keeps for streams with the same fetch key.
@@ -85,6 +86,20 @@ func (n *node) head(ctx context.Context) (poll, error) {
 	return poll{head, at}, err
 }
 
+// ahead asks a shared question without waiting. Whoever needs the answer gets it sooner, and reports a failure.
+func ahead[T any](ctx context.Context, ask func(context.Context) (T, error)) {
+	go func() { _ = supervisor.Guard(func() error { _, err := ask(ctx); return err })() }()
+}
+
+// warm asks what the streams will first want to know.
+func (n *node) warm(ctx context.Context) {
+	ahead(ctx, n.head)
+	ahead(ctx, func(ctx context.Context) (string, error) {
+		identity, _, err := n.identities.get(ctx, n.pollInterval, n.Identity)
+		return identity, err
+	})
+}
+
 func (n *node) identity(ctx context.Context) (string, error) {
 	identity, _, err := n.identities.get(ctx, 0, n.Identity)
 	return identity, err
@@ -116,8 +131,10 @@ type shared[T any] struct {
 	answer       T
 	err          error
 	began, ended time.Time
+	keep         time.Duration
 }
 
+// get lets an answer that it has asked for serve later callers too, for the time to keep it.
 func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(context.Context) (T, error)) (answer T, at time.Time, err error) {
 	called := time.Now()
 	select {
@@ -126,12 +143,12 @@ func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(contex
 	case <-ctx.Done():
 		return answer, at, ctx.Err()
 	}
-	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < keep) {
+	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < s.keep) {
 		return s.answer, s.began, s.err
 	}
 	at = time.Now()
 	if answer, err = ask(ctx); ctx.Err() == nil {
-		s.answer, s.err, s.began, s.ended = answer, err, at, time.Now()
+		s.answer, s.err, s.began, s.ended, s.keep = answer, err, at, time.Now(), keep
 	}
 	return answer, at, err
 }

@@ -69,10 +69,7 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	case c.FinalityDepth != nil && *c.FinalityDepth < 0:
 		return nil, cfg.Options.Get("finality_depth").Errorf("must not be negative")
 	}
-	transport.Admit = func(ctx context.Context, endpoint *source.Endpoint) error {
-		_, err := c.checkID(ctx, c.node(endpoint))
-		return err
-	}
+	transport.Admit = func(ctx context.Context, endpoint *source.Endpoint) error { return c.checkID(ctx, c.node(endpoint)) }
 	return c, nil
 }
 
@@ -92,34 +89,42 @@ func (c *chain) try(ctx context.Context, attempt func(*node) error) error {
 	return c.transport.Try(ctx, func(endpoint *source.Endpoint) error { return attempt(c.node(endpoint)) })
 }
 
-// checkID returns a node's chain id, if that is the source's.
-func (c *chain) checkID(ctx context.Context, n *node) (int64, error) {
+// checkID notes a node's chain id, and fails unless that is the source's. Other calls may travel with it.
+func (c *chain) checkID(ctx context.Context, n *node, others ...*jsonrpc.Call) error {
 	var answer quantity
-	if err := n.send(ctx, &jsonrpc.Call{Method: "eth_chainId", Result: &answer}); err != nil {
-		return 0, err
+	if err := n.send(ctx, append([]*jsonrpc.Call{{Method: "eth_chainId", Result: &answer}}, others...)...); err != nil {
+		return err
 	}
 	id := int64(answer)
 	if c.ChainID != 0 && id != c.ChainID {
-		return 0, source.Permanent(fmt.Errorf("the node is on chain %d, and chain_id is %d; correct one of them", id, c.ChainID))
+		return source.Permanent(fmt.Errorf("the node is on chain %d, and chain_id is %d; correct one of them", id, c.ChainID))
 	}
 	if len(c.cfg.URL) > 1 && !c.firstID.CompareAndSwap(0, id) && c.firstID.Load() != id {
-		return 0, source.Permanent(fmt.Errorf("the node is on chain %d, and another url of the source is on chain %d; remove one, or set chain_id", id, c.firstID.Load()))
+		return source.Permanent(fmt.Errorf("the node is on chain %d, and another url of the source is on chain %d; remove one, or set chain_id", id, c.firstID.Load()))
 	}
-	return id, nil
+	n.id.Store(id)
+	return nil
 }
 
 // Identity is the chain id. Only on a development chain is the first block added, since pruned nodes lack it.
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 	err = c.try(ctx, func(n *node) error {
-		id, err := c.checkID(ctx, n)
-		if identity = fmt.Sprintf("evm chain %d", id); err != nil || !developmentChains[id] {
+		id, genesis := n.id.Load(), askHeaders()
+		if developmentChains[id] {
+			genesis = askHeaders(0)
+		}
+		if err := c.checkID(ctx, n, genesis.calls...); err != nil {
+			return err
+		} else if now := n.id.Load(); now != id {
+			return fmt.Errorf("the node has gone from chain %d to chain %d", id, now)
+		} else if err := genesis.check(); err != nil {
 			return err
 		}
-		genesis, err := n.headers(ctx, 0)
-		if err == nil {
-			identity += fmt.Sprintf(" with genesis %s", genesis[0].Hash)
+		identity = fmt.Sprintf("evm chain %d", id)
+		for _, first := range genesis.headers {
+			identity += fmt.Sprintf(" with genesis %s", first.Hash)
 		}
-		return err
+		return nil
 	})
 	return identity, err
 }

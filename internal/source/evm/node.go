@@ -16,6 +16,8 @@ import (
 type node struct {
 	endpoint  *source.Endpoint
 	batchSize int64
+	// id is the chain's, as the node last told it.
+	id atomic.Int64
 	// calls limits a batch; blocks and addresses limit a log query.
 	calls, blocks, addresses     ceiling
 	needsAddresses, lacksBlooms  atomic.Bool
