@@ -50,7 +50,7 @@ type packer struct {
 var (
 	packers = sync.Pool{New: func() any {
 		return &packer{encoder: must(zstd.NewWriter(nil,
-			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(256<<10), zstd.WithLowerEncoderMem(true), zstd.WithEncoderConcurrency(1)))}
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(segmentBytes), zstd.WithLowerEncoderMem(true), zstd.WithEncoderConcurrency(1)))}
 	}}
 	decompressor = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0)))
 )
