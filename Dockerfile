@@ -7,8 +7,8 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
-# The tag leaves out the embedded database, whose data would vanish with the container.
-RUN CGO_ENABLED=0 GOARCH=${TARGETARCH} go build -tags noembedded -trimpath \
+# The tags leave out the embedded database, whose data would vanish with the container, and gRPC's unused trace pages.
+RUN CGO_ENABLED=0 GOARCH=${TARGETARCH} go build -tags noembedded,grpcnotrace -trimpath \
     -ldflags "-s -w -X main.version=${VERSION}" -o /indexerd ./cmd/indexerd
 
 FROM scratch

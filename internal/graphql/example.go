@@ -4,16 +4,17 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"html/template"
+	"io"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 //go:embed graphiql.html
 var graphiqlHTML string
-
-var graphiql = template.Must(template.New("graphiql").Parse(graphiqlHTML))
 
 // serveGraphiQL opens the editor on a query that works.
 func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
@@ -25,8 +26,10 @@ func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
 			break
 		}
 	}
+	// A template would make the linker keep every method of every type, which is an eighth of the program.
+	literal, _ := json.Marshal(query, jsontext.EscapeForHTML(true)) // GraphQL's names are ASCII
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_ = graphiql.Execute(w, query) // the client may have left
+	_, _ = io.WriteString(w, strings.Replace(graphiqlHTML, "DEFAULT_QUERY", string(literal), 1)) // the client may have left
 }
 
 // Examples returns a query for the newest rows of each stream that the API serves.

@@ -18,7 +18,7 @@ import (
 const (
 	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
 	// Past that, it still fetches the one range that it needs next. The budget has room for a fetch by each worker, or for this many.
-	budgetInFetches = 11
+	budgetInFetches = 14
 	// commitsInBudget keeps a commit small enough that fetching goes on beside it.
 	commitsInBudget = 3
 	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
