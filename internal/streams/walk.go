@@ -120,10 +120,7 @@ func (w *walk) run(ctx context.Context, all span) error {
 		if committing == 0 && w.ready[w.next] != nil {
 			var pieces []*piece
 			pieces, committing = w.gather()
-			wg.Go(func() {
-				defer cores.Spare()()
-				committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })()
-			})
+			wg.Go(func() { committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })() })
 			continue
 		}
 		select {
