@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/indexerd/indexerd/internal/cores"
 )
 
 // An HTTPRequest is a GET, or with a body a POST of JSON.
@@ -66,7 +64,7 @@ func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body
 			return statusError(response)
 		}
 		body := http.MaxBytesReader(nil, response.Body, MaxResponseBytes)
-		if err = cores.Parse(ctx, body, read); err == nil {
+		if err = read(body); err == nil {
 			// Reading to the end shows that the answer was whole, and frees the connection.
 			_, err = io.Copy(io.Discard, body)
 		}
