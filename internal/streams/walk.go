@@ -19,6 +19,8 @@ const (
 	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
 	// Past that, it still fetches the one range that it needs next. The budget has room for a fetch by each worker, or for this many.
 	budgetInFetches = 14
+	// leastReserved bounds how far fetches that were expected to be small can overdraw it.
+	leastReserved = 8
 	// commitsInBudget keeps a commit small enough that fetching goes on beside it.
 	commitsInBudget = 3
 	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
@@ -73,6 +75,8 @@ type walk struct {
 	next    int64            // the first height not handed to commit
 	loading int
 	held    int64 // this walk's part of inFlight
+	// perHeight is the bytes that a height took in the last piece.
+	perHeight int64
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
@@ -93,9 +97,10 @@ func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
 }
 
 type loaded struct {
-	asked span
-	piece *piece
-	err   error
+	asked    span
+	reserved int64
+	piece    *piece
+	err      error
 }
 
 // run walks a range. When a fetch fails, all before it is still committed.
@@ -114,8 +119,8 @@ func (w *walk) run(ctx context.Context, all span) error {
 	)
 	for w.next <= all.to || committing > 0 {
 		for w.mayLoad(all.to) {
-			asked, ctx := w.take(), cores.Enqueue(ctx)
-			wg.Go(func() { results <- w.loadTimed(ctx, asked) })
+			next, ctx := w.take(), cores.Enqueue(ctx)
+			wg.Go(func() { results <- w.loadTimed(ctx, next) })
 		}
 		if committing == 0 && w.ready[w.next] != nil {
 			var pieces []*piece
@@ -156,19 +161,23 @@ func (w *walk) mayLoad(through int64) bool {
 	return w.inFlight.Load() < allowed || w.gaps[0].from == w.next
 }
 
-// take cuts the next range off the lowest gap.
-func (w *walk) take() span {
+// take cuts the next range off the lowest gap, and reserves room for what it is likely to hold.
+func (w *walk) take() loaded {
 	asked := w.cutter.cut(w.gaps[0])
 	if w.gaps[0].from = asked.to + 1; w.gaps[0].length() == 0 {
 		w.gaps = w.gaps[1:]
 	}
 	w.loading++
-	w.hold(w.cutter.aim)
-	return asked
+	reserved := w.cutter.aim
+	if w.perHeight > 0 {
+		reserved = min(max(w.perHeight*asked.length(), reserved/leastReserved), reserved)
+	}
+	w.hold(reserved)
+	return loaded{asked: asked, reserved: reserved}
 }
 
-func (w *walk) loadTimed(ctx context.Context, asked span) loaded {
-	result, began := loaded{asked: asked}, time.Now()
+func (w *walk) loadTimed(ctx context.Context, result loaded) loaded {
+	asked, began := result.asked, time.Now()
 	result.err = supervisor.Guard(func() (err error) {
 		result.piece, err = w.load(ctx, asked)
 		return err
@@ -181,12 +190,12 @@ func (w *walk) loadTimed(ctx context.Context, asked span) loaded {
 
 func (w *walk) receive(result loaded) {
 	w.loading--
-	w.hold(-w.cutter.aim)
+	w.hold(-result.reserved)
 	if result.err != nil {
 		return
 	}
 	p := result.piece
-	w.ready[p.from] = p
+	w.ready[p.from], w.perHeight = p, p.bytes()/p.length()+1
 	w.hold(p.bytes())
 	if rest := (span{p.to + 1, result.asked.to}); rest.length() > 0 {
 		w.gaps = append(w.gaps, rest)
