@@ -1,7 +1,6 @@
 package evm
 
 import (
-	"bytes"
 	"encoding/hex"
 	"fmt"
 	"strconv"
@@ -51,8 +50,11 @@ func (q *quantity) UnmarshalJSON(text []byte) error {
 
 // hexDigits returns what follows 0x in a JSON string.
 func hexDigits(text []byte) ([]byte, bool) {
-	digits, ok := bytes.CutPrefix(text, []byte(`"0x`))
-	return bytes.TrimSuffix(digits, []byte(`"`)), ok
+	const opening = `"0x`
+	if len(text) <= len(opening) || string(text[:len(opening)]) != opening {
+		return nil, false
+	}
+	return text[len(opening) : len(text)-1], true
 }
 
 // parseFixed fills into from a JSON string of hex.
