@@ -113,22 +113,40 @@ func (r result) String() string {
 
 func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
 
-// median repeats a run, and returns the one of median time, with the last one's database.
-// The others are dropped as bare COPY's tables are, so that every run finds the same free memory.
-func (b *bench) median(run func() result) result {
-	results := make([]result, b.repeat)
-	var last *database
-	for i := range results {
-		if last != nil {
-			last.drop()
+// median repeats a run.
+func (b *bench) median(run func() result) result { return inTurn(b.repeat, run)[0] }
+
+// compare lets two runs take turns, since the machine's speed drifts by more than a close result can bear.
+func (b *bench) compare(ours, baseline func() result) (result, result) {
+	repeat := b.repeat
+	defer func() { b.repeat = repeat }()
+	b.repeat = 1
+	both := inTurn(3*repeat, ours, baseline)
+	return both[0], both[1]
+}
+
+// inTurn returns for each run its last result, with the median time and memory.
+// Earlier databases are dropped as bare COPY's tables are, so that every run finds the same free memory.
+func inTurn(rounds int, runs ...func() result) []result {
+	last, times, peaks := make([]result, len(runs)), make([][]time.Duration, len(runs)), make([][]int64, len(runs))
+	for range rounds {
+		for i, run := range runs {
+			if last[i].db != nil {
+				last[i].db.drop()
+			}
+			last[i] = run()
+			times[i], peaks[i] = append(times[i], last[i].took), append(peaks[i], last[i].peak)
 		}
-		results[i] = run()
-		last = results[i].db
 	}
-	slices.SortFunc(results, func(x, y result) int { return cmp.Compare(x.took, y.took) })
-	middle := results[len(results)/2]
-	middle.db = last
-	return middle
+	for i := range last {
+		last[i].took, last[i].peak = middle(times[i]), middle(peaks[i])
+	}
+	return last
+}
+
+func middle[T cmp.Ordered](values []T) T {
+	slices.Sort(values)
+	return values[len(values)/2]
 }
 
 // await polls until a condition holds.

@@ -34,6 +34,7 @@ var benchmarks = []benchmark{
 	{"aleo", "table", aleoBlocks},
 	{"xl1", "table", xl1Blocks},
 	{"generic", "table", generic},
+	{"cpu", "cpu", cpuShares},
 	{"streams", "wide", manyStreams},
 	{"idle", "wide", idle},
 	{"columns", "wide", manyColumns},
@@ -50,7 +51,7 @@ var benchmarks = []benchmark{
 
 func main() {
 	dir := flag.String("dir", "", "the `directory` with the binaries and the peers")
-	repeat := flag.Int("repeat", 3, "how often indexerd, Envio and bare COPY run in each case; the median counts")
+	repeat := flag.Int("repeat", 3, "how often indexerd, Envio and bare COPY run in each case, and a third of the turns in a close one; the median counts")
 	flag.Parse()
 	wanted := flag.Args()
 	if len(wanted) == 0 {

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"math/big"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -94,19 +92,11 @@ streams:
   transfers: {source: xl1, end: %d, events: {schema: network.xyo.transfer}}
 `, url, blocks-1)
 	right := fmt.Sprintf("SELECT count(*) = %d AND sum(amount) = %s FROM transfers", rows, sum)
-	// The node's speed drifts by a third, so the two take turns, and the pair with the median ratio counts.
-	type pair struct{ ours, plain result }
-	pairs := make([]pair, 3*b.repeat)
-	b.repeat = 1
-	for i := range pairs {
-		pairs[i] = pair{b.indexFrom(&host{}, config, right), b.readPages(blocks, page, func(from, until int) error {
+	ours, plain := b.compare(func() result { return b.indexFrom(&host{}, config, right) }, func() result {
+		return b.readPages(blocks, page, func(from, until int) error {
 			_, err := read(from, until)
 			return err
-		})}
-	}
-	slices.SortFunc(pairs, func(x, y pair) int {
-		return cmp.Compare(x.ours.took.Seconds()/x.plain.took.Seconds(), y.ours.took.Seconds()/y.plain.took.Seconds())
+		})
 	})
-	middle := pairs[len(pairs)/2]
-	reportRate("XL1, 4,000 blocks of the real node", middle.ours, "plain HTTP reads", middle.plain, 0.8)
+	reportRate("XL1, 4,000 blocks of the real node", ours, "plain HTTP reads", plain, 0.8)
 }

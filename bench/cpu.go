@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+// cpuShares shows who uses the cores in the cases that are measured against bare COPY.
+func cpuShares(b *bench) {
+	for _, latency := range []string{"0ms", "30ms"} {
+		evm := b.evmNode(denseBlocks, 100, "-latency", latency)
+		b.reportShares("EVM dense, "+latency, evm.process, evm.config())
+		thru, url := b.thruNode("--slots=10000", "--events=20", "--accounts=10000", "--latency="+latency)
+		b.reportShares("Thru events, "+latency, thru, thruConfig(url, "events", "transfer", "dest"))
+	}
+	thru, url := b.thruNode("--slots=100", "--accounts=100000")
+	b.reportShares("Thru accounts", thru, thruConfig(url, "state", "token_account", "owner"))
+}
+
+// reportShares takes all that is neither indexerd's, the node's nor idle for PostgreSQL's, so the machine must be quiet.
+func (b *bench) reportShares(name string, node *process, config string) {
+	defer node.signal(syscall.SIGKILL)
+	var ours, nodes, idle, database []time.Duration
+	r := inTurn(3*b.repeat, func() result {
+		db := b.newDatabase()
+		nodeBefore, idleBefore := node.cpu(), idleTime()
+		d := b.indexerd(db, config, "run", "--once")
+		r := d.finish()
+		own, served, unused := d.cmd.ProcessState.UserTime()+d.cmd.ProcessState.SystemTime(), node.cpu()-nodeBefore, idleTime()-idleBefore
+		ours, nodes, idle = append(ours, own), append(nodes, served), append(idle, unused)
+		database = append(database, time.Duration(runtime.NumCPU())*r.took-own-served-unused)
+		r.db = db
+		return r
+	})[0]
+	r.db.drop()
+	fmt.Printf("| %s | %.2f s, with %.2f s of CPU | PostgreSQL %.2f s, node %.2f s, idle %.2f s | | | |\n",
+		name, r.took.Seconds(), middle(ours).Seconds(), middle(database).Seconds(), middle(nodes).Seconds(), middle(idle).Seconds())
+}
+
+// idleTime is how long all cores together have had nothing to do, or waited for the disk.
+func idleTime() time.Duration {
+	const tick = 10 * time.Millisecond
+	var busy, idle, waiting time.Duration
+	must(fmt.Sscanf(string(must(os.ReadFile("/proc/stat"))), "cpu %d %d %d %d %d", &busy, &busy, &busy, &idle, &waiting))
+	return (idle + waiting) * tick
+}
