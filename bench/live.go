@@ -87,8 +87,7 @@ func (b *bench) delays(blocks int, gap time.Duration, history int, publish func(
 		}
 	}
 	for _, all := range delays {
-		slices.Sort(all)
-		medians = append(medians, all[blocks/2].Seconds()*1000)
+		medians = append(medians, middle(all).Seconds()*1000)
 	}
 	return medians
 }
