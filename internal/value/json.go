@@ -54,19 +54,22 @@ func appendString(b []byte, s string) []byte {
 type jsonReader struct {
 	input   bytes.Buffer
 	decoder jsontext.Decoder
-	// text is a copy of the input, of which strings and numbers are parts.
-	text  string
+	// text is the input, of which strings and numbers are parts.
+	text string
+	// plain says that all its strings stand as they are written.
+	plain bool
 	names []string
 	items []Value
 }
 
 var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
 
-// ParseJSON reads one JSON document, keeping its numbers exact and its members in order.
+// ParseJSON reads one JSON document, keeping its numbers exact and its members in order. The value is made from data, not from a copy.
 func ParseJSON(data []byte) (Value, error) {
 	r := jsonReaders.Get().(*jsonReader)
 	defer jsonReaders.Put(r)
-	r.input, r.text, r.names, r.items = *bytes.NewBuffer(data), string(data), r.names[:0], r.items[:0]
+	r.input, r.text, r.names, r.items = *bytes.NewBuffer(data), OfBytes(data).text(), r.names[:0], r.items[:0]
+	r.plain = isPlain(r.text)
 	r.decoder.Reset(&r.input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	v, err := r.value()
 	if err != nil {
@@ -117,12 +120,14 @@ func (r *jsonReader) string() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if strings.IndexByte(quoted, '\\') < 0 && utf8.ValidString(quoted) {
+	if r.plain || isPlain(quoted) {
 		return quoted[1 : len(quoted)-1], nil
 	}
 	text, _ := jsontext.AppendUnquote(nil, quoted) // mends invalid UTF-8
 	return string(text), nil
 }
+
+func isPlain(text string) bool { return strings.IndexByte(text, '\\') < 0 && utf8.ValidString(text) }
 
 // members reads through the end of an array or object, and leaves an object's names on their stack.
 func (r *jsonReader) members(end jsontext.Kind) ([]Value, error) {

@@ -32,6 +32,9 @@ type extra struct {
 	path path
 }
 
+// usualExtra is room for an extra's name and value.
+const usualExtra = 96
+
 type match struct {
 	path   path
 	values []string
@@ -51,12 +54,12 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	batch := source.Batch{From: request.From, Parent: blocks[0].parent}
 	total := 0
 	for _, b := range blocks {
-		records, size, err := f.extract(b)
+		records, size, err := f.extract(batch.Records, b)
 		if err != nil {
 			f.chain.pages.Clear() // the next answer may be whole
 			return source.Batch{}, fmt.Errorf("block %d: %w", b.height, err)
 		}
-		batch.Records, batch.Seal = append(batch.Records, records...), source.Seal{Height: b.height, Hash: b.hash}
+		batch.Records, batch.Seal = records, source.Seal{Height: b.height, Hash: b.hash}
 		if total += size; total > source.MaxBatchBytes {
 			break
 		}
@@ -67,7 +70,9 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	return batch, nil
 }
 
-func (f *feed) extract(b block) (records []source.Raw, size int, err error) {
+// extract appends a block's records, and returns their size.
+func (f *feed) extract(records []source.Raw, b block) (_ []source.Raw, size int, err error) {
+	first := len(records)
 	if err := f.checkPresent(b.root); err != nil {
 		return nil, 0, err
 	}
@@ -76,7 +81,7 @@ func (f *feed) extract(b block) (records []source.Raw, size int, err error) {
 		if size += len(data); size > source.MaxResponseBytes {
 			return source.Permanent(fmt.Errorf("its records pass %d MiB; take less into each through `with`", source.MaxResponseBytes>>20))
 		}
-		records = append(records, source.Raw{Position: source.Position{Height: b.height, Index: int64(len(records))}, Time: b.time, Data: data})
+		records = append(records, source.Raw{Position: source.Position{Height: b.height, Index: int64(len(records) - first)}, Time: b.time, Data: data})
 		return err
 	})
 	return records, size, err
@@ -95,9 +100,8 @@ func (f *feed) checkPresent(root *node) error {
 }
 
 func (f *feed) encode(trail []*node) ([]byte, error) {
-	const room = 128
 	record := trail[len(trail)-1].text
-	out := append(append(make([]byte, 0, len(record)+room), `{"data":`...), record...)
+	out := append(append(make([]byte, 0, len(record)+len(`{"data":}`)+usualExtra*len(f.with)), `{"data":`...), record...)
 	for _, e := range f.with {
 		shared := len(e.path.wild())
 		if found := trail[shared].at(e.path[shared:]); found != nil {
