@@ -116,13 +116,12 @@ func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
 // median repeats a run.
 func (b *bench) median(run func() result) result { return inTurn(b.repeat, run)[0] }
 
-// compare lets two runs take turns, since the machine's speed drifts by more than a close result can bear.
-func (b *bench) compare(ours, baseline func() result) (result, result) {
+// compare lets runs take turns, since the machine's speed drifts by more than a close result can bear.
+func (b *bench) compare(runs ...func() result) []result {
 	repeat := b.repeat
 	defer func() { b.repeat = repeat }()
 	b.repeat = 1
-	both := inTurn(3*repeat, ours, baseline)
-	return both[0], both[1]
+	return inTurn(3*repeat, runs...)
 }
 
 // inTurn returns for each run its last result, with the median time and memory.

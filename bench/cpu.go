@@ -24,7 +24,7 @@ func cpuShares(b *bench) {
 func (b *bench) reportShares(name string, node *process, config string) {
 	defer node.signal(syscall.SIGKILL)
 	var ours, nodes, idle, database []time.Duration
-	r := inTurn(3*b.repeat, func() result {
+	r := b.compare(func() result {
 		db := b.newDatabase()
 		nodeBefore, idleBefore := node.cpu(), idleTime()
 		d := b.indexerd(db, config, "run", "--once")

@@ -79,10 +79,13 @@ func (n *evmNode) ours(config string) result {
 	})
 }
 
+func (n *evmNode) later(config string) func() result { return func() result { return n.ours(config) } }
+
 func dense(b *bench) {
 	for _, latency := range []string{"0ms", "30ms"} {
 		node := b.evmNode(denseBlocks, 100, "-latency", latency)
-		ours, envio := b.compare(func() result { return node.ours(node.config()) }, func() result { return node.envio(100) })
+		both := b.compare(node.later(node.config()), func() result { return node.envio(100) })
+		ours, envio := both[0], both[1]
 		reportRate("EVM dense, "+latency, ours, "Envio", envio, 5)
 		reportRate("EVM dense, "+latency, ours, "bare COPY", ours.db.bareCopy("transfers"), 0.5)
 		reportShare("Peak memory, dense, "+latency, "MB", megabytes(ours.peak), "Envio", megabytes(envio.peak), 0.1)

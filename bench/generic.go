@@ -16,20 +16,17 @@ import (
 // generic reads the dense chain through the two sources that know nothing of the EVM.
 func generic(b *bench) {
 	node := b.evmNode(denseBlocks, 100)
-	plain := node.ours(node.config())
-
 	server, listener := grpc.NewServer(), must(net.Listen("tcp", "127.0.0.1:0"))
 	pluginv1.RegisterSourceServiceServer(server, transferPlugin{node: node})
 	go func() { _ = server.Serve(listener) }()
 	b.cleanup(server.Stop)
-	reportRate("Dense through a plugin", node.ours(fmt.Sprintf(`
+	plugin := fmt.Sprintf(`
 sources:
   eth: {type: plugin, url: "http://%s"}
 streams:
   transfers: {source: eth, events: {name: transfer}, indexes: [[to]]}
-`, listener.Addr())), "plain", plain, 0.5)
-
-	reportRate("Dense through `type: http`", node.ours(fmt.Sprintf(`
+`, listener.Addr())
+	http := fmt.Sprintf(`
 sources:
   eth:
     type: http
@@ -52,7 +49,10 @@ streams:
       from: {sql: "'0x' || right(from_topic, 40)"}
       to: {sql: "'0x' || right(to_topic, 40)", index: true}
       value: {path: data.data, type: numeric}
-`, node.url, node.end)), "plain", plain, 0.5)
+`, node.url, node.end)
+	all := b.compare(node.later(node.config()), node.later(plugin), node.later(http))
+	reportRate("Dense through a plugin", all[1], "plain", all[0], 0.5)
+	reportRate("Dense through `type: http`", all[2], "plain", all[0], 0.5)
 }
 
 // A transferPlugin serves an evmNode's transfers.

@@ -92,11 +92,11 @@ streams:
   transfers: {source: xl1, end: %d, events: {schema: network.xyo.transfer}}
 `, url, blocks-1)
 	right := fmt.Sprintf("SELECT count(*) = %d AND sum(amount) = %s FROM transfers", rows, sum)
-	ours, plain := b.compare(func() result { return b.indexFrom(&host{}, config, right) }, func() result {
+	both := b.compare(func() result { return b.indexFrom(&host{}, config, right) }, func() result {
 		return b.readPages(blocks, page, func(from, until int) error {
 			_, err := read(from, until)
 			return err
 		})
 	})
-	reportRate("XL1, 4,000 blocks of the real node", ours, "plain HTTP reads", plain, 0.8)
+	reportRate("XL1, 4,000 blocks of the real node", both[0], "plain HTTP reads", both[1], 0.8)
 }
