@@ -157,7 +157,7 @@ func TestJSONStringsAgreeWithTheStandardLibrary(t *testing.T) {
 		}
 		input := []byte(" { " + quoted + " :\n" + quoted + " } ")
 		got, err := value.ParseJSON(input)
-		if clear(input); err != nil || got.Names()[0] != want || got.Items()[0].String() != want {
+		if err != nil || got.Names()[0] != want || got.Items()[0].String() != want {
 			t.Fatalf("%q gives %s, %v; want %q", quoted, got, err, want)
 		}
 	}
