@@ -142,7 +142,6 @@ func refusals(b *bench) {
 }
 
 func manyAccounts(b *bench) {
-	b.repeat = 1
 	run := func(accounts int) result {
 		node, url := b.thruNode("--slots=100", fmt.Sprint("--accounts=", accounts))
 		defer node.signal(syscall.SIGKILL)
