@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 )
 
-// smallWork is the bytes that need no turn, so that a stream at the head never waits behind a backfill.
-const smallWork = 64 << 10
+// smallWork is the bytes that are not worth a turn. So a stream at the head does not wait behind a backfill.
+const smallWork = 128 << 10
 
 // A queue hands out turns.
 type queue struct {

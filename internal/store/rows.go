@@ -2,12 +2,9 @@ package store
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/table"
@@ -29,32 +26,7 @@ func (t *tx) insertRows(ctx context.Context, name string, def table.Definition, 
 		fields = append(fields, fmt.Sprintf("unnest($%d::%s[])%s AS %s", i+1, typeOf(c).name, typeOf(c).collate, quote(c.Name)))
 	}
 	sql := "INSERT INTO " + name + " (" + columns + ") " + shapeRows(def, "SELECT "+strings.Join(fields, ", "))
-	tag, err := t.conn.PgConn().ExecParams(ctx, sql, arrays(def.Sent(), rows), nil, []int16{pgx.BinaryFormatCode}, nil).Close()
-	return tag.RowsAffected(), err
-}
-
-// arrays turns rows into one binary array a column. An element is written just as a field of COPY is.
-func arrays(columns []table.Column, rows []table.Row) [][]byte {
-	const dimensions, mayHoldNull, lowerBound = 1, 1, 1
-	sizes := make([]int, len(columns))
-	for _, row := range rows {
-		for i, field := range row.Fields {
-			sizes[i] += len(field)
-		}
-	}
-	out := make([][]byte, len(columns))
-	for i, c := range columns {
-		out[i] = make([]byte, 0, 20+sizes[i])
-		for _, word := range [...]uint32{dimensions, mayHoldNull, typeOf(c).oid, uint32(len(rows)), lowerBound} {
-			out[i] = binary.BigEndian.AppendUint32(out[i], word)
-		}
-	}
-	for _, row := range rows {
-		for i, field := range row.Fields {
-			out[i] = append(out[i], field...)
-		}
-	}
-	return out
+	return t.execArrays(ctx, sql, arrays(def.Sent(), rows))
 }
 
 // refusesRow reports whether an error comes from a row's values: a subquery that gives it several rows,

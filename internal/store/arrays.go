@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// arrays turns rows into one binary array a column. An element is written just as a field of COPY is.
+func arrays(columns []table.Column, rows []table.Row) [][]byte {
+	const dimensions, mayHoldNull, lowerBound = 1, 1, 1
+	sizes := make([]int, len(columns))
+	for _, row := range rows {
+		for i, field := range row.Fields {
+			sizes[i] += len(field)
+		}
+	}
+	out := make([][]byte, len(columns))
+	for i, c := range columns {
+		out[i] = make([]byte, 0, 20+sizes[i])
+		for _, word := range [...]uint32{dimensions, mayHoldNull, typeOf(c).oid, uint32(len(rows)), lowerBound} {
+			out[i] = binary.BigEndian.AppendUint32(out[i], word)
+		}
+	}
+	for _, row := range rows {
+		for i, field := range row.Fields {
+			out[i] = append(out[i], field...)
+		}
+	}
+	return out
+}
+
+// execArrays runs a statement on binary arrays, and returns how many rows it touched.
+func (t *tx) execArrays(ctx context.Context, sql string, arrays [][]byte) (int64, error) {
+	const framing = 256
+	size := len(sql) + framing
+	for _, array := range arrays {
+		size += len(array) + 4
+	}
+	t.conn.PgConn().Frontend().Send(room(size))
+	tag, err := t.conn.PgConn().ExecParams(ctx, sql, arrays, nil, []int16{pgx.BinaryFormatCode}, nil).Close()
+	return tag.RowsAffected(), err
+}
+
+// room is a message that sends nothing, and only grows pgx's buffer. That would otherwise be copied once for each array.
+type room int
+
+func (room) Frontend()                              {}
+func (room) Decode([]byte) error                    { return nil }
+func (r room) Encode(buffer []byte) ([]byte, error) { return slices.Grow(buffer, int(r)), nil }
