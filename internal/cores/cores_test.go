@@ -57,8 +57,10 @@ func TestCommitsKeepOneCoreBetweenThem(t *testing.T) {
 		end := make(chan struct{})
 		defer close(end)
 		first, second := Spare(), Spare()
-		if !begins(Enqueue(t.Context()), end)() || !begins(Enqueue(t.Context()), end)() {
-			t.Fatal("two commits took more than one core")
+		for range 2 {
+			if !begins(Enqueue(t.Context()), end)() {
+				t.Fatal("two commits took more than one core")
+			}
 		}
 		third := begins(Enqueue(t.Context()), end)
 		if first(); third() {
