@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
 )
@@ -63,4 +65,30 @@ func testWalk(t *testing.T, seed uint64) {
 	if w.inFlight.Load() != 0 {
 		t.Errorf("seed %d: %d bytes stay reserved", seed, w.inFlight.Load())
 	}
+}
+
+// Ten streams share one budget. While their ranges hold little, each still keeps all its workers busy.
+func TestSmallFetchesLeaveTheBudgetToOtherStreams(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const streams, workers, page, pages, latency = 10, 8, 50, 400, time.Second
+		inFlight, began := new(atomic.Int64), time.Now()
+		var group errgroup.Group
+		for range streams {
+			w := walk{
+				cutter: newCutter(page, leastAim), workers: workers, inFlight: inFlight, budget: budgetInFetches * leastAim,
+				load: func(_ context.Context, asked span) (*piece, error) {
+					time.Sleep(latency)
+					return &piece{span: asked}, nil
+				},
+				commit: func(context.Context, []*piece) error { return nil },
+			}
+			group.Go(func() error { return w.run(t.Context(), span{0, page*pages - 1}) })
+		}
+		if err := group.Wait(); err != nil {
+			t.Fatal(err)
+		}
+		if rounds := time.Since(began) / latency; rounds > pages/workers+5 {
+			t.Errorf("%d pages took %d rounds of %d workers", pages, rounds, workers)
+		}
+	})
 }

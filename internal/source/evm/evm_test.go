@@ -175,6 +175,23 @@ func TestIdentityTellsAResetDevelopmentChain(t *testing.T) {
 	}
 }
 
+func TestIdentityFollowsANodeThatHasChangedItsChain(t *testing.T) {
+	var serving atomic.Pointer[sim.Node]
+	main, development := sim.New(sim.Behaviour{ChainID: 1}), sim.New(sim.Behaviour{})
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serving.Load().ServeHTTP(w, r) }))
+	s, err := tryOpen(t, "url: "+url, transfer, "")
+	must(t, err)
+	for _, node := range []*sim.Node{main, development, main} {
+		want := "evm chain 1"
+		if serving.Store(node); node == development {
+			want = "evm chain 31337 with genesis " + development.Blocks()[0].Hash
+		}
+		if got, err := s.Identity(t.Context()); got != want || err != nil {
+			t.Errorf("identity = %q, %v; want %q", got, err, want)
+		}
+	}
+}
+
 func TestCheck(t *testing.T) {
 	node := busy(sim.Behaviour{}, 5, 0)
 	s, seal := open(t, node, transfer), source.Seal{Height: 5, Hash: node.Blocks()[5].Hash}
