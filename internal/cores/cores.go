@@ -9,44 +9,48 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"sort"
 	"sync"
-	"sync/atomic"
+	"time"
 )
 
-// smallWork is the bytes that are not worth a turn. So a stream at the head does not wait behind a backfill.
-const smallWork = 128 << 10
+const (
+	// smallWork is the bytes that are not worth a turn.
+	smallWork = 128 << 10
+	// patience is the age past which work no longer waits, since its request has a deadline and its stream may be at the head.
+	patience = 500 * time.Millisecond
+)
 
 // A queue hands out turns.
 type queue struct {
-	cores  func() int
-	places atomic.Int64
+	cores func() int
 
 	mu               sync.Mutex // guards the rest
 	running, sparing int
-	waiting          []waiter // by place
+	waiting          []waiter // oldest first
 }
 
 type waiter struct {
-	place int64
+	since time.Time
 	turn  chan struct{}
 }
 
 var process = &queue{cores: func() int { return runtime.GOMAXPROCS(0) }}
 
-type placeKey struct{}
+type sinceKey struct{}
 
 // Enqueue gives the work done under a context its place, behind all work before it. Other work does not wait for turns.
 func Enqueue(ctx context.Context) context.Context {
-	return context.WithValue(ctx, placeKey{}, process.places.Add(1))
+	return context.WithValue(ctx, sinceKey{}, time.Now())
 }
 
 // Take waits for a turn at work on some bytes. Until release, the caller must wait for nothing else.
 func Take(ctx context.Context, bytes int) (release func()) {
-	place, bulk := ctx.Value(placeKey{}).(int64)
+	since, bulk := ctx.Value(sinceKey{}).(time.Time)
 	if !bulk || bytes <= smallWork {
 		return func() {}
 	}
-	return process.take(place)
+	return process.take(ctx, since)
 }
 
 // Run does work in a turn.
@@ -80,17 +84,29 @@ func (r *reader) Read(b []byte) (n int, err error) {
 	return n, err
 }
 
-func (q *queue) take(place int64) (release func()) {
-	turn := make(chan struct{})
+func (q *queue) take(ctx context.Context, since time.Time) (release func()) {
+	mine := waiter{since, make(chan struct{})}
 	q.change(func() {
-		behind := slices.IndexFunc(q.waiting, func(w waiter) bool { return w.place > place })
-		if behind < 0 {
-			behind = len(q.waiting)
-		}
-		q.waiting = slices.Insert(q.waiting, behind, waiter{place, turn})
+		behind := sort.Search(len(q.waiting), func(i int) bool { return q.waiting[i].since.After(since) })
+		q.waiting = slices.Insert(q.waiting, behind, mine)
 	})
-	<-turn
+	ctx, cancel := context.WithDeadline(ctx, since.Add(patience))
+	defer cancel()
+	select {
+	case <-mine.turn:
+	case <-ctx.Done():
+		q.change(func() {
+			if i := slices.Index(q.waiting, mine); i >= 0 {
+				q.start(i)
+			}
+		})
+	}
 	return func() { q.change(func() { q.running-- }) }
+}
+
+func (q *queue) start(i int) {
+	close(q.waiting[i].turn)
+	q.waiting, q.running = slices.Delete(q.waiting, i, i+1), q.running+1
 }
 
 func (q *queue) spare() (release func()) {
@@ -103,8 +119,7 @@ func (q *queue) change(edit func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	edit()
-	for room := max(q.cores()-min(q.sparing, 1), 1); q.running < room && len(q.waiting) > 0; q.running++ {
-		close(q.waiting[0].turn)
-		q.waiting = slices.Delete(q.waiting, 0, 1)
+	for room := max(q.cores()-min(q.sparing, 1), 1); q.running < room && len(q.waiting) > 0; {
+		q.start(0)
 	}
 }

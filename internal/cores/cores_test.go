@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // onCores runs a test with a queue of its own.
@@ -38,6 +39,7 @@ func TestTheOldestWorkGoesFirst(t *testing.T) {
 		var works []context.Context
 		for range 5 {
 			works = append(works, Enqueue(t.Context()))
+			time.Sleep(time.Millisecond)
 		}
 		release := Take(works[2], smallWork+1)
 		order := make(chan int, len(works))
@@ -83,15 +85,41 @@ func TestALoneCoreIsNotSpared(t *testing.T) {
 	})
 }
 
-// If either waited, the test would end in a deadlock.
-func TestSmallWorkAndWorkWithoutAPlaceDoNotWait(t *testing.T) {
+func TestSmallCancelledAndUnqueuedWorkDoesNotWait(t *testing.T) {
 	onCores(t, 1, func(t *testing.T) {
 		defer Take(Enqueue(t.Context()), smallWork+1)()
-		done := 0
-		Run(Enqueue(t.Context()), smallWork, func() { done++ })
-		Run(t.Context(), smallWork+1, func() { done++ })
-		if done != 2 {
-			t.Errorf("%d of 2 were done", done)
+		began := time.Now()
+		Run(Enqueue(t.Context()), smallWork, func() {})
+		Run(t.Context(), smallWork+1, func() {})
+		cancelled, cancel := context.WithCancel(Enqueue(t.Context()))
+		cancel()
+		Run(cancelled, smallWork+1, func() {})
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("they waited for %s", waited)
+		}
+	})
+}
+
+// A parser gives up its turn at each read, so a long answer must not wait for others' long turns each time.
+func TestAllWaitsOfOneWorkEndWithItsPatience(t *testing.T) {
+	onCores(t, 1, func(t *testing.T) {
+		release := Take(Enqueue(t.Context()), smallWork+1)
+		began := time.Now()
+		err := Parse(Enqueue(t.Context()), strings.NewReader(strings.Repeat("x", 100*smallWork)), func(r io.Reader) error {
+			_, err := io.Copy(io.Discard, r)
+			return err
+		})
+		if waited := time.Since(began); waited != patience || err != nil {
+			t.Errorf("it waited for %s: %v", waited, err)
+		}
+		end := make(chan struct{})
+		defer close(end)
+		next := begins(Enqueue(t.Context()), end)
+		if next() {
+			t.Error("the turns that it took by force left a core too many")
+		}
+		if release(); !next() {
+			t.Error("the turns that it took by force were not given back")
 		}
 	})
 }

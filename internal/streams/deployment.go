@@ -93,7 +93,9 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 // Warm begins to ask the nodes for their chains and heads, which can go on while the database is prepared.
 func (d *Deployment) Warm(ctx context.Context) {
 	for _, n := range d.nodes {
-		n.warm(ctx)
+		if slices.ContainsFunc(d.Streams, func(s *Stream) bool { return s.node == n }) {
+			n.warm(ctx)
+		}
 	}
 }
 

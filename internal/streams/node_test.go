@@ -23,10 +23,10 @@ func (r *resetting) Identity(context.Context) (string, error) {
 
 func (*resetting) Head(context.Context) (source.Head, error) { return source.Head{}, nil }
 
-func TestOnlyTheIdentityFromStartUpIsKeptAndOnlyForOnePoll(t *testing.T) {
+func TestOnlyTheIdentityFromStartUpIsKeptAndOnlyBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := &node{
-			Source: &resetting{}, pollInterval: time.Second,
+			Source: &resetting{}, pollInterval: time.Minute,
 			heads: shared[source.Head]{turn: make(chan struct{}, 1)}, identities: shared[string]{turn: make(chan struct{}, 1)},
 		}
 		n.warm(t.Context())

@@ -75,7 +75,7 @@ type walk struct {
 	next    int64            // the first height not handed to commit
 	loading int
 	held    int64 // this walk's part of inFlight
-	// perHeight is the bytes that a height took in the last piece.
+	// perHeight is the bytes that a height of the last piece took, as records or as rows.
 	perHeight int64
 }
 
@@ -195,7 +195,7 @@ func (w *walk) receive(result loaded) {
 		return
 	}
 	p := result.piece
-	w.ready[p.from], w.perHeight = p, p.bytes()/p.length()+1
+	w.ready[p.from], w.perHeight = p, max(p.bytes(), int64(p.rawBytes))/p.length()+1
 	w.hold(p.bytes())
 	if rest := (span{p.to + 1, result.asked.to}); rest.length() > 0 {
 		w.gaps = append(w.gaps, rest)
