@@ -12,16 +12,16 @@ import (
 func cpuShares(b *bench) {
 	for _, latency := range []string{"0ms", "30ms"} {
 		evm := b.evmNode(denseBlocks, 100, "-latency", latency)
-		b.reportShares("EVM dense, "+latency, evm.process, evm.config())
+		b.reportShares("EVM dense, "+latency, evm.process, evm.config(), "SELECT count(*) = 200000 FROM transfers")
 		thru, url := b.thruNode("--slots=10000", "--events=20", "--accounts=10000", "--latency="+latency)
-		b.reportShares("Thru events, "+latency, thru, thruConfig(url, "events", "transfer", "dest"))
+		b.reportShares("Thru events, "+latency, thru, thruConfig(url, "events", "transfer", "dest"), "SELECT count(*) = 200000 FROM rows")
 	}
 	thru, url := b.thruNode("--slots=100", "--accounts=100000")
-	b.reportShares("Thru accounts", thru, thruConfig(url, "state", "token_account", "owner"))
+	b.reportShares("Thru accounts", thru, thruConfig(url, "state", "token_account", "owner"), "SELECT count(*) = 100000 FROM rows")
 }
 
 // reportShares takes all that is neither indexerd's, the node's nor idle for PostgreSQL's, so the machine must be quiet.
-func (b *bench) reportShares(name string, node *process, config string) {
+func (b *bench) reportShares(name string, node *process, config, right string) {
 	defer node.signal(syscall.SIGKILL)
 	var ours, nodes, idle, database []time.Duration
 	r := b.compare(func() result {
@@ -32,6 +32,7 @@ func (b *bench) reportShares(name string, node *process, config string) {
 		own, served, unused := d.cmd.ProcessState.UserTime()+d.cmd.ProcessState.SystemTime(), node.cpu()-nodeBefore, idleTime()-idleBefore
 		ours, nodes, idle = append(ours, own), append(nodes, served), append(idle, unused)
 		database = append(database, time.Duration(runtime.NumCPU())*r.took-own-served-unused)
+		expect(right, value[bool](db, right), true)
 		r.db = db
 		return r
 	})[0]

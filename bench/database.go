@@ -72,6 +72,13 @@ func (db *database) retire() {
 		END LOOP; END $$`)
 }
 
+// againstCopy lets a run take turns with bare COPY of the table that it has made, and with other baselines.
+func (b *bench) againstCopy(table string, run func() result, others ...func() result) []result {
+	var last result
+	ours := func() result { last = run(); return last }
+	return b.compare(append([]func() result{ours, func() result { return last.db.bareCopy(table) }}, others...)...)
+}
+
 // bareCopy times PostgreSQL's own limit: the finished rows loaded into a like table by binary COPY, and then its indexes built.
 func (db *database) bareCopy(table string) result {
 	var rows bytes.Buffer
@@ -79,15 +86,13 @@ func (db *database) bareCopy(table string) result {
 	key := value[string](db, "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = $1::regclass AND contype = 'p'", table)
 	indexes := value[[]string](db, `SELECT array_agg(substring(pg_get_indexdef(indexrelid) FROM 'USING .*')) FROM pg_index
 		WHERE indrelid = $1::regclass AND NOT indisprimary`, table)
-	return db.median(func() result {
-		db.exec(fmt.Sprintf("CREATE TABLE bare (LIKE %s, %s)", table, key))
-		db.exec("CHECKPOINT")
-		defer db.exec("DROP TABLE bare")
-		began := time.Now()
-		must(db.conn.PgConn().CopyFrom(db.ctx, bytes.NewReader(rows.Bytes()), "COPY bare FROM STDIN (FORMAT binary)"))
-		for _, index := range indexes {
-			db.exec("CREATE INDEX ON bare " + index)
-		}
-		return result{took: time.Since(began)}
-	})
+	db.exec(fmt.Sprintf("CREATE TABLE bare (LIKE %s, %s)", table, key))
+	db.exec("CHECKPOINT")
+	defer db.exec("DROP TABLE bare")
+	began := time.Now()
+	must(db.conn.PgConn().CopyFrom(db.ctx, bytes.NewReader(rows.Bytes()), "COPY bare FROM STDIN (FORMAT binary)"))
+	for _, index := range indexes {
+		db.exec("CREATE INDEX ON bare " + index)
+	}
+	return result{took: time.Since(began)}
 }

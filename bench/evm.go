@@ -84,10 +84,10 @@ func (n *evmNode) later(config string) func() result { return func() result { re
 func dense(b *bench) {
 	for _, latency := range []string{"0ms", "30ms"} {
 		node := b.evmNode(denseBlocks, 100, "-latency", latency)
-		both := b.compare(node.later(node.config()), func() result { return node.envio(100) })
-		ours, envio := both[0], both[1]
+		all := b.againstCopy("transfers", node.later(node.config()), func() result { return node.envio(100) })
+		ours, bare, envio := all[0], all[1], all[2]
 		reportRate("EVM dense, "+latency, ours, "Envio", envio, 5)
-		reportRate("EVM dense, "+latency, ours, "bare COPY", ours.db.bareCopy("transfers"), 0.5)
+		reportRate("EVM dense, "+latency, ours, "bare COPY", bare, 0.5)
 		reportShare("Peak memory, dense, "+latency, "MB", megabytes(ours.peak), "Envio", megabytes(envio.peak), 0.1)
 		if latency == "0ms" {
 			reportShare("Database size, dense", "MB", megabytes(ours.db.size()), "Envio", megabytes(envio.db.size()), 1.5)

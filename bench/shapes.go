@@ -142,10 +142,6 @@ func refusals(b *bench) {
 }
 
 func manyAccounts(b *bench) {
-	run := func(accounts int) result {
-		node, url := b.thruNode("--slots=100", fmt.Sprint("--accounts=", accounts))
-		defer node.signal(syscall.SIGKILL)
-		return b.indexFrom(&host{}, thruConfig(url, "state", "token_account", "owner"), fmt.Sprintf("SELECT count(amount) = %d FROM rows", accounts))
-	}
-	reportGrowth("A million Thru accounts", run(1_000_000), run(100_000), 2)
+	usual := b.accounts(100_000)()
+	reportGrowth("A million Thru accounts", b.accounts(1_000_000)(), usual, 2)
 }

@@ -39,23 +39,27 @@ func thruEvents(b *bench) {
 	for _, perSlot := range []int{1, 20, 200} {
 		for _, latency := range []string{"0ms", "30ms"} {
 			node, url := b.thruNode(fmt.Sprint("--slots=", events/perSlot), fmt.Sprint("--events=", perSlot), "--accounts=10000", "--latency="+latency)
-			ours := b.indexFrom(&host{}, thruConfig(url, "events", "transfer", "dest"), right)
+			both := b.againstCopy("rows", func() result { return b.indexFrom(&host{}, thruConfig(url, "events", "transfer", "dest"), right) })
 			node.signal(syscall.SIGKILL)
-			reportRate(fmt.Sprintf("Thru, 200,000 events at %d a slot, %s", perSlot, latency), ours, "bare COPY", ours.db.bareCopy("rows"), 0.4)
+			reportRate(fmt.Sprintf("Thru, 200,000 events at %d a slot, %s", perSlot, latency), both[0], "bare COPY", both[1], 0.4)
 		}
 	}
 }
 
-func thruAccounts(b *bench) {
-	run := func(accounts int, flags ...string) result {
-		node, url := b.thruNode(append(flags, "--slots=100", fmt.Sprint("--accounts=", accounts))...)
-		defer node.signal(syscall.SIGKILL)
-		return b.indexFrom(&host{}, thruConfig(url, "state", "token_account", "owner"), fmt.Sprintf("SELECT count(amount) = %d FROM rows", accounts))
+// accounts starts a node with some accounts, and returns a run that mirrors them.
+func (b *bench) accounts(count int, flags ...string) func() result {
+	_, url := b.thruNode(append(flags, "--slots=100", fmt.Sprint("--accounts=", count))...)
+	return func() result {
+		return b.indexFrom(&host{}, thruConfig(url, "state", "token_account", "owner"), fmt.Sprintf("SELECT count(amount) = %d FROM rows", count))
 	}
-	batched := run(100_000)
-	reportRate("Thru, 100,000 accounts, batch reads", batched, "bare COPY", batched.db.bareCopy("rows"), 0.25)
+}
+
+func thruAccounts(b *bench) {
+	both := b.againstCopy("rows", b.accounts(100_000))
+	reportRate("Thru, 100,000 accounts, batch reads", both[0], "bare COPY", both[1], 0.25)
 
 	const few, concurrency, latency = 3000, 8, 30 * time.Millisecond
 	b.repeat = 1
-	reportRate("Thru, 3,000 accounts, single reads, 30ms", run(few, "--legacy", "--latency="+latency.String()), "concurrency ÷ latency", result{took: few * latency / concurrency}, 0.8)
+	single := b.accounts(few, "--legacy", "--latency="+latency.String())
+	reportRate("Thru, 3,000 accounts, single reads, 30ms", single(), "concurrency ÷ latency", result{took: few * latency / concurrency}, 0.8)
 }
