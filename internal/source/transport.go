@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"sync"
@@ -28,6 +29,7 @@ const (
 	longestRetry     = 2 * time.Second
 	// A node that throttles is working, so it gets more patience.
 	throttledTries = 40
+	longestStagger = 250 * time.Millisecond
 )
 
 // An Observer is told of every request, for metrics.
@@ -192,8 +194,11 @@ func (e *Endpoint) call(ctx context.Context, method string, request func(context
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := Sleep(ctx, time.Until(time.Unix(0, e.restUntil.Load()))); err != nil {
-		return err
+	// Requests that all came back at once would meet the node's limit again.
+	if rest := time.Until(time.Unix(0, e.restUntil.Load())); rest > 0 {
+		if err := Sleep(ctx, rest+rand.N(min(rest, longestStagger))); err != nil {
+			return err
+		}
 	}
 	if err := t.limiter.Wait(ctx); err != nil {
 		return err
