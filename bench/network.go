@@ -43,9 +43,10 @@ func rateLimited(b *bench) {
 	reportShare("A node that allows 25 requests a second", "requests", float64(limited.calls), "no limit", float64(free.calls), 1.5)
 }
 
+// farDatabase takes apart the first start, whose round trips are paid once, and the backfill.
 func farDatabase(b *bench) {
-	node := b.evmNode(denseBlocks, 100)
-	run := func(roundTrip time.Duration) result {
+	dense, empty := b.evmNode(denseBlocks, 100), b.evmNode(1, 1)
+	run := func(node *evmNode, roundTrip time.Duration) result {
 		return b.median(func() result {
 			db := b.newDatabase()
 			return node.measure(ourTransfers, func() result {
@@ -55,7 +56,11 @@ func farDatabase(b *bench) {
 			})
 		})
 	}
-	reportRate("Dense, database 20 ms away", run(20*time.Millisecond), "the same proxy without delay", run(0), 0.33)
+	const far = 20 * time.Millisecond
+	start, farRun, nearRun := run(empty, far), run(dense, far), run(dense, 0)
+	reportShare("A first run of one row, database 20 ms away", "s", start.took.Seconds(), "a round trip", far.Seconds(), 150)
+	farRun.took, nearRun.took = farRun.took-start.took, nearRun.took-run(empty, 0).took
+	reportRate("Dense beyond that, database 20 ms away", farRun, "the same proxy without delay", nearRun, 0.33)
 }
 
 // behind returns the database as seen through a proxy that delays what passes, and does not limit how much.
