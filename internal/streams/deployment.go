@@ -36,8 +36,8 @@ type Deployment struct {
 
 	options Options
 	nodes   map[string]*node
-	// inFlight is the bytes that all streams have fetched or are fetching, and have not committed.
-	inFlight *atomic.Int64
+	// walks counts those under way, which share one budget.
+	walks *atomic.Int64
 	// inForce is the config that runs now. A stream that a reload has not changed outlives its deployment.
 	inForce *atomic.Pointer[config.Config]
 }
@@ -45,9 +45,9 @@ type Deployment struct {
 // Compile checks a config without the network or the database. Sources that are as they were in
 // a previous deployment, which may be nil, are shared with it.
 func Compile(ctx context.Context, cfg *config.Config, options Options, previous *Deployment) (*Deployment, error) {
-	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, inFlight: new(atomic.Int64), inForce: new(atomic.Pointer[config.Config])}
+	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, walks: new(atomic.Int64), inForce: new(atomic.Pointer[config.Config])}
 	if previous != nil {
-		d.inFlight, d.inForce = previous.inFlight, previous.inForce
+		d.walks, d.inForce = previous.walks, previous.inForce
 	}
 	err := d.compile(ctx, previous)
 	if err != nil {

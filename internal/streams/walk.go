@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A stream fetches ahead while all streams together have less than its budget fetched and not committed.
+	// A stream fetches ahead within its even share of the budget, so that none falls behind the reads that they share.
 	// Past that, it still fetches the one range that it needs next. The budget has room for a fetch by each worker, or for this many.
 	budgetInFetches = 14
 	// leastReserved bounds how far fetches that were expected to be small can overdraw it.
@@ -62,10 +62,10 @@ func (p *piece) bytes() int64 {
 
 // A walk fetches a range in parallel, and commits it in order. What has piled up during one commit goes into the next.
 type walk struct {
-	cutter   *cutter
-	workers  int
-	inFlight *atomic.Int64
-	budget   int64
+	cutter  *cutter
+	workers int
+	walks   *atomic.Int64
+	budget  int64
 	// load returns a prefix of a range.
 	load   func(context.Context, span) (*piece, error)
 	commit func(context.Context, []*piece) error
@@ -74,7 +74,7 @@ type walk struct {
 	ready   map[int64]*piece // by first height
 	next    int64            // the first height not handed to commit
 	loading int
-	held    int64 // this walk's part of inFlight
+	held    int64 // bytes fetched or reserved, and not committed
 	// perHeight is the bytes that a height of the last piece took, as records or as rows.
 	perHeight int64
 }
@@ -84,7 +84,7 @@ func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
 	if cutter.aim == source.MaxBatchBytes {
 		budget *= 2 // the longest fetches end far out of order, and the early ones must wait somewhere
 	}
-	return &walk{cutter: cutter, workers: workers, inFlight: s.deployment.inFlight, budget: min(budget, largestBudget)}
+	return &walk{cutter: cutter, workers: workers, walks: s.deployment.walks, budget: min(budget, largestBudget)}
 }
 
 func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
@@ -109,7 +109,8 @@ func (w *walk) run(ctx context.Context, all span) error {
 	defer wg.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer func() { w.hold(-w.held) }()
+	w.walks.Add(1)
+	defer w.walks.Add(-1)
 
 	w.gaps, w.ready, w.next = []span{all}, map[int64]*piece{}, all.from
 	results, committed := make(chan loaded, w.workers), make(chan error, 1)
@@ -137,16 +138,11 @@ func (w *walk) run(ctx context.Context, all span) error {
 			if err != nil {
 				return err
 			}
-			w.hold(-committing)
+			w.held -= committing
 			committing = 0
 		}
 	}
 	return failure
-}
-
-func (w *walk) hold(bytes int64) {
-	w.held += bytes
-	w.inFlight.Add(bytes)
 }
 
 func (w *walk) mayLoad(through int64) bool {
@@ -154,11 +150,11 @@ func (w *walk) mayLoad(through int64) bool {
 		return false
 	}
 	// What a short answer has left out holds up all that was fetched beyond it, so it may overdraw the budget.
-	allowed := w.budget
+	allowed := w.budget / w.walks.Load()
 	if w.gaps[0].to < through {
 		allowed *= 2
 	}
-	return w.inFlight.Load() < allowed || w.gaps[0].from == w.next
+	return w.held < allowed || w.gaps[0].from == w.next
 }
 
 // take cuts the next range off the lowest gap, and reserves room for what it is likely to hold.
@@ -172,7 +168,7 @@ func (w *walk) take() loaded {
 	if w.perHeight > 0 {
 		reserved = min(max(w.perHeight*asked.length(), reserved/leastReserved), reserved)
 	}
-	w.hold(reserved)
+	w.held += reserved
 	return loaded{asked: asked, reserved: reserved}
 }
 
@@ -190,13 +186,13 @@ func (w *walk) loadTimed(ctx context.Context, result loaded) loaded {
 
 func (w *walk) receive(result loaded) {
 	w.loading--
-	w.hold(-result.reserved)
+	w.held -= result.reserved
 	if result.err != nil {
 		return
 	}
 	p := result.piece
 	w.ready[p.from], w.perHeight = p, max(p.bytes(), int64(p.rawBytes))/p.length()+1
-	w.hold(p.bytes())
+	w.held += p.bytes()
 	if rest := (span{p.to + 1, result.asked.to}); rest.length() > 0 {
 		w.gaps = append(w.gaps, rest)
 		slices.SortFunc(w.gaps, func(a, b span) int { return cmp.Compare(a.from, b.from) })

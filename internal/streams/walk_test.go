@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
@@ -30,7 +29,7 @@ func testWalk(t *testing.T, seed uint64) {
 	}
 	var held, next atomic.Int64
 	w := walk{
-		cutter: newCutter(0, 2*leastAim), workers: workers, inFlight: new(atomic.Int64), budget: budget,
+		cutter: newCutter(0, 2*leastAim), workers: workers, walks: new(atomic.Int64), budget: budget,
 		load: func(_ context.Context, asked span) (*piece, error) {
 			random := rand.New(rand.NewPCG(seed, uint64(asked.from)))
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
@@ -62,33 +61,35 @@ func testWalk(t *testing.T, seed uint64) {
 	if complete := brokenAt > last; complete != (err == nil) || complete != (next.Load() == last+1) || next.Load() > brokenAt {
 		t.Errorf("seed %d: with a fault at %d it reached %d, and returned %v", seed, brokenAt, next.Load(), err)
 	}
-	if w.inFlight.Load() != 0 {
-		t.Errorf("seed %d: %d bytes stay reserved", seed, w.inFlight.Load())
+	if w.walks.Load() != 0 {
+		t.Errorf("seed %d: it keeps its share of the budget", seed)
 	}
 }
 
-// Ten streams share one budget. While their ranges hold little, each still keeps all its workers busy.
-func TestSmallFetchesLeaveTheBudgetToOtherStreams(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const streams, workers, page, pages, latency = 10, 8, 50, 400, time.Second
-		inFlight, began := new(atomic.Int64), time.Now()
-		var group errgroup.Group
-		for range streams {
-			w := walk{
-				cutter: newCutter(page, leastAim), workers: workers, inFlight: inFlight, budget: budgetInFetches * leastAim,
-				load: func(_ context.Context, asked span) (*piece, error) {
-					time.Sleep(latency)
-					return &piece{span: asked}, nil
-				},
-				commit: func(context.Context, []*piece) error { return nil },
+// Ten streams share one budget evenly, and use all of their shares.
+func TestStreamsKeepPace(t *testing.T) {
+	const streams, workers, page, pages, latency, budget = 10, 8, 50, 400, time.Second, 10 * leastAim
+	for pageBytes, atOnce := range map[int]time.Duration{0: workers, leastAim / 4: 4, leastAim / 2: 2} {
+		synctest.Test(t, func(t *testing.T) {
+			var wg sync.WaitGroup
+			walks, began := new(atomic.Int64), time.Now()
+			for i := range streams {
+				w := walk{
+					cutter: newCutter(page, leastAim), workers: workers, walks: walks, budget: budget,
+					load: func(_ context.Context, asked span) (*piece, error) {
+						time.Sleep(latency)
+						return &piece{span: asked, rawBytes: pageBytes * int(asked.length()) / page}, nil
+					},
+					commit: func(context.Context, []*piece) error { return nil },
+				}
+				wg.Go(func() {
+					err := w.run(t.Context(), span{0, page*pages - 1})
+					if rounds, even := time.Since(began)/latency, pages/atOnce; err != nil || (rounds-even).Abs() > even/10 {
+						t.Errorf("with pages of %d bytes, stream %d took %d rounds and not about %d: %v", pageBytes, i, rounds, even, err)
+					}
+				})
 			}
-			group.Go(func() error { return w.run(t.Context(), span{0, page*pages - 1}) })
-		}
-		if err := group.Wait(); err != nil {
-			t.Fatal(err)
-		}
-		if rounds := time.Since(began) / latency; rounds > pages/workers+5 {
-			t.Errorf("%d pages took %d rounds of %d workers", pages, rounds, workers)
-		}
-	})
+			wg.Wait()
+		})
+	}
 }
