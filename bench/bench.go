@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -158,10 +159,17 @@ func (b *bench) await(what string, holds func() bool) {
 	}
 }
 
+// givenAddresses keeps a port that is not yet in use from being given twice.
+var givenAddresses sync.Map
+
 func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	check(listener.Close())
-	return listener.Addr().String()
+	for {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		check(listener.Close())
+		if _, given := givenAddresses.LoadOrStore(listener.Addr().String(), true); !given {
+			return listener.Addr().String()
+		}
+	}
 }
 
 func listening(address string) bool {

@@ -36,8 +36,8 @@ streams:
 	b.until(envio, "Envio's table", func() bool { return value[bool](theirs, `SELECT to_regclass('"Transfer"') IS NOT NULL`) })
 
 	// Steps of the golden ratio spread the blocks evenly over the phases of a poll.
-	gap := time.Duration(math.Round(float64(poll) * (1 + math.Phi)))
-	delays := b.delays(80, gap, finalMargin*liveRowsPerBlock, func() { node.control("/mine?n=1") }, watched{ours, "transfers"}, watched{theirs, `"Transfer"`})
+	gap := time.Duration(math.Round(float64(poll) * math.Phi))
+	delays := b.delays(400, gap, finalMargin*liveRowsPerBlock, func() { node.control("/mine?n=1") }, watched{ours, "transfers"}, watched{theirs, `"Transfer"`})
 	node.measure(ourTransfers, func() result { return result{db: ours} })
 	node.measure(envioTransfers, func() result { return result{db: theirs} })
 	envio.signal(syscall.SIGKILL)
@@ -61,8 +61,8 @@ type watched struct {
 func (w watched) rows() int { return value[int](w.db, "SELECT count(*) FROM "+w.table) }
 
 // delays publishes blocks once the tables have their history. It returns, for each table,
-// the median milliseconds from just before a block was published until a query counted all its rows.
-func (b *bench) delays(blocks int, gap time.Duration, history int, publish func(), tables ...watched) (medians []float64) {
+// the mean milliseconds from just before a block was published until a query counted all its rows.
+func (b *bench) delays(blocks int, gap time.Duration, history int, publish func(), tables ...watched) (means []float64) {
 	for _, w := range tables {
 		b.await("the history in "+w.table, func() bool { return w.rows() == history })
 	}
@@ -87,7 +87,11 @@ func (b *bench) delays(blocks int, gap time.Duration, history int, publish func(
 		}
 	}
 	for _, all := range delays {
-		medians = append(medians, middle(all).Seconds()*1000)
+		var sum time.Duration
+		for _, delay := range all {
+			sum += delay
+		}
+		means = append(means, sum.Seconds()*1000/float64(blocks))
 	}
-	return medians
+	return means
 }
