@@ -51,6 +51,7 @@ func (b *bench) indexFrom(node *host, config, right string, args ...any) result 
 // readPages times reading the blocks below a height in pages, and nothing else.
 func (b *bench) readPages(blocks, page int, read func(from, until int) error) result {
 	return b.median(func() result {
+		client.CloseIdleConnections() // indexerd starts with none either, and the XL1 node is slow to accept them
 		var group errgroup.Group
 		group.SetLimit(defaultConcurrency)
 		began := time.Now()
