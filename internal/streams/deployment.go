@@ -90,10 +90,10 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 	return errors.Join(errs...)
 }
 
-// Warm begins to ask the nodes for their chains and heads, which can go on while the database is prepared.
+// Warm begins to ask the nodes of the launched streams for their chains and heads, which can go on while the database is prepared.
 func (d *Deployment) Warm(ctx context.Context) {
 	for _, n := range d.nodes {
-		if slices.ContainsFunc(d.Streams, func(s *Stream) bool { return s.node == n }) {
+		if n.transport.Streams.Load() > 0 {
 			n.warm(ctx)
 		}
 	}
