@@ -61,6 +61,9 @@ func testWalk(t *testing.T, seed uint64) {
 	if complete := brokenAt > last; complete != (err == nil) || complete != (next.Load() == last+1) || next.Load() > brokenAt {
 		t.Errorf("seed %d: with a fault at %d it reached %d, and returned %v", seed, brokenAt, next.Load(), err)
 	}
+	if err == nil && w.held != 0 {
+		t.Errorf("seed %d: %d bytes stay reserved", seed, w.held)
+	}
 	if w.walks.Load() != 0 {
 		t.Errorf("seed %d: it keeps its share of the budget", seed)
 	}
