@@ -91,11 +91,11 @@ func ahead[T any](ctx context.Context, ask func(context.Context) (T, error)) {
 	go func() { _ = supervisor.Guard(func() error { _, err := ask(ctx); return err })() }()
 }
 
-// warm asks what the streams will first want to know. The identity is kept only as long as a start takes.
+// warm asks what the streams will first want to know. The identity is kept for the first of them, and only as long as a start takes.
 func (n *node) warm(ctx context.Context) {
 	ahead(ctx, n.head)
 	ahead(ctx, func(ctx context.Context) (string, error) {
-		identity, _, err := n.identities.get(ctx, min(n.pollInterval, time.Second), n.Identity)
+		identity, _, err := n.identities.get(ctx, time.Second, n.Identity)
 		return identity, err
 	})
 }
@@ -134,7 +134,7 @@ type shared[T any] struct {
 	keep         time.Duration
 }
 
-// get returns an answer that is under way or still kept. Failing that it asks, and keeps the new answer for later callers.
+// get returns an answer that is under way or still kept. Failing that it asks. Later callers get the answer until it is as old as keep.
 func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(context.Context) (T, error)) (answer T, at time.Time, err error) {
 	called := time.Now()
 	select {
@@ -144,6 +144,7 @@ func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(contex
 		return answer, at, ctx.Err()
 	}
 	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < s.keep) {
+		s.keep = keep
 		return s.answer, s.began, s.err
 	}
 	at = time.Now()
