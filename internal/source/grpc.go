@@ -13,14 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/encoding"
-	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-
-	"github.com/indexerd/indexerd/internal/cores"
 )
 
 // keepaliveAfter is the silence after which a connection is pinged.
@@ -35,22 +30,8 @@ func (e *Endpoint) Invoke(ctx context.Context, method string, request, reply any
 		return err
 	}
 	return e.call(ctx, path.Base(method), func(ctx context.Context) error {
-		return classifyStatus(conn.Invoke(e.withHeaders(ctx), method, request, reply, append(options, grpc.ForceCodecV2(inTurns{encoding.GetCodecV2(proto.Name), ctx}))...))
+		return classifyStatus(conn.Invoke(e.withHeaders(ctx), method, request, reply, options...))
 	})
-}
-
-// inTurns parses an answer in its call's turn.
-type inTurns struct {
-	encoding.CodecV2
-	ctx context.Context
-}
-
-// Name is empty, so that the content type stays plain application/grpc.
-func (inTurns) Name() string { return "" }
-
-func (c inTurns) Unmarshal(data mem.BufferSlice, into any) error {
-	defer cores.Take(c.ctx, data.Len())()
-	return c.CodecV2.Unmarshal(data, into)
 }
 
 // NewStream opens a subscription. It has no deadline, and does not count against the source's concurrency.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -179,7 +178,7 @@ func (f *follower) load(ctx context.Context, request source.Request) (*piece, er
 		p.records = batch.Records
 		return p, nil
 	}
-	cores.Run(ctx, p.rawBytes, func() { p.raw = store.Pack(batch.Records) })
+	p.raw = store.Pack(batch.Records)
 	p.out, err = f.feed.Rows(ctx, batch.Records)
 	return p, err
 }

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
@@ -44,7 +43,6 @@ func (a *attempt) explain(detail string) {
 
 // committed times and counts a commit of some records, of which skips were not selected.
 func (a *attempt) committed(records, skips int, write func() (store.Result, error)) error {
-	defer cores.Spare()()
 	began := time.Now()
 	result, err := write()
 	if err != nil {

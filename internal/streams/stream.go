@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/indexerd/indexerd/internal/config"
-	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/table"
@@ -213,8 +212,6 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	size := step
 	if _, remote := f.Feed.(source.BatchDecoder); remote {
 		size = remoteStep
-	} else {
-		defer cores.Take(ctx, sizeOf(wanted))()
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))
 	for chunk := range slices.Chunk(wanted, size) {

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -120,7 +119,7 @@ func (w *walk) run(ctx context.Context, all span) error {
 	)
 	for w.next <= all.to || committing > 0 {
 		for w.mayLoad(all.to) {
-			next, ctx := w.take(), cores.Enqueue(ctx)
+			next := w.take()
 			wg.Go(func() { results <- w.loadTimed(ctx, next) })
 		}
 		if committing == 0 && w.ready[w.next] != nil {

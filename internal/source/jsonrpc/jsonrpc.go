@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/indexerd/indexerd/internal/cores"
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -51,7 +50,7 @@ func Batch(ctx context.Context, endpoint *source.Endpoint, calls ...*Call) error
 	}
 	request := source.HTTPRequest{Name: calls[len(calls)-1].Method, Body: body}
 	return endpoint.HTTP(ctx, request, func(body io.Reader) error {
-		if err := cores.Parse(ctx, body, func(body io.Reader) error { return readResponse(body, calls) }); err != nil {
+		if err := readResponse(body, calls); err != nil {
 			return err
 		}
 		for _, call := range calls {
