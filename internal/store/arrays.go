@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/binary"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -36,19 +35,6 @@ func arrays(columns []table.Column, rows []table.Row) [][]byte {
 
 // execArrays runs a statement on binary arrays, and returns how many rows it touched.
 func (t *tx) execArrays(ctx context.Context, sql string, arrays [][]byte) (int64, error) {
-	const framing = 256
-	size := len(sql) + framing
-	for _, array := range arrays {
-		size += len(array) + 4
-	}
-	t.conn.PgConn().Frontend().Send(room(size))
 	tag, err := t.conn.PgConn().ExecParams(ctx, sql, arrays, nil, []int16{pgx.BinaryFormatCode}, nil).Close()
 	return tag.RowsAffected(), err
 }
-
-// room is a message that sends nothing, and only grows pgx's buffer. That would otherwise be copied once for each array.
-type room int
-
-func (room) Frontend()                              {}
-func (room) Decode([]byte) error                    { return nil }
-func (r room) Encode(buffer []byte) ([]byte, error) { return slices.Grow(buffer, int(r)), nil }
