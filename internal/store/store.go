@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -71,19 +70,7 @@ func PoolConfig(cfg config.Database) (*pgxpool.Config, error) {
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	settings.ConnConfig.RuntimeParams["application_name"] = "indexerd"
 	settings.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
-	settings.ConnConfig.AfterNetConnect = widen
 	return settings, nil
-}
-
-// sendBuffer has room for the rows of a commit, so that PostgreSQL need not wait for this process between them.
-const sendBuffer = 4 << 20
-
-// widen gives a Unix socket the buffer that a TCP socket grows by itself.
-func widen(_ context.Context, _ *pgconn.Config, conn net.Conn) (net.Conn, error) {
-	if socket, ok := conn.(*net.UnixConn); ok {
-		_ = socket.SetWriteBuffer(sendBuffer) // the system may allow less
-	}
-	return conn, nil
 }
 
 // Close closes all connections.
