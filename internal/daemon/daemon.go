@@ -126,7 +126,6 @@ func (d *Daemon) Run(ctx context.Context) error {
 }
 
 func (d *Daemon) index(ctx context.Context) error {
-	d.deployment.Load().Warm(ctx)
 	if err := d.start(ctx); err != nil {
 		return err
 	}

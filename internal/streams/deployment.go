@@ -90,15 +90,6 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 	return errors.Join(errs...)
 }
 
-// Warm begins to ask the nodes of the launched streams for their chains and heads, which can go on while the database is prepared.
-func (d *Deployment) Warm(ctx context.Context) {
-	for _, n := range d.nodes {
-		if n.transport.Streams.Load() > 0 {
-			n.warm(ctx)
-		}
-	}
-}
-
 // Close closes the sources that no other deployment shares.
 func (d *Deployment) Close() {
 	for _, n := range d.nodes {

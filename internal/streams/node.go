@@ -91,15 +91,6 @@ func ahead[T any](ctx context.Context, ask func(context.Context) (T, error)) {
 	go func() { _ = supervisor.Guard(func() error { _, err := ask(ctx); return err })() }()
 }
 
-// warm asks what the streams will first want to know. The identity is kept for the first of them, and only as long as a start takes.
-func (n *node) warm(ctx context.Context) {
-	ahead(ctx, n.head)
-	ahead(ctx, func(ctx context.Context) (string, error) {
-		identity, _, err := n.identities.get(ctx, time.Second, n.Identity)
-		return identity, err
-	})
-}
-
 func (n *node) identity(ctx context.Context) (string, error) {
 	identity, _, err := n.identities.get(ctx, 0, n.Identity)
 	return identity, err
@@ -131,7 +122,6 @@ type shared[T any] struct {
 	answer       T
 	err          error
 	began, ended time.Time
-	keep         time.Duration
 }
 
 // get returns an answer that is under way or still kept. Failing that it asks. Later callers get the answer until it is as old as keep.
@@ -143,13 +133,12 @@ func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(contex
 	case <-ctx.Done():
 		return answer, at, ctx.Err()
 	}
-	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < s.keep) {
-		s.keep = keep
+	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < keep) {
 		return s.answer, s.began, s.err
 	}
 	at = time.Now()
 	if answer, err = ask(ctx); ctx.Err() == nil {
-		s.answer, s.err, s.began, s.ended, s.keep = answer, err, at, time.Now(), keep
+		s.answer, s.err, s.began, s.ended = answer, err, at, time.Now()
 	}
 	return answer, at, err
 }
