@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"time"
 )
@@ -19,7 +18,6 @@ type Cache[K comparable, V any] struct {
 	budget int
 
 	mu      sync.Mutex // guards the rest
-	most    int        // values
 	entries map[K]*cached[K, V]
 	loaded  list.List // of *cached, the last used in front
 	bytes   int
@@ -37,7 +35,7 @@ type cached[K comparable, V any] struct {
 
 // NewCache returns a cache that holds about budget bytes.
 func NewCache[K comparable, V any](budget int) *Cache[K, V] {
-	return &Cache[K, V]{budget: budget, most: math.MaxInt, entries: map[K]*cached[K, V]{}}
+	return &Cache[K, V]{budget: budget, entries: map[K]*cached[K, V]{}}
 }
 
 // errAbandoned tells waiters that the loader gave up for reasons of its own.
@@ -60,13 +58,6 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K, load func() (V, int, error
 			return none, ctx.Err()
 		}
 	}
-}
-
-// Limit bounds the number of values, from the next load on.
-func (c *Cache[K, V]) Limit(most int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.most = most
 }
 
 // Clear forgets everything, as when the node turns out to be on another chain.
@@ -113,7 +104,7 @@ func (c *Cache[K, V]) settle(entry *cached[K, V]) {
 	}
 	entry.used, entry.place = time.Now(), c.loaded.PushFront(entry)
 	c.bytes += entry.bytes
-	for c.loaded.Len() > 0 && (c.bytes > c.budget || c.loaded.Len() > c.most || time.Since(c.oldest().used) > cacheIdle) {
+	for c.loaded.Len() > 0 && (c.bytes > c.budget || time.Since(c.oldest().used) > cacheIdle) {
 		c.evict()
 	}
 }

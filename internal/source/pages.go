@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"net/http"
 	"sync/atomic"
 	"syscall"
@@ -14,8 +13,6 @@ const (
 	pagesBytes = 64 << 20
 	// A page may take this much, so that the cache holds several.
 	pageBytes = pagesBytes / 8
-	// sparePages is how many more are kept for a lone stream than it can be reading.
-	sparePages = 8
 	// regrowAfter is how many small pages in a row must come in time before larger ones are tried.
 	regrowAfter = 16
 )
@@ -90,11 +87,6 @@ func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
 }
 
 func (p *Pages[B]) shared(ctx context.Context, from, to int64) ([]B, error) {
-	most := math.MaxInt
-	if p.transport.Streams.Load() == 1 {
-		most = p.transport.cfg.Concurrency + sparePages
-	}
-	p.cache.Limit(most)
 	return p.cache.Get(ctx, [2]int64{from, to}, func() ([]B, int, error) { return p.load(ctx, from, to) })
 }
 

@@ -86,32 +86,3 @@ func TestPages(t *testing.T) {
 		}
 	}
 }
-
-func TestOldPagesAreKeptOnlyForOtherStreams(t *testing.T) {
-	const pages = 30
-	for streams, want := range map[int32]int{1: pages + 1, 2: pages} {
-		transport, err := source.NewTransport(config.Source{URL: []string{"http://127.0.0.1"}, Concurrency: 1}, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		transport.Streams.Store(streams)
-		reads := 0
-		reader := source.NewPages(transport, 1, func(_ context.Context, _ *source.Endpoint, from, _ int64) ([]int64, int, error) {
-			reads++
-			return []int64{from}, 1, nil
-		})
-		get := func(height int64) {
-			if _, err := reader.Get(t.Context(), source.Request{From: height, To: height, Final: true}); err != nil {
-				t.Fatal(err)
-			}
-		}
-		for height := range int64(pages) {
-			get(height)
-		}
-		get(pages - 4)
-		get(0)
-		if reads != want {
-			t.Errorf("%d streams: %d reads, want %d", streams, reads, want)
-		}
-	}
-}

@@ -40,8 +40,6 @@ type Observer func(source, method string, took time.Duration, err error)
 type Transport struct {
 	// Admit, if set before the first request, vets an endpoint before it is used, and again after it has failed.
 	Admit func(ctx context.Context, endpoint *Endpoint) error
-	// Streams is how many read through it, or 0 if that is not known.
-	Streams atomic.Int32
 
 	cfg        config.Source
 	observe    Observer

@@ -159,12 +159,8 @@ func (d *Deployment) Digest() string {
 // Launch makes the deployment's config the one in force, and returns a job for each stream.
 func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
 	d.inForce.Store(d.Config)
-	for _, n := range d.nodes {
-		n.transport.Streams.Store(0)
-	}
 	jobs := make([]supervisor.Job, len(d.Streams))
 	for i, s := range d.Streams {
-		s.node.transport.Streams.Add(1)
 		jobs[i] = supervisor.Job{
 			Name: s.Config.Name, Kind: status.KindEvents, Fingerprint: s.fingerprint(),
 			Run: func(ctx context.Context, tracker *status.Tracker) error { return s.run(ctx, db, tracker) },
