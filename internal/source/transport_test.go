@@ -185,7 +185,7 @@ func TestCacheSharesLoadsAndKeepsItsBudget(t *testing.T) {
 	ask(9)
 }
 
-func TestALocalNodeCompressesOnlyIfTheHeadersSaySo(t *testing.T) {
+func TestAnswersAreAskedForInGzip(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Accept-Encoding") != "gzip" {
 			fmt.Fprint(w, "plain")
@@ -196,7 +196,8 @@ func TestALocalNodeCompressesOnlyIfTheHeadersSaySo(t *testing.T) {
 		fmt.Fprint(packed, "packed")
 		_ = packed.Close()
 	})
-	for want, headers := range map[string]map[string]string{"plain": nil, "packed": {"accept-encoding": "gzip"}} {
+	const want = "packed"
+	for _, headers := range []map[string]string{nil, {"accept-encoding": "gzip"}} {
 		if got, err := get(t.Context(), transportTo(t, config.Source{URL: []string{url}, Headers: headers})); got != want || err != nil {
 			t.Errorf("with the headers %v: got %q, %v", headers, got, err)
 		}
