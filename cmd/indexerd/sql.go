@@ -16,6 +16,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/rowjson"
 )
 
 func (a *app) sqlCommand() *cobra.Command {
@@ -63,7 +64,7 @@ func runSQL(command *cobra.Command, database config.Database, query string, prin
 	}
 	defer func() { _ = conn.Close(context.WithoutCancel(ctx)) }()
 	// The settings are local, since behind a pooler the session is not ours.
-	setUp := "BEGIN; SET LOCAL timezone = 'UTC'; SET LOCAL search_path = " + pgx.Identifier{database.Schema}.Sanitize() + ", public"
+	setUp := "BEGIN; " + rowjson.Settings + "; SET LOCAL search_path = " + pgx.Identifier{database.Schema}.Sanitize() + ", public"
 	if err := conn.Exec(ctx, setUp).Close(); err != nil {
 		return err
 	}
@@ -90,6 +91,7 @@ func connect(ctx context.Context, database config.Database) (*pgconn.PgConn, err
 		return nil, err
 	}
 	settings.ConnectTimeout = database.Timeout
+	settings.RuntimeParams["client_encoding"] = "UTF8"
 	// Without this, a query goes on in the server after Ctrl-C.
 	settings.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: conn, DeadlineDelay: time.Second}

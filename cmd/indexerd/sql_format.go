@@ -4,14 +4,18 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/indexerd/indexerd/internal/rowjson"
 )
 
 // A resultFormat prints rows as they arrive.
@@ -53,44 +57,38 @@ func printTable(out io.Writer, result *pgconn.ResultReader) error {
 	return cmp.Or(err, table.Flush(), buffer.Flush())
 }
 
+// printCSV puts an apostrophe before text that a spreadsheet would run as a formula.
 func printCSV(out io.Writer, result *pgconn.ResultReader) error {
-	w := csv.NewWriter(out)
-	err := eachLine(result, w.Write)
+	w, fields := csv.NewWriter(out), result.FieldDescriptions()
+	file, _ := out.(*os.File)
+	onTerminal := isTerminal(file)
+	err := eachLine(result, func(cells []string) error {
+		for i, cell := range cells {
+			if formula.MatchString(cell) && !slices.Contains(numberTypes, fields[i].DataTypeOID) {
+				cells[i] = "'" + cell
+			}
+			if onTerminal {
+				cells[i] = printable(cells[i])
+			}
+		}
+		return w.Write(cells)
+	})
 	w.Flush()
 	return cmp.Or(err, w.Error())
 }
 
+var (
+	formula     = regexp.MustCompile(`^[\s\p{Z}\p{C}]*[-=+@－＝＋＠]|^[\t\r]`)
+	numberTypes = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.Float4OID, pgtype.Float8OID}
+)
+
 func printJSONLines(out io.Writer, result *pgconn.ResultReader) error {
-	w, fields := bufio.NewWriter(out), result.FieldDescriptions()
-	members := make([]string, len(fields))
+	w := bufio.NewWriter(out)
 	for result.NextRow() {
-		for i, text := range result.Values() {
-			members[i] = jsonString(fields[i].Name) + ":" + jsonValue(fields[i].DataTypeOID, text)
-		}
-		if _, err := fmt.Fprintf(w, "{%s}\n", escapeControls([]byte(strings.Join(members, ",")))); err != nil {
+		row := rowjson.Object(result.FieldDescriptions(), result.Values())
+		if _, err := fmt.Fprintf(w, "%s\n", escapeControls(row)); err != nil {
 			return err
 		}
 	}
 	return w.Flush()
-}
-
-// jsonValue gives a number wider than 32 bits as a string, so that no reader rounds it.
-func jsonValue(oid uint32, text []byte) string {
-	if text == nil {
-		return "null"
-	}
-	switch oid {
-	case pgtype.BoolOID:
-		return fmt.Sprint(string(text) == "t")
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.JSONOID, pgtype.JSONBOID:
-		if compact, err := json.Marshal(json.RawMessage(text)); err == nil { // NaN and Infinity are not JSON
-			return string(compact)
-		}
-	}
-	return jsonString(string(text))
-}
-
-func jsonString(text string) string {
-	quoted, _ := json.Marshal(text) // no string fails
-	return string(quoted)
 }

@@ -106,6 +106,20 @@ func TestSQL(t *testing.T) {
 	expect(t, p.MustRun("sql", "SELECT count(*) FROM t").Stdout, "count\n1\n")
 }
 
+func TestSQLSpellsJSONAsGraphQLDoes(t *testing.T) {
+	p := testkit.NewProject(t, "log: {}")
+	p.Exec(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET DateStyle = German; ALTER DATABASE %1$I SET bytea_output = escape', current_database()); END $$`)
+	got := p.MustRun("sql", "--format", "json", `SET TRANSACTION ISOLATION LEVEL SERIALIZABLE;
+		SELECT ARRAY[1, NULL]::bigint[] AS list, '2026-01-31 11:00+01'::timestamptz AS time, '\x00ff'::bytea AS bytes`)
+	expect(t, got.Stdout, `{"list":["1",null],"time":"2026-01-31T10:00:00+00:00","bytes":"0x00ff"}`+"\n")
+}
+
+func TestCSVHoldsNoFormula(t *testing.T) {
+	got := testkit.NewProject(t, "log: {}").MustRun("sql", "--format", "csv",
+		`SELECT text, -1.5 AS n FROM unnest(ARRAY['=1+1', '+1+1', '-1+1', '@SUM(A1)', ' =1', E'\t1', 'a=1']) AS text`)
+	expect(t, got.Stdout, "text,n\n'=1+1,-1.5\n'+1+1,-1.5\n'-1+1,-1.5\n'@SUM(A1),-1.5\n' =1,-1.5\n'\t1,-1.5\na=1,-1.5\n")
+}
+
 func TestInterruptingSQLEndsTheQuery(t *testing.T) {
 	p := testkit.NewProject(t, "log: {}")
 	const sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"

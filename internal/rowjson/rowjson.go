@@ -1,0 +1,107 @@
+// Package rowjson is the one JSON spelling of rows, for GraphQL, Watch, webhooks and the sql command.
+// docs/graphql.md lists it under "Types".
+//
+// Append spells the text that PostgreSQL sends. GraphQL has PostgreSQL build whole answers,
+// so sql.go gives the same spelling as SQL, and a test holds the two together.
+package rowjson
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Settings fixes, for one transaction, the text that this package expects of PostgreSQL.
+// SET takes no snapshot, so the transaction may still choose its isolation level.
+const Settings = `SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL bytea_output = 'hex'; SET LOCAL extra_float_digits = 1`
+
+// SettingsQuery is Settings as one statement, which a batch can hold.
+const SettingsQuery = `SELECT set_config('TimeZone', 'UTC', true), set_config('DateStyle', 'ISO', true),
+	set_config('bytea_output', 'hex', true), set_config('extra_float_digits', '1', true)`
+
+// Object returns a row as a JSON object on one line. The texts are in PostgreSQL's text format, and nil for NULL.
+func Object(fields []pgconn.FieldDescription, texts [][]byte) []byte {
+	size := len("{}")
+	for i, field := range fields {
+		size += len(field.Name) + len(texts[i]) + len(`"":"",null`)
+	}
+	b := append(make([]byte, 0, size), '{')
+	for i, field := range fields {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(appendQuoted(b, field.Name), ':')
+		b = Append(b, field.DataTypeOID, texts[i])
+	}
+	return append(b, '}')
+}
+
+// Append spells one value. Numbers wider than 32 bits are strings, so that no reader rounds them.
+func Append(b []byte, typeOID uint32, text []byte) []byte {
+	if text == nil {
+		return append(b, "null"...)
+	}
+	switch typeOID {
+	case pgtype.TextOID, pgtype.Int8OID, pgtype.NumericOID:
+		return appendQuoted(b, text)
+	case pgtype.Int2OID, pgtype.Int4OID:
+		return append(b, text...)
+	case pgtype.Float4OID, pgtype.Float8OID:
+		if bytes.ContainsAny(text, "NI") { // JSON has no number for NaN or Infinity
+			return appendQuoted(b, text)
+		}
+		return append(b, text...)
+	case pgtype.BoolOID:
+		return strconv.AppendBool(b, text[0] == 't')
+	case pgtype.JSONOID, pgtype.JSONBOID:
+		return AppendCompact(b, text)
+	case pgtype.ByteaOID:
+		return appendQuoted(b, "0"+string(text[1:]))
+	case pgtype.TimestampOID, pgtype.TimestamptzOID:
+		return appendQuoted(b, rfc3339(text))
+	}
+	if elementOID, isArray := elementOf(typeOID); isArray {
+		return appendArray(b, elementOID, text)
+	}
+	return appendQuoted(b, text)
+}
+
+// wholeHours matches the time of day and a zone that PostgreSQL has written without its minutes.
+var wholeHours = regexp.MustCompile(`(:[\d.]+[+-]\d\d)( BC)?$`)
+
+func rfc3339(text []byte) []byte {
+	text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
+	if bytes.HasSuffix(text, []byte("+00")) { // nearly every time, so it is spared the pattern
+		return append(text, ":00"...)
+	}
+	return wholeHours.ReplaceAll(text, []byte("$1:00$2"))
+}
+
+// AppendCompact appends valid JSON without the white space between its tokens.
+// It never writes ahead of what it reads, so b may be text[:0].
+func AppendCompact(b, text []byte) []byte {
+	var inString, escaped bool
+	for _, c := range text {
+		switch {
+		case escaped:
+			escaped = false
+		case c == '\\':
+			escaped = true
+		case c == '"':
+			inString = !inString
+		case c <= ' ' && !inString:
+			continue
+		}
+		b = append(b, c)
+	}
+	return b
+}
+
+func appendQuoted[T string | []byte](b []byte, text T) []byte {
+	b, _ = jsontext.AppendQuote(b, text) // invalid UTF-8, the only failure, is replaced
+	return b
+}
