@@ -19,6 +19,7 @@ import (
 
 const (
 	maxRequestBytes = 64 << 10
+	maxHeaderBytes  = 16 << 10
 	probeTimeout    = 3 * time.Second
 	readTimeout     = 15 * time.Second
 	// ChangeTimeout is the longest that a call may take. A rewind may have many rows to remove.
@@ -38,7 +39,7 @@ type Admin struct {
 	Hub     *deliver.Hub
 	Metrics *status.Metrics
 	Version string
-	// Token, if set, is needed for every change.
+	// Token, if set, is needed for rows and for every change.
 	Token string
 	// Links returns the address of a GraphQL query for each stream that has one, for a browser that came by host.
 	Links func(ctx context.Context, host string) (map[string]string, error)
@@ -50,7 +51,8 @@ type Admin struct {
 func (a *Admin) GRPC(address net.Addr, options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
 		grpc.MaxRecvMsgSize(maxRequestBytes),
-		grpc.MaxHeaderListSize(maxRequestBytes),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.InTapHandle(limitCalls()),
 		grpc.MaxConcurrentStreams(256),
 		grpc.ConnectionTimeout(readTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 5 * time.Minute, Time: time.Minute}),

@@ -20,13 +20,13 @@ const tokenVariable = "INDEXERD_ADMIN_TOKEN"
 // Token returns the admin token of the environment, without the line end that a secret's file may have given it.
 func Token() string { return strings.TrimSpace(os.Getenv(tokenVariable)) }
 
-// authorize decides whether a caller may change anything.
+// authorize decides whether a caller may change anything, or see a chain's data: rows, or records in quarantine.
 func (s *service) authorize(ctx context.Context) error {
 	if s.Token == "" {
 		if s.loopback {
 			return nil
 		}
-		return rpc.Error(codes.PermissionDenied, "this listener is not on loopback, so changes need a token: start the daemon with "+tokenVariable+" set")
+		return rpc.Error(codes.PermissionDenied, "this listener is not on loopback, so rows and changes need a token: start the daemon with "+tokenVariable+" set")
 	}
 	for _, header := range metadata.ValueFromIncomingContext(ctx, "authorization") {
 		if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") && sameSecret(token, s.Token) {

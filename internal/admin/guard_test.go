@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	rpc "google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
@@ -54,8 +55,9 @@ func connect(t *testing.T, server *grpc.Server) *grpc.ClientConn {
 	return conn
 }
 
-// The calls name no stream, so one that passes the guard ends in NotFound.
-func TestEveryChangeIsGuarded(t *testing.T) {
+// The calls name no stream, so one that passes the guard ends in NotFound. A new call is guarded unless it is listed as open.
+func TestRowsAndChangesAreGuarded(t *testing.T) {
+	open := []protoreflect.Name{"GetStatus", "GetMetrics", "ListCheckpoints", "GetCheckpoint"}
 	methods := pb.File_indexerd_v1_admin_proto.Services().Get(0).Methods()
 	for _, tc := range []struct {
 		address       net.Addr
@@ -76,7 +78,7 @@ func TestEveryChangeIsGuarded(t *testing.T) {
 		ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", tc.header)
 		for i := range methods.Len() {
 			method := methods.Get(i)
-			if method.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS {
+			if slices.Contains(open, method.Name()) {
 				continue
 			}
 			err := conn.Invoke(ctx, fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()), &emptypb.Empty{}, &emptypb.Empty{})
@@ -84,8 +86,14 @@ func TestEveryChangeIsGuarded(t *testing.T) {
 				t.Errorf("%s with %+v: %v", method.Name(), tc, err)
 			}
 		}
-		if got := serve(admin, tc.address, "DELETE http://localhost/v1/checkpoints/x", "Authorization", tc.header); got.Code != tc.wantHTTP {
-			t.Errorf("REST with %+v: %d %s", tc, got.Code, got.Body)
+		for route, want := range map[string]int{
+			"DELETE /v1/checkpoints/x": tc.wantHTTP, "GET /v1/streams/x/rows": tc.wantHTTP,
+			"GET /v1/streams/x/quarantine": tc.wantHTTP, "GET /v1/streams/x/watch": tc.wantHTTP,
+			"GET /v1/status": 200, "GET /metrics": 200, "GET /healthz": 200, "GET /readyz": 200, "GET /": 200,
+		} {
+			if got := serve(admin, tc.address, strings.Replace(route, " ", " http://localhost", 1), "Authorization", tc.header); got.Code != want {
+				t.Errorf("%s with %+v: %d %s", route, tc, got.Code, got.Body)
+			}
 		}
 	}
 }

@@ -34,11 +34,12 @@ func (a *Admin) HTTP(address net.Addr) http.Handler {
 
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", http.MaxBytesHandler(gateway, maxRequestBytes))
+	mux.Handle("GET /v1/", limitReads(gateway))
 	mux.Handle("GET /v1/streams/{stream}/watch", service.serveWatch(gateway, marshaler))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", limitReads(promhttp.HandlerFor(a.Metrics, promhttp.HandlerOpts{})))
 	mux.HandleFunc("GET /healthz", a.serveLiveness)
 	mux.HandleFunc("GET /readyz", a.serveReadiness)
-	mux.HandleFunc("GET /links", a.serveLinks)
+	mux.Handle("GET /links", limitReads(http.HandlerFunc(a.serveLinks)))
 	mux.Handle("GET /{$}", http.FileServerFS(page))
 	mux.Handle("GET /{file}", http.FileServerFS(page))
 

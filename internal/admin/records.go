@@ -20,6 +20,9 @@ const (
 )
 
 func (s *service) ListQuarantine(ctx context.Context, request *pb.ListQuarantineRequest) (*pb.ListQuarantineResponse, error) {
+	if err := s.authorize(ctx); err != nil {
+		return nil, err
+	}
 	limit, limitErr := pageSize(request.Limit)
 	after, cursorErr := readCursor(request.After)
 	if err := cmp.Or(limitErr, cursorErr); err != nil {
@@ -42,6 +45,9 @@ func (s *service) ListQuarantine(ctx context.Context, request *pb.ListQuarantine
 }
 
 func (s *service) ListNewestRows(ctx context.Context, request *pb.ListNewestRowsRequest) (*pb.ListNewestRowsResponse, error) {
+	if err := s.authorize(ctx); err != nil {
+		return nil, err
+	}
 	limit, err := pageSize(request.Limit)
 	if err != nil {
 		return nil, err

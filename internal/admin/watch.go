@@ -12,6 +12,7 @@ import (
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	rpc "google.golang.org/grpc/status"
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
@@ -40,6 +41,9 @@ func position(p *deliver.Position) *pb.Position {
 
 // watch returns only with an error.
 func (s *service) watch(ctx context.Context, request *pb.WatchRequest, send func(*deliver.Message) error) error {
+	if err := s.authorize(ctx); err != nil {
+		return err
+	}
 	if err := s.mustKnow(request.Stream); err != nil {
 		return err
 	}
@@ -67,7 +71,8 @@ func (s *service) serveWatch(gateway *runtime.ServeMux, marshaler runtime.Marsha
 			return
 		}
 		request := &pb.WatchRequest{Stream: r.PathValue("stream"), Cursor: query.Get("cursor"), History: history}
-		err = s.watch(r.Context(), request, func(m *deliver.Message) error {
+		ctx := metadata.NewIncomingContext(r.Context(), metadata.MD{"authorization": r.Header.Values("Authorization")})
+		err = s.watch(ctx, request, func(m *deliver.Message) error {
 			line, err := m.JSON()
 			if err != nil {
 				return err

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
@@ -103,10 +104,15 @@ func (d *Daemon) serve(ctx context.Context, group *errgroup.Group) error {
 		Links: func(ctx context.Context, host string) (map[string]string, error) { return d.links(ctx, s, host) },
 	}
 	if s.http != nil {
-		group.Go(func() error { return s.serveHTTP(ctx, s.http, a.HTTP(s.http.Addr()), admin.ChangeTimeout) })
+		group.Go(func() error {
+			return s.serveHTTP(ctx, s.http, a.HTTP(s.http.Addr()), admin.ChangeTimeout, maxConnections)
+		})
 	}
 	if s.graphql != nil {
-		group.Go(func() error { return s.serveHTTP(ctx, s.graphql, d.GraphQL, d.Config().GraphQL.Timeout) })
+		limits := d.Config().GraphQL
+		group.Go(func() error {
+			return s.serveHTTP(ctx, s.graphql, d.GraphQL, limits.Timeout, maxConnections+limits.MaxSubscribers)
+		})
 	}
 	if s.grpc != nil {
 		group.Go(func() error { return s.serveGRPC(ctx, a) })
@@ -115,19 +121,20 @@ func (d *Daemon) serve(ctx context.Context, group *errgroup.Group) error {
 }
 
 // serveHTTP gives the handler the time that it needs, and the client a minute more to read the answer.
-func (s servers) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, needs time.Duration) error {
+func (s servers) serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, needs time.Duration, connections int) error {
 	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       30 * time.Second,
 		WriteTimeout:      needs + time.Minute,
 		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
+		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	if s.secure != nil {
 		listener = tls.NewListener(listener, s.secure)
 	}
+	listener = limitClients(server, listener, connections)
 	return until(ctx, func() error { return server.Serve(listener) }, func() {
 		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 		defer cancel()
@@ -144,7 +151,7 @@ func (s servers) serveGRPC(ctx context.Context, a *admin.Admin) error {
 		options = append(options, grpc.Creds(credentials.NewTLS(s.secure)))
 	}
 	server := a.GRPC(s.grpc.Addr(), options...)
-	return until(ctx, func() error { return server.Serve(s.grpc) }, server.Stop)
+	return until(ctx, func() error { return server.Serve(netutil.LimitListener(s.grpc, maxConnections)) }, server.Stop)
 }
 
 // until runs a server until it fails, or ctx ends and stop has returned.

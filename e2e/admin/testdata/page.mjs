@@ -1,7 +1,7 @@
 // Looks at the status page of the deployment in page_test.go.
 import assert from "node:assert/strict";
 
-const [playwright, executablePath, origin, markup] = process.argv.slice(2);
+const [playwright, executablePath, origin, markup, token] = process.argv.slice(2);
 const { chromium } = await import(playwright);
 const browser = await chromium.launch({ executablePath });
 try {
@@ -9,7 +9,7 @@ try {
   page.setDefaultTimeout(60_000);
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.message));
-  page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+  page.on("console", (message) => message.type() === "error" && !message.text().includes("401") && problems.push(message.text()));
   page.on("request", (request) => request.url().startsWith(origin) || problems.push(request.url()));
   const card = (name) => page.locator(`[data-stream=${name}]`);
   const see = (within, text) => within.getByText(text, { exact: true }).waitFor();
@@ -18,7 +18,18 @@ try {
   await see(page, "healthy");
   await see(page, "3 of 3");
   await see(card("transfers"), "of 51");
+  await see(card("transfers"), "Enter the admin token above.");
+  const enter = async (text) => {
+    await page.getByLabel("Rows need the admin token").fill(text);
+    await page.getByText("Show rows").click();
+  };
+  await enter("wröng €");
+  await see(card("transfers"), "The admin token is wrong.");
+  await enter(token);
   await see(card("transfers"), "9007199254740993");
+  await page.reload();
+  await see(card("transfers"), "9007199254740993");
+  assert.equal(await page.locator("#token").isVisible(), false);
   await see(card("notes"), markup);
   assert.equal(await page.locator("main img, td *").count(), 0);
 

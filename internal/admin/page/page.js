@@ -20,8 +20,25 @@ function duration(seconds) {
   return `${Math.max(0, Math.round(seconds / size))} ${unit}`;
 }
 
+// The admin token lasts as long as the browser's tab.
+$("#token").onsubmit = (event) => {
+  event.preventDefault();
+  sessionStorage.setItem("token", $("#token input").value.trim());
+  $("#token").reset();
+  $("#token").hidden = true;
+};
+
+// A header holds bytes, and the daemon expects those of UTF-8.
+const bearer = (token) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+
 async function get(path) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(10_000) });
+  const token = sessionStorage.getItem("token");
+  const headers = token ? { authorization: bearer(token) } : {};
+  const response = await fetch(path, { headers, signal: AbortSignal.timeout(10_000) });
+  if (response.status === 401) {
+    if (token === sessionStorage.getItem("token")) $("#token").hidden = false;
+    throw new Error(token ? "The admin token is wrong." : "Enter the admin token above.");
+  }
   const body = await response.json();
   if (!response.ok) throw new Error(body.message);
   return body;
