@@ -29,9 +29,10 @@ const (
 type ErrorType int32
 
 const (
-	ErrorType_ERROR_TYPE_UNSPECIFIED  ErrorType = 0
-	ErrorType_ERROR_TYPE_NOT_FOUND    ErrorType = 1
-	ErrorType_ERROR_TYPE_NOT_RETAINED ErrorType = 2
+	ErrorType_ERROR_TYPE_UNSPECIFIED               ErrorType = 0
+	ErrorType_ERROR_TYPE_NOT_FOUND                 ErrorType = 1
+	ErrorType_ERROR_TYPE_NOT_RETAINED              ErrorType = 2
+	ErrorType_ERROR_TYPE_NOT_FOUND_OR_NOT_RETAINED ErrorType = 3
 )
 
 // Enum value maps for ErrorType.
@@ -40,11 +41,13 @@ var (
 		0: "ERROR_TYPE_UNSPECIFIED",
 		1: "ERROR_TYPE_NOT_FOUND",
 		2: "ERROR_TYPE_NOT_RETAINED",
+		3: "ERROR_TYPE_NOT_FOUND_OR_NOT_RETAINED",
 	}
 	ErrorType_value = map[string]int32{
-		"ERROR_TYPE_UNSPECIFIED":  0,
-		"ERROR_TYPE_NOT_FOUND":    1,
-		"ERROR_TYPE_NOT_RETAINED": 2,
+		"ERROR_TYPE_UNSPECIFIED":               0,
+		"ERROR_TYPE_NOT_FOUND":                 1,
+		"ERROR_TYPE_NOT_RETAINED":              2,
+		"ERROR_TYPE_NOT_FOUND_OR_NOT_RETAINED": 3,
 	}
 )
 
@@ -168,6 +171,59 @@ func (x AccountView) Number() protoreflect.EnumNumber {
 // Deprecated: Use AccountView.Descriptor instead.
 func (AccountView) EnumDescriptor() ([]byte, []int) {
 	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{2}
+}
+
+// A node admits only two listings at once that ask for more than live accounts.
+type AccountStateFilter int32
+
+const (
+	AccountStateFilter_ACCOUNT_STATE_FILTER_UNSPECIFIED AccountStateFilter = 0 // all
+	AccountStateFilter_ACCOUNT_STATE_FILTER_LIVE        AccountStateFilter = 1
+	AccountStateFilter_ACCOUNT_STATE_FILTER_COMPRESSED  AccountStateFilter = 2
+	AccountStateFilter_ACCOUNT_STATE_FILTER_ALL         AccountStateFilter = 3
+)
+
+// Enum value maps for AccountStateFilter.
+var (
+	AccountStateFilter_name = map[int32]string{
+		0: "ACCOUNT_STATE_FILTER_UNSPECIFIED",
+		1: "ACCOUNT_STATE_FILTER_LIVE",
+		2: "ACCOUNT_STATE_FILTER_COMPRESSED",
+		3: "ACCOUNT_STATE_FILTER_ALL",
+	}
+	AccountStateFilter_value = map[string]int32{
+		"ACCOUNT_STATE_FILTER_UNSPECIFIED": 0,
+		"ACCOUNT_STATE_FILTER_LIVE":        1,
+		"ACCOUNT_STATE_FILTER_COMPRESSED":  2,
+		"ACCOUNT_STATE_FILTER_ALL":         3,
+	}
+)
+
+func (x AccountStateFilter) Enum() *AccountStateFilter {
+	p := new(AccountStateFilter)
+	*p = x
+	return p
+}
+
+func (x AccountStateFilter) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AccountStateFilter) Descriptor() protoreflect.EnumDescriptor {
+	return file_thru_services_v1_thru_proto_enumTypes[3].Descriptor()
+}
+
+func (AccountStateFilter) Type() protoreflect.EnumType {
+	return &file_thru_services_v1_thru_proto_enumTypes[3]
+}
+
+func (x AccountStateFilter) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use AccountStateFilter.Descriptor instead.
+func (AccountStateFilter) EnumDescriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{3}
 }
 
 type Pubkey struct {
@@ -319,6 +375,7 @@ type FilterParamValue struct {
 	//	*FilterParamValue_BytesValue
 	//	*FilterParamValue_IntValue
 	//	*FilterParamValue_UintValue
+	//	*FilterParamValue_PubkeyValue
 	Kind          isFilterParamValue_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -397,6 +454,15 @@ func (x *FilterParamValue) GetUintValue() uint64 {
 	return 0
 }
 
+func (x *FilterParamValue) GetPubkeyValue() *Pubkey {
+	if x != nil {
+		if x, ok := x.Kind.(*FilterParamValue_PubkeyValue); ok {
+			return x.PubkeyValue
+		}
+	}
+	return nil
+}
+
 type isFilterParamValue_Kind interface {
 	isFilterParamValue_Kind()
 }
@@ -417,6 +483,10 @@ type FilterParamValue_UintValue struct {
 	UintValue uint64 `protobuf:"varint,5,opt,name=uint_value,json=uintValue,proto3,oneof"`
 }
 
+type FilterParamValue_PubkeyValue struct {
+	PubkeyValue *Pubkey `protobuf:"bytes,7,opt,name=pubkey_value,json=pubkeyValue,proto3,oneof"`
+}
+
 func (*FilterParamValue_StringValue) isFilterParamValue_Kind() {}
 
 func (*FilterParamValue_BytesValue) isFilterParamValue_Kind() {}
@@ -424,6 +494,8 @@ func (*FilterParamValue_BytesValue) isFilterParamValue_Kind() {}
 func (*FilterParamValue_IntValue) isFilterParamValue_Kind() {}
 
 func (*FilterParamValue_UintValue) isFilterParamValue_Kind() {}
+
+func (*FilterParamValue_PubkeyValue) isFilterParamValue_Kind() {}
 
 type PageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1670,19 +1742,476 @@ func (x *StreamEventsResponse) GetBlockTimestamp() *timestamppb.Timestamp {
 	return nil
 }
 
+type ListTransactionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Filter        *Filter                `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	Page          *PageRequest           `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTransactionsRequest) Reset() {
+	*x = ListTransactionsRequest{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTransactionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTransactionsRequest) ProtoMessage() {}
+
+func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
+func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ListTransactionsRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ListTransactionsRequest) GetPage() *PageRequest {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+// Failed transactions are listed too.
+type ListTransactionsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Transactions  []*Transaction         `protobuf:"bytes,1,rep,name=transactions,proto3" json:"transactions,omitempty"`
+	Page          *PageResponse          `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTransactionsResponse) Reset() {
+	*x = ListTransactionsResponse{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTransactionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTransactionsResponse) ProtoMessage() {}
+
+func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTransactionsResponse.ProtoReflect.Descriptor instead.
+func (*ListTransactionsResponse) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListTransactionsResponse) GetTransactions() []*Transaction {
+	if x != nil {
+		return x.Transactions
+	}
+	return nil
+}
+
+func (x *ListTransactionsResponse) GetPage() *PageResponse {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+type Transaction struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Signature *Signature             `protobuf:"bytes,1,opt,name=signature,proto3" json:"signature,omitempty"`
+	Header    *TransactionHeader     `protobuf:"bytes,2,opt,name=header,proto3" json:"header,omitempty"`
+	// The wire form, or only a part of it that holds the instruction data.
+	Body            []byte                      `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	ExecutionResult *TransactionExecutionResult `protobuf:"bytes,4,opt,name=execution_result,json=executionResult,proto3" json:"execution_result,omitempty"`
+	Slot            uint64                      `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	BlockOffset     uint32                      `protobuf:"varint,6,opt,name=block_offset,json=blockOffset,proto3" json:"block_offset,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Transaction) Reset() {
+	*x = Transaction{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction) ProtoMessage() {}
+
+func (x *Transaction) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
+func (*Transaction) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Transaction) GetSignature() *Signature {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+func (x *Transaction) GetHeader() *TransactionHeader {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *Transaction) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *Transaction) GetExecutionResult() *TransactionExecutionResult {
+	if x != nil {
+		return x.ExecutionResult
+	}
+	return nil
+}
+
+func (x *Transaction) GetSlot() uint64 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Transaction) GetBlockOffset() uint32 {
+	if x != nil {
+		return x.BlockOffset
+	}
+	return 0
+}
+
+// Every field is zero where a node has not stored the header.
+type TransactionHeader struct {
+	state                  protoimpl.MessageState `protogen:"open.v1"`
+	Version                uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	ReadwriteAccountsCount uint32                 `protobuf:"varint,4,opt,name=readwrite_accounts_count,json=readwriteAccountsCount,proto3" json:"readwrite_accounts_count,omitempty"`
+	ReadonlyAccountsCount  uint32                 `protobuf:"varint,5,opt,name=readonly_accounts_count,json=readonlyAccountsCount,proto3" json:"readonly_accounts_count,omitempty"`
+	InstructionDataSize    uint32                 `protobuf:"varint,6,opt,name=instruction_data_size,json=instructionDataSize,proto3" json:"instruction_data_size,omitempty"`
+	Fee                    uint64                 `protobuf:"varint,11,opt,name=fee,proto3" json:"fee,omitempty"`
+	FeePayerPubkey         *Pubkey                `protobuf:"bytes,14,opt,name=fee_payer_pubkey,json=feePayerPubkey,proto3" json:"fee_payer_pubkey,omitempty"`
+	ProgramPubkey          *Pubkey                `protobuf:"bytes,15,opt,name=program_pubkey,json=programPubkey,proto3" json:"program_pubkey,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *TransactionHeader) Reset() {
+	*x = TransactionHeader{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactionHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactionHeader) ProtoMessage() {}
+
+func (x *TransactionHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactionHeader.ProtoReflect.Descriptor instead.
+func (*TransactionHeader) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *TransactionHeader) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *TransactionHeader) GetReadwriteAccountsCount() uint32 {
+	if x != nil {
+		return x.ReadwriteAccountsCount
+	}
+	return 0
+}
+
+func (x *TransactionHeader) GetReadonlyAccountsCount() uint32 {
+	if x != nil {
+		return x.ReadonlyAccountsCount
+	}
+	return 0
+}
+
+func (x *TransactionHeader) GetInstructionDataSize() uint32 {
+	if x != nil {
+		return x.InstructionDataSize
+	}
+	return 0
+}
+
+func (x *TransactionHeader) GetFee() uint64 {
+	if x != nil {
+		return x.Fee
+	}
+	return 0
+}
+
+func (x *TransactionHeader) GetFeePayerPubkey() *Pubkey {
+	if x != nil {
+		return x.FeePayerPubkey
+	}
+	return nil
+}
+
+func (x *TransactionHeader) GetProgramPubkey() *Pubkey {
+	if x != nil {
+		return x.ProgramPubkey
+	}
+	return nil
+}
+
+type TransactionExecutionResult struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserErrorCode uint64                 `protobuf:"varint,4,opt,name=user_error_code,json=userErrorCode,proto3" json:"user_error_code,omitempty"`
+	// An enum in the node's schema: 0 is success, and failures are negative.
+	VmError           int32     `protobuf:"varint,5,opt,name=vm_error,json=vmError,proto3" json:"vm_error,omitempty"`
+	ExecutionResult   uint64    `protobuf:"varint,6,opt,name=execution_result,json=executionResult,proto3" json:"execution_result,omitempty"`
+	ReadwriteAccounts []*Pubkey `protobuf:"bytes,10,rep,name=readwrite_accounts,json=readwriteAccounts,proto3" json:"readwrite_accounts,omitempty"`
+	ReadonlyAccounts  []*Pubkey `protobuf:"bytes,11,rep,name=readonly_accounts,json=readonlyAccounts,proto3" json:"readonly_accounts,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *TransactionExecutionResult) Reset() {
+	*x = TransactionExecutionResult{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactionExecutionResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactionExecutionResult) ProtoMessage() {}
+
+func (x *TransactionExecutionResult) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactionExecutionResult.ProtoReflect.Descriptor instead.
+func (*TransactionExecutionResult) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *TransactionExecutionResult) GetUserErrorCode() uint64 {
+	if x != nil {
+		return x.UserErrorCode
+	}
+	return 0
+}
+
+func (x *TransactionExecutionResult) GetVmError() int32 {
+	if x != nil {
+		return x.VmError
+	}
+	return 0
+}
+
+func (x *TransactionExecutionResult) GetExecutionResult() uint64 {
+	if x != nil {
+		return x.ExecutionResult
+	}
+	return 0
+}
+
+func (x *TransactionExecutionResult) GetReadwriteAccounts() []*Pubkey {
+	if x != nil {
+		return x.ReadwriteAccounts
+	}
+	return nil
+}
+
+func (x *TransactionExecutionResult) GetReadonlyAccounts() []*Pubkey {
+	if x != nil {
+		return x.ReadonlyAccounts
+	}
+	return nil
+}
+
+type GetRawTransactionRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Signature      *Signature             `protobuf:"bytes,1,opt,name=signature,proto3" json:"signature,omitempty"`
+	VersionContext *VersionContext        `protobuf:"bytes,2,opt,name=version_context,json=versionContext,proto3" json:"version_context,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetRawTransactionRequest) Reset() {
+	*x = GetRawTransactionRequest{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRawTransactionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRawTransactionRequest) ProtoMessage() {}
+
+func (x *GetRawTransactionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRawTransactionRequest.ProtoReflect.Descriptor instead.
+func (*GetRawTransactionRequest) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GetRawTransactionRequest) GetSignature() *Signature {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+func (x *GetRawTransactionRequest) GetVersionContext() *VersionContext {
+	if x != nil {
+		return x.VersionContext
+	}
+	return nil
+}
+
+type RawTransaction struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	RawTransaction []byte                 `protobuf:"bytes,2,opt,name=raw_transaction,json=rawTransaction,proto3" json:"raw_transaction,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *RawTransaction) Reset() {
+	*x = RawTransaction{}
+	mi := &file_thru_services_v1_thru_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RawTransaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RawTransaction) ProtoMessage() {}
+
+func (x *RawTransaction) ProtoReflect() protoreflect.Message {
+	mi := &file_thru_services_v1_thru_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RawTransaction.ProtoReflect.Descriptor instead.
+func (*RawTransaction) Descriptor() ([]byte, []int) {
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *RawTransaction) GetRawTransaction() []byte {
+	if x != nil {
+		return x.RawTransaction
+	}
+	return nil
+}
+
 // Pages go by address, and each may be newer than the last.
 type ListAccountsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	View          AccountView            `protobuf:"varint,1,opt,name=view,proto3,enum=thru.services.v1.AccountView" json:"view,omitempty"`
 	Filter        *Filter                `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	Page          *PageRequest           `protobuf:"bytes,4,opt,name=page,proto3" json:"page,omitempty"`
+	State         AccountStateFilter     `protobuf:"varint,6,opt,name=state,proto3,enum=thru.services.v1.AccountStateFilter" json:"state,omitempty"` // later
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListAccountsRequest) Reset() {
 	*x = ListAccountsRequest{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[26]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +2223,7 @@ func (x *ListAccountsRequest) String() string {
 func (*ListAccountsRequest) ProtoMessage() {}
 
 func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[26]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +2236,7 @@ func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsRequest.ProtoReflect.Descriptor instead.
 func (*ListAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{26}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListAccountsRequest) GetView() AccountView {
@@ -1731,6 +2260,13 @@ func (x *ListAccountsRequest) GetPage() *PageRequest {
 	return nil
 }
 
+func (x *ListAccountsRequest) GetState() AccountStateFilter {
+	if x != nil {
+		return x.State
+	}
+	return AccountStateFilter_ACCOUNT_STATE_FILTER_UNSPECIFIED
+}
+
 type ListAccountsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Accounts      []*Account             `protobuf:"bytes,1,rep,name=accounts,proto3" json:"accounts,omitempty"`
@@ -1741,7 +2277,7 @@ type ListAccountsResponse struct {
 
 func (x *ListAccountsResponse) Reset() {
 	*x = ListAccountsResponse{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[27]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1753,7 +2289,7 @@ func (x *ListAccountsResponse) String() string {
 func (*ListAccountsResponse) ProtoMessage() {}
 
 func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[27]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +2302,7 @@ func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsResponse.ProtoReflect.Descriptor instead.
 func (*ListAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{27}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListAccountsResponse) GetAccounts() []*Account {
@@ -1794,7 +2330,7 @@ type GetAccountRequest struct {
 
 func (x *GetAccountRequest) Reset() {
 	*x = GetAccountRequest{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[28]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +2342,7 @@ func (x *GetAccountRequest) String() string {
 func (*GetAccountRequest) ProtoMessage() {}
 
 func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[28]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +2355,7 @@ func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAccountRequest.ProtoReflect.Descriptor instead.
 func (*GetAccountRequest) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{28}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetAccountRequest) GetAddress() *Pubkey {
@@ -1855,7 +2391,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[29]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2403,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[29]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2416,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{29}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Account) GetAddress() *Pubkey {
@@ -1925,7 +2461,7 @@ type AccountMeta struct {
 
 func (x *AccountMeta) Reset() {
 	*x = AccountMeta{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[30]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1937,7 +2473,7 @@ func (x *AccountMeta) String() string {
 func (*AccountMeta) ProtoMessage() {}
 
 func (x *AccountMeta) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[30]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1950,7 +2486,7 @@ func (x *AccountMeta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountMeta.ProtoReflect.Descriptor instead.
 func (*AccountMeta) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{30}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AccountMeta) GetFlags() *AccountFlags {
@@ -2006,7 +2542,7 @@ type AccountFlags struct {
 
 func (x *AccountFlags) Reset() {
 	*x = AccountFlags{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[31]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2554,7 @@ func (x *AccountFlags) String() string {
 func (*AccountFlags) ProtoMessage() {}
 
 func (x *AccountFlags) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[31]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2567,7 @@ func (x *AccountFlags) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountFlags.ProtoReflect.Descriptor instead.
 func (*AccountFlags) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{31}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AccountFlags) GetIsDeleted() bool {
@@ -2049,16 +2585,18 @@ func (x *AccountFlags) GetIsCompressed() bool {
 }
 
 type AccountData struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
-	Compressed    bool                   `protobuf:"varint,2,opt,name=compressed,proto3" json:"compressed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Data  []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// Repeats is_compressed. The bytes are plain unless an algorithm is named.
+	Compressed           bool   `protobuf:"varint,2,opt,name=compressed,proto3" json:"compressed,omitempty"`
+	CompressionAlgorithm string `protobuf:"bytes,3,opt,name=compression_algorithm,json=compressionAlgorithm,proto3" json:"compression_algorithm,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *AccountData) Reset() {
 	*x = AccountData{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[32]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2070,7 +2608,7 @@ func (x *AccountData) String() string {
 func (*AccountData) ProtoMessage() {}
 
 func (x *AccountData) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[32]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2083,7 +2621,7 @@ func (x *AccountData) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountData.ProtoReflect.Descriptor instead.
 func (*AccountData) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{32}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *AccountData) GetData() []byte {
@@ -2100,6 +2638,13 @@ func (x *AccountData) GetCompressed() bool {
 	return false
 }
 
+func (x *AccountData) GetCompressionAlgorithm() string {
+	if x != nil {
+		return x.CompressionAlgorithm
+	}
+	return ""
+}
+
 type VersionContextMetadata struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Slot          uint64                 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
@@ -2109,7 +2654,7 @@ type VersionContextMetadata struct {
 
 func (x *VersionContextMetadata) Reset() {
 	*x = VersionContextMetadata{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[33]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2666,7 @@ func (x *VersionContextMetadata) String() string {
 func (*VersionContextMetadata) ProtoMessage() {}
 
 func (x *VersionContextMetadata) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[33]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2679,7 @@ func (x *VersionContextMetadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VersionContextMetadata.ProtoReflect.Descriptor instead.
 func (*VersionContextMetadata) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{33}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *VersionContextMetadata) GetSlot() uint64 {
@@ -2155,7 +2700,7 @@ type BatchGetRawAccountsRequest struct {
 
 func (x *BatchGetRawAccountsRequest) Reset() {
 	*x = BatchGetRawAccountsRequest{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[34]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2712,7 @@ func (x *BatchGetRawAccountsRequest) String() string {
 func (*BatchGetRawAccountsRequest) ProtoMessage() {}
 
 func (x *BatchGetRawAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[34]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2725,7 @@ func (x *BatchGetRawAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetRawAccountsRequest.ProtoReflect.Descriptor instead.
 func (*BatchGetRawAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{34}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *BatchGetRawAccountsRequest) GetItems() []*BatchGetRawAccountsItem {
@@ -2213,7 +2758,7 @@ type BatchGetRawAccountsItem struct {
 
 func (x *BatchGetRawAccountsItem) Reset() {
 	*x = BatchGetRawAccountsItem{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[35]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2770,7 @@ func (x *BatchGetRawAccountsItem) String() string {
 func (*BatchGetRawAccountsItem) ProtoMessage() {}
 
 func (x *BatchGetRawAccountsItem) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[35]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2783,7 @@ func (x *BatchGetRawAccountsItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetRawAccountsItem.ProtoReflect.Descriptor instead.
 func (*BatchGetRawAccountsItem) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{35}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *BatchGetRawAccountsItem) GetAddress() *Pubkey {
@@ -2258,7 +2803,7 @@ type BatchGetRawAccountsResponse struct {
 
 func (x *BatchGetRawAccountsResponse) Reset() {
 	*x = BatchGetRawAccountsResponse{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[36]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2270,7 +2815,7 @@ func (x *BatchGetRawAccountsResponse) String() string {
 func (*BatchGetRawAccountsResponse) ProtoMessage() {}
 
 func (x *BatchGetRawAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[36]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2283,7 +2828,7 @@ func (x *BatchGetRawAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchGetRawAccountsResponse.ProtoReflect.Descriptor instead.
 func (*BatchGetRawAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{36}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *BatchGetRawAccountsResponse) GetAccounts() map[string]*RawAccount {
@@ -2305,7 +2850,7 @@ type RawAccount struct {
 
 func (x *RawAccount) Reset() {
 	*x = RawAccount{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[37]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +2862,7 @@ func (x *RawAccount) String() string {
 func (*RawAccount) ProtoMessage() {}
 
 func (x *RawAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[37]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +2875,7 @@ func (x *RawAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RawAccount.ProtoReflect.Descriptor instead.
 func (*RawAccount) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{37}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RawAccount) GetAddress() *Pubkey {
@@ -2371,7 +2916,7 @@ type StreamAccountUpdatesRequest struct {
 
 func (x *StreamAccountUpdatesRequest) Reset() {
 	*x = StreamAccountUpdatesRequest{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[38]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2383,7 +2928,7 @@ func (x *StreamAccountUpdatesRequest) String() string {
 func (*StreamAccountUpdatesRequest) ProtoMessage() {}
 
 func (x *StreamAccountUpdatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[38]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2396,7 +2941,7 @@ func (x *StreamAccountUpdatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamAccountUpdatesRequest.ProtoReflect.Descriptor instead.
 func (*StreamAccountUpdatesRequest) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{38}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *StreamAccountUpdatesRequest) GetView() AccountView {
@@ -2427,7 +2972,7 @@ type StreamAccountUpdatesResponse struct {
 
 func (x *StreamAccountUpdatesResponse) Reset() {
 	*x = StreamAccountUpdatesResponse{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[39]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2439,7 +2984,7 @@ func (x *StreamAccountUpdatesResponse) String() string {
 func (*StreamAccountUpdatesResponse) ProtoMessage() {}
 
 func (x *StreamAccountUpdatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[39]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2452,7 +2997,7 @@ func (x *StreamAccountUpdatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamAccountUpdatesResponse.ProtoReflect.Descriptor instead.
 func (*StreamAccountUpdatesResponse) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{39}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *StreamAccountUpdatesResponse) GetMessage() isStreamAccountUpdatesResponse_Message {
@@ -2526,7 +3071,7 @@ type AccountUpdate struct {
 
 func (x *AccountUpdate) Reset() {
 	*x = AccountUpdate{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[40]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +3083,7 @@ func (x *AccountUpdate) String() string {
 func (*AccountUpdate) ProtoMessage() {}
 
 func (x *AccountUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[40]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +3096,7 @@ func (x *AccountUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountUpdate.ProtoReflect.Descriptor instead.
 func (*AccountUpdate) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{40}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AccountUpdate) GetSlot() uint64 {
@@ -2597,17 +3142,18 @@ func (x *AccountUpdate) GetSeq() uint64 {
 }
 
 type AccountPage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	PageIdx       uint32                 `protobuf:"varint,1,opt,name=page_idx,json=pageIdx,proto3" json:"page_idx,omitempty"`
-	PageData      []byte                 `protobuf:"bytes,3,opt,name=page_data,json=pageData,proto3" json:"page_data,omitempty"`
-	Compressed    bool                   `protobuf:"varint,4,opt,name=compressed,proto3" json:"compressed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state                protoimpl.MessageState `protogen:"open.v1"`
+	PageIdx              uint32                 `protobuf:"varint,1,opt,name=page_idx,json=pageIdx,proto3" json:"page_idx,omitempty"`
+	PageData             []byte                 `protobuf:"bytes,3,opt,name=page_data,json=pageData,proto3" json:"page_data,omitempty"`
+	Compressed           bool                   `protobuf:"varint,4,opt,name=compressed,proto3" json:"compressed,omitempty"`
+	CompressionAlgorithm string                 `protobuf:"bytes,5,opt,name=compression_algorithm,json=compressionAlgorithm,proto3" json:"compression_algorithm,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *AccountPage) Reset() {
 	*x = AccountPage{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[41]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +3165,7 @@ func (x *AccountPage) String() string {
 func (*AccountPage) ProtoMessage() {}
 
 func (x *AccountPage) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[41]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +3178,7 @@ func (x *AccountPage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccountPage.ProtoReflect.Descriptor instead.
 func (*AccountPage) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{41}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AccountPage) GetPageIdx() uint32 {
@@ -2656,6 +3202,13 @@ func (x *AccountPage) GetCompressed() bool {
 	return false
 }
 
+func (x *AccountPage) GetCompressionAlgorithm() string {
+	if x != nil {
+		return x.CompressionAlgorithm
+	}
+	return ""
+}
+
 // Follows a slot's updates. Later nodes also send one on start-up, with both counters 0.
 type BlockFinished struct {
 	state                         protoimpl.MessageState `protogen:"open.v1"`
@@ -2668,7 +3221,7 @@ type BlockFinished struct {
 
 func (x *BlockFinished) Reset() {
 	*x = BlockFinished{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[42]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2680,7 +3233,7 @@ func (x *BlockFinished) String() string {
 func (*BlockFinished) ProtoMessage() {}
 
 func (x *BlockFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[42]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2693,7 +3246,7 @@ func (x *BlockFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockFinished.ProtoReflect.Descriptor instead.
 func (*BlockFinished) Descriptor() ([]byte, []int) {
-	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{42}
+	return file_thru_services_v1_thru_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *BlockFinished) GetSlot() uint64 {
@@ -2725,7 +3278,7 @@ type VersionContext_Latest struct {
 
 func (x *VersionContext_Latest) Reset() {
 	*x = VersionContext_Latest{}
-	mi := &file_thru_services_v1_thru_proto_msgTypes[44]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +3290,7 @@ func (x *VersionContext_Latest) String() string {
 func (*VersionContext_Latest) ProtoMessage() {}
 
 func (x *VersionContext_Latest) ProtoReflect() protoreflect.Message {
-	mi := &file_thru_services_v1_thru_proto_msgTypes[44]
+	mi := &file_thru_services_v1_thru_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2769,14 +3322,15 @@ const file_thru_services_v1_thru_proto_rawDesc = "" +
 	"\x06params\x18\x02 \x03(\v2$.thru.services.v1.Filter.ParamsEntryR\x06params\x1a]\n" +
 	"\vParamsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x128\n" +
-	"\x05value\x18\x02 \x01(\v2\".thru.services.v1.FilterParamValueR\x05value:\x028\x01\"\xa2\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\".thru.services.v1.FilterParamValueR\x05value:\x028\x01\"\xe1\x01\n" +
 	"\x10FilterParamValue\x12#\n" +
 	"\fstring_value\x18\x01 \x01(\tH\x00R\vstringValue\x12!\n" +
 	"\vbytes_value\x18\x02 \x01(\fH\x00R\n" +
 	"bytesValue\x12\x1d\n" +
 	"\tint_value\x18\x04 \x01(\x12H\x00R\bintValue\x12\x1f\n" +
 	"\n" +
-	"uint_value\x18\x05 \x01(\x04H\x00R\tuintValueB\x06\n" +
+	"uint_value\x18\x05 \x01(\x04H\x00R\tuintValue\x12=\n" +
+	"\fpubkey_value\x18\a \x01(\v2\x18.thru.services.v1.PubkeyH\x00R\vpubkeyValueB\x06\n" +
 	"\x04kind\"\x9d\x01\n" +
 	"\vPageRequest\x12 \n" +
 	"\tpage_size\x18\x01 \x01(\rH\x00R\bpageSize\x88\x01\x01\x12\"\n" +
@@ -2864,11 +3418,45 @@ const file_thru_services_v1_thru_proto_rawDesc = "" +
 	"\fblock_offset\x18\t \x01(\rR\vblockOffset\x125\n" +
 	"\tfee_payer\x18\n" +
 	" \x01(\v2\x18.thru.services.v1.PubkeyR\bfeePayer\x12C\n" +
-	"\x0fblock_timestamp\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x0eblockTimestamp\"\xad\x01\n" +
+	"\x0fblock_timestamp\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\x0eblockTimestamp\"~\n" +
+	"\x17ListTransactionsRequest\x120\n" +
+	"\x06filter\x18\x01 \x01(\v2\x18.thru.services.v1.FilterR\x06filter\x121\n" +
+	"\x04page\x18\x02 \x01(\v2\x1d.thru.services.v1.PageRequestR\x04page\"\x91\x01\n" +
+	"\x18ListTransactionsResponse\x12A\n" +
+	"\ftransactions\x18\x01 \x03(\v2\x1d.thru.services.v1.TransactionR\ftransactions\x122\n" +
+	"\x04page\x18\x02 \x01(\v2\x1e.thru.services.v1.PageResponseR\x04page\"\xa9\x02\n" +
+	"\vTransaction\x129\n" +
+	"\tsignature\x18\x01 \x01(\v2\x1b.thru.services.v1.SignatureR\tsignature\x12;\n" +
+	"\x06header\x18\x02 \x01(\v2#.thru.services.v1.TransactionHeaderR\x06header\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\fR\x04body\x12W\n" +
+	"\x10execution_result\x18\x04 \x01(\v2,.thru.services.v1.TransactionExecutionResultR\x0fexecutionResult\x12\x12\n" +
+	"\x04slot\x18\x05 \x01(\x04R\x04slot\x12!\n" +
+	"\fblock_offset\x18\x06 \x01(\rR\vblockOffset\"\xea\x02\n" +
+	"\x11TransactionHeader\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\rR\aversion\x128\n" +
+	"\x18readwrite_accounts_count\x18\x04 \x01(\rR\x16readwriteAccountsCount\x126\n" +
+	"\x17readonly_accounts_count\x18\x05 \x01(\rR\x15readonlyAccountsCount\x122\n" +
+	"\x15instruction_data_size\x18\x06 \x01(\rR\x13instructionDataSize\x12\x10\n" +
+	"\x03fee\x18\v \x01(\x04R\x03fee\x12B\n" +
+	"\x10fee_payer_pubkey\x18\x0e \x01(\v2\x18.thru.services.v1.PubkeyR\x0efeePayerPubkey\x12?\n" +
+	"\x0eprogram_pubkey\x18\x0f \x01(\v2\x18.thru.services.v1.PubkeyR\rprogramPubkey\"\x9a\x02\n" +
+	"\x1aTransactionExecutionResult\x12&\n" +
+	"\x0fuser_error_code\x18\x04 \x01(\x04R\ruserErrorCode\x12\x19\n" +
+	"\bvm_error\x18\x05 \x01(\x05R\avmError\x12)\n" +
+	"\x10execution_result\x18\x06 \x01(\x04R\x0fexecutionResult\x12G\n" +
+	"\x12readwrite_accounts\x18\n" +
+	" \x03(\v2\x18.thru.services.v1.PubkeyR\x11readwriteAccounts\x12E\n" +
+	"\x11readonly_accounts\x18\v \x03(\v2\x18.thru.services.v1.PubkeyR\x10readonlyAccounts\"\xa0\x01\n" +
+	"\x18GetRawTransactionRequest\x129\n" +
+	"\tsignature\x18\x01 \x01(\v2\x1b.thru.services.v1.SignatureR\tsignature\x12I\n" +
+	"\x0fversion_context\x18\x02 \x01(\v2 .thru.services.v1.VersionContextR\x0eversionContext\"9\n" +
+	"\x0eRawTransaction\x12'\n" +
+	"\x0fraw_transaction\x18\x02 \x01(\fR\x0erawTransaction\"\xe9\x01\n" +
 	"\x13ListAccountsRequest\x121\n" +
 	"\x04view\x18\x01 \x01(\x0e2\x1d.thru.services.v1.AccountViewR\x04view\x120\n" +
 	"\x06filter\x18\x03 \x01(\v2\x18.thru.services.v1.FilterR\x06filter\x121\n" +
-	"\x04page\x18\x04 \x01(\v2\x1d.thru.services.v1.PageRequestR\x04page\"\x81\x01\n" +
+	"\x04page\x18\x04 \x01(\v2\x1d.thru.services.v1.PageRequestR\x04page\x12:\n" +
+	"\x05state\x18\x06 \x01(\x0e2$.thru.services.v1.AccountStateFilterR\x05state\"\x81\x01\n" +
 	"\x14ListAccountsResponse\x125\n" +
 	"\baccounts\x18\x01 \x03(\v2\x19.thru.services.v1.AccountR\baccounts\x122\n" +
 	"\x04page\x18\x02 \x01(\v2\x1e.thru.services.v1.PageResponseR\x04page\"\xc5\x01\n" +
@@ -2892,12 +3480,13 @@ const file_thru_services_v1_thru_proto_rawDesc = "" +
 	"\fAccountFlags\x12\x1d\n" +
 	"\n" +
 	"is_deleted\x18\x05 \x01(\bR\tisDeleted\x12#\n" +
-	"\ris_compressed\x18\a \x01(\bR\fisCompressed\"A\n" +
+	"\ris_compressed\x18\a \x01(\bR\fisCompressed\"v\n" +
 	"\vAccountData\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1e\n" +
 	"\n" +
 	"compressed\x18\x02 \x01(\bR\n" +
-	"compressed\",\n" +
+	"compressed\x123\n" +
+	"\x15compression_algorithm\x18\x03 \x01(\tR\x14compressionAlgorithm\",\n" +
 	"\x16VersionContextMetadata\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\"\xdb\x01\n" +
 	"\x1aBatchGetRawAccountsRequest\x12?\n" +
@@ -2931,28 +3520,35 @@ const file_thru_services_v1_thru_proto_rawDesc = "" +
 	"\x04meta\x18\x03 \x01(\v2\x1d.thru.services.v1.AccountMetaR\x04meta\x12\x16\n" +
 	"\x06delete\x18\x04 \x01(\bR\x06delete\x122\n" +
 	"\aaddress\x18\x05 \x01(\v2\x18.thru.services.v1.PubkeyR\aaddress\x12\x10\n" +
-	"\x03seq\x18\x06 \x01(\x04R\x03seq\"e\n" +
+	"\x03seq\x18\x06 \x01(\x04R\x03seq\"\x9a\x01\n" +
 	"\vAccountPage\x12\x19\n" +
 	"\bpage_idx\x18\x01 \x01(\rR\apageIdx\x12\x1b\n" +
 	"\tpage_data\x18\x03 \x01(\fR\bpageData\x12\x1e\n" +
 	"\n" +
 	"compressed\x18\x04 \x01(\bR\n" +
-	"compressed\"\xb1\x01\n" +
+	"compressed\x123\n" +
+	"\x15compression_algorithm\x18\x05 \x01(\tR\x14compressionAlgorithm\"\xb1\x01\n" +
 	"\rBlockFinished\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\x04R\x04slot\x12C\n" +
 	"\x1eglobal_activated_state_counter\x18\x02 \x01(\x04R\x1bglobalActivatedStateCounter\x12G\n" +
-	" global_deactivated_state_counter\x18\x03 \x01(\x04R\x1dglobalDeactivatedStateCounter*^\n" +
+	" global_deactivated_state_counter\x18\x03 \x01(\x04R\x1dglobalDeactivatedStateCounter*\x88\x01\n" +
 	"\tErrorType\x12\x1a\n" +
 	"\x16ERROR_TYPE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ERROR_TYPE_NOT_FOUND\x10\x01\x12\x1b\n" +
-	"\x17ERROR_TYPE_NOT_RETAINED\x10\x02*C\n" +
+	"\x17ERROR_TYPE_NOT_RETAINED\x10\x02\x12(\n" +
+	"$ERROR_TYPE_NOT_FOUND_OR_NOT_RETAINED\x10\x03*C\n" +
 	"\tBlockView\x12\x1a\n" +
 	"\x16BLOCK_VIEW_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16BLOCK_VIEW_HEADER_ONLY\x10\x01*^\n" +
 	"\vAccountView\x12\x1c\n" +
 	"\x18ACCOUNT_VIEW_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16ACCOUNT_VIEW_META_ONLY\x10\x02\x12\x15\n" +
-	"\x11ACCOUNT_VIEW_FULL\x10\x042\xd5\x06\n" +
+	"\x11ACCOUNT_VIEW_FULL\x10\x04*\x9c\x01\n" +
+	"\x12AccountStateFilter\x12$\n" +
+	" ACCOUNT_STATE_FILTER_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19ACCOUNT_STATE_FILTER_LIVE\x10\x01\x12#\n" +
+	"\x1fACCOUNT_STATE_FILTER_COMPRESSED\x10\x02\x12\x1c\n" +
+	"\x18ACCOUNT_STATE_FILTER_ALL\x10\x032\xa3\b\n" +
 	"\fQueryService\x12T\n" +
 	"\tGetHeight\x12\".thru.services.v1.GetHeightRequest\x1a#.thru.services.v1.GetHeightResponse\x12]\n" +
 	"\fGetChainInfo\x12%.thru.services.v1.GetChainInfoRequest\x1a&.thru.services.v1.GetChainInfoResponse\x12u\n" +
@@ -2961,7 +3557,9 @@ const file_thru_services_v1_thru_proto_rawDesc = "" +
 	"\n" +
 	"ListBlocks\x12#.thru.services.v1.ListBlocksRequest\x1a$.thru.services.v1.ListBlocksResponse\x12W\n" +
 	"\n" +
-	"ListEvents\x12#.thru.services.v1.ListEventsRequest\x1a$.thru.services.v1.ListEventsResponse\x12]\n" +
+	"ListEvents\x12#.thru.services.v1.ListEventsRequest\x1a$.thru.services.v1.ListEventsResponse\x12i\n" +
+	"\x10ListTransactions\x12).thru.services.v1.ListTransactionsRequest\x1a*.thru.services.v1.ListTransactionsResponse\x12a\n" +
+	"\x11GetRawTransaction\x12*.thru.services.v1.GetRawTransactionRequest\x1a .thru.services.v1.RawTransaction\x12]\n" +
 	"\fListAccounts\x12%.thru.services.v1.ListAccountsRequest\x1a&.thru.services.v1.ListAccountsResponse\x12L\n" +
 	"\n" +
 	"GetAccount\x12#.thru.services.v1.GetAccountRequest\x1a\x19.thru.services.v1.Account\x12r\n" +
@@ -2982,147 +3580,174 @@ func file_thru_services_v1_thru_proto_rawDescGZIP() []byte {
 	return file_thru_services_v1_thru_proto_rawDescData
 }
 
-var file_thru_services_v1_thru_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_thru_services_v1_thru_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_thru_services_v1_thru_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_thru_services_v1_thru_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
 var file_thru_services_v1_thru_proto_goTypes = []any{
 	(ErrorType)(0),                       // 0: thru.services.v1.ErrorType
 	(BlockView)(0),                       // 1: thru.services.v1.BlockView
 	(AccountView)(0),                     // 2: thru.services.v1.AccountView
-	(*Pubkey)(nil),                       // 3: thru.services.v1.Pubkey
-	(*Signature)(nil),                    // 4: thru.services.v1.Signature
-	(*Filter)(nil),                       // 5: thru.services.v1.Filter
-	(*FilterParamValue)(nil),             // 6: thru.services.v1.FilterParamValue
-	(*PageRequest)(nil),                  // 7: thru.services.v1.PageRequest
-	(*PageResponse)(nil),                 // 8: thru.services.v1.PageResponse
-	(*VersionContext)(nil),               // 9: thru.services.v1.VersionContext
-	(*ErrorDetail)(nil),                  // 10: thru.services.v1.ErrorDetail
-	(*GetHeightRequest)(nil),             // 11: thru.services.v1.GetHeightRequest
-	(*GetHeightResponse)(nil),            // 12: thru.services.v1.GetHeightResponse
-	(*GetChainInfoRequest)(nil),          // 13: thru.services.v1.GetChainInfoRequest
-	(*GetChainInfoResponse)(nil),         // 14: thru.services.v1.GetChainInfoResponse
-	(*GetActiveStateHashesRequest)(nil),  // 15: thru.services.v1.GetActiveStateHashesRequest
-	(*GetActiveStateHashesResponse)(nil), // 16: thru.services.v1.GetActiveStateHashesResponse
-	(*ActiveStateHashEntry)(nil),         // 17: thru.services.v1.ActiveStateHashEntry
-	(*GetBlockRequest)(nil),              // 18: thru.services.v1.GetBlockRequest
-	(*ListBlocksRequest)(nil),            // 19: thru.services.v1.ListBlocksRequest
-	(*ListBlocksResponse)(nil),           // 20: thru.services.v1.ListBlocksResponse
-	(*Block)(nil),                        // 21: thru.services.v1.Block
-	(*BlockHeader)(nil),                  // 22: thru.services.v1.BlockHeader
-	(*BlockHash)(nil),                    // 23: thru.services.v1.BlockHash
-	(*ListEventsRequest)(nil),            // 24: thru.services.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),           // 25: thru.services.v1.ListEventsResponse
-	(*Event)(nil),                        // 26: thru.services.v1.Event
-	(*StreamEventsRequest)(nil),          // 27: thru.services.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),         // 28: thru.services.v1.StreamEventsResponse
-	(*ListAccountsRequest)(nil),          // 29: thru.services.v1.ListAccountsRequest
-	(*ListAccountsResponse)(nil),         // 30: thru.services.v1.ListAccountsResponse
-	(*GetAccountRequest)(nil),            // 31: thru.services.v1.GetAccountRequest
-	(*Account)(nil),                      // 32: thru.services.v1.Account
-	(*AccountMeta)(nil),                  // 33: thru.services.v1.AccountMeta
-	(*AccountFlags)(nil),                 // 34: thru.services.v1.AccountFlags
-	(*AccountData)(nil),                  // 35: thru.services.v1.AccountData
-	(*VersionContextMetadata)(nil),       // 36: thru.services.v1.VersionContextMetadata
-	(*BatchGetRawAccountsRequest)(nil),   // 37: thru.services.v1.BatchGetRawAccountsRequest
-	(*BatchGetRawAccountsItem)(nil),      // 38: thru.services.v1.BatchGetRawAccountsItem
-	(*BatchGetRawAccountsResponse)(nil),  // 39: thru.services.v1.BatchGetRawAccountsResponse
-	(*RawAccount)(nil),                   // 40: thru.services.v1.RawAccount
-	(*StreamAccountUpdatesRequest)(nil),  // 41: thru.services.v1.StreamAccountUpdatesRequest
-	(*StreamAccountUpdatesResponse)(nil), // 42: thru.services.v1.StreamAccountUpdatesResponse
-	(*AccountUpdate)(nil),                // 43: thru.services.v1.AccountUpdate
-	(*AccountPage)(nil),                  // 44: thru.services.v1.AccountPage
-	(*BlockFinished)(nil),                // 45: thru.services.v1.BlockFinished
-	nil,                                  // 46: thru.services.v1.Filter.ParamsEntry
-	(*VersionContext_Latest)(nil),        // 47: thru.services.v1.VersionContext.Latest
-	nil,                                  // 48: thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry
-	(*timestamppb.Timestamp)(nil),        // 49: google.protobuf.Timestamp
+	(AccountStateFilter)(0),              // 3: thru.services.v1.AccountStateFilter
+	(*Pubkey)(nil),                       // 4: thru.services.v1.Pubkey
+	(*Signature)(nil),                    // 5: thru.services.v1.Signature
+	(*Filter)(nil),                       // 6: thru.services.v1.Filter
+	(*FilterParamValue)(nil),             // 7: thru.services.v1.FilterParamValue
+	(*PageRequest)(nil),                  // 8: thru.services.v1.PageRequest
+	(*PageResponse)(nil),                 // 9: thru.services.v1.PageResponse
+	(*VersionContext)(nil),               // 10: thru.services.v1.VersionContext
+	(*ErrorDetail)(nil),                  // 11: thru.services.v1.ErrorDetail
+	(*GetHeightRequest)(nil),             // 12: thru.services.v1.GetHeightRequest
+	(*GetHeightResponse)(nil),            // 13: thru.services.v1.GetHeightResponse
+	(*GetChainInfoRequest)(nil),          // 14: thru.services.v1.GetChainInfoRequest
+	(*GetChainInfoResponse)(nil),         // 15: thru.services.v1.GetChainInfoResponse
+	(*GetActiveStateHashesRequest)(nil),  // 16: thru.services.v1.GetActiveStateHashesRequest
+	(*GetActiveStateHashesResponse)(nil), // 17: thru.services.v1.GetActiveStateHashesResponse
+	(*ActiveStateHashEntry)(nil),         // 18: thru.services.v1.ActiveStateHashEntry
+	(*GetBlockRequest)(nil),              // 19: thru.services.v1.GetBlockRequest
+	(*ListBlocksRequest)(nil),            // 20: thru.services.v1.ListBlocksRequest
+	(*ListBlocksResponse)(nil),           // 21: thru.services.v1.ListBlocksResponse
+	(*Block)(nil),                        // 22: thru.services.v1.Block
+	(*BlockHeader)(nil),                  // 23: thru.services.v1.BlockHeader
+	(*BlockHash)(nil),                    // 24: thru.services.v1.BlockHash
+	(*ListEventsRequest)(nil),            // 25: thru.services.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),           // 26: thru.services.v1.ListEventsResponse
+	(*Event)(nil),                        // 27: thru.services.v1.Event
+	(*StreamEventsRequest)(nil),          // 28: thru.services.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),         // 29: thru.services.v1.StreamEventsResponse
+	(*ListTransactionsRequest)(nil),      // 30: thru.services.v1.ListTransactionsRequest
+	(*ListTransactionsResponse)(nil),     // 31: thru.services.v1.ListTransactionsResponse
+	(*Transaction)(nil),                  // 32: thru.services.v1.Transaction
+	(*TransactionHeader)(nil),            // 33: thru.services.v1.TransactionHeader
+	(*TransactionExecutionResult)(nil),   // 34: thru.services.v1.TransactionExecutionResult
+	(*GetRawTransactionRequest)(nil),     // 35: thru.services.v1.GetRawTransactionRequest
+	(*RawTransaction)(nil),               // 36: thru.services.v1.RawTransaction
+	(*ListAccountsRequest)(nil),          // 37: thru.services.v1.ListAccountsRequest
+	(*ListAccountsResponse)(nil),         // 38: thru.services.v1.ListAccountsResponse
+	(*GetAccountRequest)(nil),            // 39: thru.services.v1.GetAccountRequest
+	(*Account)(nil),                      // 40: thru.services.v1.Account
+	(*AccountMeta)(nil),                  // 41: thru.services.v1.AccountMeta
+	(*AccountFlags)(nil),                 // 42: thru.services.v1.AccountFlags
+	(*AccountData)(nil),                  // 43: thru.services.v1.AccountData
+	(*VersionContextMetadata)(nil),       // 44: thru.services.v1.VersionContextMetadata
+	(*BatchGetRawAccountsRequest)(nil),   // 45: thru.services.v1.BatchGetRawAccountsRequest
+	(*BatchGetRawAccountsItem)(nil),      // 46: thru.services.v1.BatchGetRawAccountsItem
+	(*BatchGetRawAccountsResponse)(nil),  // 47: thru.services.v1.BatchGetRawAccountsResponse
+	(*RawAccount)(nil),                   // 48: thru.services.v1.RawAccount
+	(*StreamAccountUpdatesRequest)(nil),  // 49: thru.services.v1.StreamAccountUpdatesRequest
+	(*StreamAccountUpdatesResponse)(nil), // 50: thru.services.v1.StreamAccountUpdatesResponse
+	(*AccountUpdate)(nil),                // 51: thru.services.v1.AccountUpdate
+	(*AccountPage)(nil),                  // 52: thru.services.v1.AccountPage
+	(*BlockFinished)(nil),                // 53: thru.services.v1.BlockFinished
+	nil,                                  // 54: thru.services.v1.Filter.ParamsEntry
+	(*VersionContext_Latest)(nil),        // 55: thru.services.v1.VersionContext.Latest
+	nil,                                  // 56: thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry
+	(*timestamppb.Timestamp)(nil),        // 57: google.protobuf.Timestamp
 }
 var file_thru_services_v1_thru_proto_depIdxs = []int32{
-	46, // 0: thru.services.v1.Filter.params:type_name -> thru.services.v1.Filter.ParamsEntry
-	47, // 1: thru.services.v1.VersionContext.current:type_name -> thru.services.v1.VersionContext.Latest
-	47, // 2: thru.services.v1.VersionContext.current_or_historical:type_name -> thru.services.v1.VersionContext.Latest
-	0,  // 3: thru.services.v1.ErrorDetail.error_type:type_name -> thru.services.v1.ErrorType
-	17, // 4: thru.services.v1.GetActiveStateHashesResponse.active_state_hashes:type_name -> thru.services.v1.ActiveStateHashEntry
-	1,  // 5: thru.services.v1.GetBlockRequest.view:type_name -> thru.services.v1.BlockView
-	5,  // 6: thru.services.v1.ListBlocksRequest.filter:type_name -> thru.services.v1.Filter
-	7,  // 7: thru.services.v1.ListBlocksRequest.page:type_name -> thru.services.v1.PageRequest
-	1,  // 8: thru.services.v1.ListBlocksRequest.view:type_name -> thru.services.v1.BlockView
-	21, // 9: thru.services.v1.ListBlocksResponse.blocks:type_name -> thru.services.v1.Block
-	8,  // 10: thru.services.v1.ListBlocksResponse.page:type_name -> thru.services.v1.PageResponse
-	22, // 11: thru.services.v1.Block.header:type_name -> thru.services.v1.BlockHeader
-	23, // 12: thru.services.v1.BlockHeader.block_hash:type_name -> thru.services.v1.BlockHash
-	49, // 13: thru.services.v1.BlockHeader.block_time:type_name -> google.protobuf.Timestamp
-	5,  // 14: thru.services.v1.ListEventsRequest.filter:type_name -> thru.services.v1.Filter
-	7,  // 15: thru.services.v1.ListEventsRequest.page:type_name -> thru.services.v1.PageRequest
-	26, // 16: thru.services.v1.ListEventsResponse.events:type_name -> thru.services.v1.Event
-	8,  // 17: thru.services.v1.ListEventsResponse.page:type_name -> thru.services.v1.PageResponse
-	4,  // 18: thru.services.v1.Event.transaction_signature:type_name -> thru.services.v1.Signature
-	3,  // 19: thru.services.v1.Event.program:type_name -> thru.services.v1.Pubkey
-	49, // 20: thru.services.v1.Event.timestamp:type_name -> google.protobuf.Timestamp
-	3,  // 21: thru.services.v1.Event.fee_payer:type_name -> thru.services.v1.Pubkey
-	5,  // 22: thru.services.v1.StreamEventsRequest.filter:type_name -> thru.services.v1.Filter
-	49, // 23: thru.services.v1.StreamEventsResponse.timestamp:type_name -> google.protobuf.Timestamp
-	3,  // 24: thru.services.v1.StreamEventsResponse.program:type_name -> thru.services.v1.Pubkey
-	4,  // 25: thru.services.v1.StreamEventsResponse.signature:type_name -> thru.services.v1.Signature
-	3,  // 26: thru.services.v1.StreamEventsResponse.fee_payer:type_name -> thru.services.v1.Pubkey
-	49, // 27: thru.services.v1.StreamEventsResponse.block_timestamp:type_name -> google.protobuf.Timestamp
-	2,  // 28: thru.services.v1.ListAccountsRequest.view:type_name -> thru.services.v1.AccountView
-	5,  // 29: thru.services.v1.ListAccountsRequest.filter:type_name -> thru.services.v1.Filter
-	7,  // 30: thru.services.v1.ListAccountsRequest.page:type_name -> thru.services.v1.PageRequest
-	32, // 31: thru.services.v1.ListAccountsResponse.accounts:type_name -> thru.services.v1.Account
-	8,  // 32: thru.services.v1.ListAccountsResponse.page:type_name -> thru.services.v1.PageResponse
-	3,  // 33: thru.services.v1.GetAccountRequest.address:type_name -> thru.services.v1.Pubkey
-	2,  // 34: thru.services.v1.GetAccountRequest.view:type_name -> thru.services.v1.AccountView
-	9,  // 35: thru.services.v1.GetAccountRequest.version_context:type_name -> thru.services.v1.VersionContext
-	3,  // 36: thru.services.v1.Account.address:type_name -> thru.services.v1.Pubkey
-	33, // 37: thru.services.v1.Account.meta:type_name -> thru.services.v1.AccountMeta
-	35, // 38: thru.services.v1.Account.data:type_name -> thru.services.v1.AccountData
-	36, // 39: thru.services.v1.Account.version_context:type_name -> thru.services.v1.VersionContextMetadata
-	34, // 40: thru.services.v1.AccountMeta.flags:type_name -> thru.services.v1.AccountFlags
-	3,  // 41: thru.services.v1.AccountMeta.owner:type_name -> thru.services.v1.Pubkey
-	38, // 42: thru.services.v1.BatchGetRawAccountsRequest.items:type_name -> thru.services.v1.BatchGetRawAccountsItem
-	9,  // 43: thru.services.v1.BatchGetRawAccountsRequest.version_context:type_name -> thru.services.v1.VersionContext
-	2,  // 44: thru.services.v1.BatchGetRawAccountsRequest.view:type_name -> thru.services.v1.AccountView
-	3,  // 45: thru.services.v1.BatchGetRawAccountsItem.address:type_name -> thru.services.v1.Pubkey
-	48, // 46: thru.services.v1.BatchGetRawAccountsResponse.accounts:type_name -> thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry
-	3,  // 47: thru.services.v1.RawAccount.address:type_name -> thru.services.v1.Pubkey
-	36, // 48: thru.services.v1.RawAccount.version_context:type_name -> thru.services.v1.VersionContextMetadata
-	2,  // 49: thru.services.v1.StreamAccountUpdatesRequest.view:type_name -> thru.services.v1.AccountView
-	5,  // 50: thru.services.v1.StreamAccountUpdatesRequest.filter:type_name -> thru.services.v1.Filter
-	32, // 51: thru.services.v1.StreamAccountUpdatesResponse.snapshot:type_name -> thru.services.v1.Account
-	43, // 52: thru.services.v1.StreamAccountUpdatesResponse.update:type_name -> thru.services.v1.AccountUpdate
-	45, // 53: thru.services.v1.StreamAccountUpdatesResponse.finished:type_name -> thru.services.v1.BlockFinished
-	44, // 54: thru.services.v1.AccountUpdate.page:type_name -> thru.services.v1.AccountPage
-	33, // 55: thru.services.v1.AccountUpdate.meta:type_name -> thru.services.v1.AccountMeta
-	3,  // 56: thru.services.v1.AccountUpdate.address:type_name -> thru.services.v1.Pubkey
-	6,  // 57: thru.services.v1.Filter.ParamsEntry.value:type_name -> thru.services.v1.FilterParamValue
-	40, // 58: thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry.value:type_name -> thru.services.v1.RawAccount
-	11, // 59: thru.services.v1.QueryService.GetHeight:input_type -> thru.services.v1.GetHeightRequest
-	13, // 60: thru.services.v1.QueryService.GetChainInfo:input_type -> thru.services.v1.GetChainInfoRequest
-	15, // 61: thru.services.v1.QueryService.GetActiveStateHashes:input_type -> thru.services.v1.GetActiveStateHashesRequest
-	18, // 62: thru.services.v1.QueryService.GetBlock:input_type -> thru.services.v1.GetBlockRequest
-	19, // 63: thru.services.v1.QueryService.ListBlocks:input_type -> thru.services.v1.ListBlocksRequest
-	24, // 64: thru.services.v1.QueryService.ListEvents:input_type -> thru.services.v1.ListEventsRequest
-	29, // 65: thru.services.v1.QueryService.ListAccounts:input_type -> thru.services.v1.ListAccountsRequest
-	31, // 66: thru.services.v1.QueryService.GetAccount:input_type -> thru.services.v1.GetAccountRequest
-	37, // 67: thru.services.v1.QueryService.BatchGetRawAccounts:input_type -> thru.services.v1.BatchGetRawAccountsRequest
-	27, // 68: thru.services.v1.StreamingService.StreamEvents:input_type -> thru.services.v1.StreamEventsRequest
-	41, // 69: thru.services.v1.StreamingService.StreamAccountUpdates:input_type -> thru.services.v1.StreamAccountUpdatesRequest
-	12, // 70: thru.services.v1.QueryService.GetHeight:output_type -> thru.services.v1.GetHeightResponse
-	14, // 71: thru.services.v1.QueryService.GetChainInfo:output_type -> thru.services.v1.GetChainInfoResponse
-	16, // 72: thru.services.v1.QueryService.GetActiveStateHashes:output_type -> thru.services.v1.GetActiveStateHashesResponse
-	21, // 73: thru.services.v1.QueryService.GetBlock:output_type -> thru.services.v1.Block
-	20, // 74: thru.services.v1.QueryService.ListBlocks:output_type -> thru.services.v1.ListBlocksResponse
-	25, // 75: thru.services.v1.QueryService.ListEvents:output_type -> thru.services.v1.ListEventsResponse
-	30, // 76: thru.services.v1.QueryService.ListAccounts:output_type -> thru.services.v1.ListAccountsResponse
-	32, // 77: thru.services.v1.QueryService.GetAccount:output_type -> thru.services.v1.Account
-	39, // 78: thru.services.v1.QueryService.BatchGetRawAccounts:output_type -> thru.services.v1.BatchGetRawAccountsResponse
-	28, // 79: thru.services.v1.StreamingService.StreamEvents:output_type -> thru.services.v1.StreamEventsResponse
-	42, // 80: thru.services.v1.StreamingService.StreamAccountUpdates:output_type -> thru.services.v1.StreamAccountUpdatesResponse
-	70, // [70:81] is the sub-list for method output_type
-	59, // [59:70] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	54, // 0: thru.services.v1.Filter.params:type_name -> thru.services.v1.Filter.ParamsEntry
+	4,  // 1: thru.services.v1.FilterParamValue.pubkey_value:type_name -> thru.services.v1.Pubkey
+	55, // 2: thru.services.v1.VersionContext.current:type_name -> thru.services.v1.VersionContext.Latest
+	55, // 3: thru.services.v1.VersionContext.current_or_historical:type_name -> thru.services.v1.VersionContext.Latest
+	0,  // 4: thru.services.v1.ErrorDetail.error_type:type_name -> thru.services.v1.ErrorType
+	18, // 5: thru.services.v1.GetActiveStateHashesResponse.active_state_hashes:type_name -> thru.services.v1.ActiveStateHashEntry
+	1,  // 6: thru.services.v1.GetBlockRequest.view:type_name -> thru.services.v1.BlockView
+	6,  // 7: thru.services.v1.ListBlocksRequest.filter:type_name -> thru.services.v1.Filter
+	8,  // 8: thru.services.v1.ListBlocksRequest.page:type_name -> thru.services.v1.PageRequest
+	1,  // 9: thru.services.v1.ListBlocksRequest.view:type_name -> thru.services.v1.BlockView
+	22, // 10: thru.services.v1.ListBlocksResponse.blocks:type_name -> thru.services.v1.Block
+	9,  // 11: thru.services.v1.ListBlocksResponse.page:type_name -> thru.services.v1.PageResponse
+	23, // 12: thru.services.v1.Block.header:type_name -> thru.services.v1.BlockHeader
+	24, // 13: thru.services.v1.BlockHeader.block_hash:type_name -> thru.services.v1.BlockHash
+	57, // 14: thru.services.v1.BlockHeader.block_time:type_name -> google.protobuf.Timestamp
+	6,  // 15: thru.services.v1.ListEventsRequest.filter:type_name -> thru.services.v1.Filter
+	8,  // 16: thru.services.v1.ListEventsRequest.page:type_name -> thru.services.v1.PageRequest
+	27, // 17: thru.services.v1.ListEventsResponse.events:type_name -> thru.services.v1.Event
+	9,  // 18: thru.services.v1.ListEventsResponse.page:type_name -> thru.services.v1.PageResponse
+	5,  // 19: thru.services.v1.Event.transaction_signature:type_name -> thru.services.v1.Signature
+	4,  // 20: thru.services.v1.Event.program:type_name -> thru.services.v1.Pubkey
+	57, // 21: thru.services.v1.Event.timestamp:type_name -> google.protobuf.Timestamp
+	4,  // 22: thru.services.v1.Event.fee_payer:type_name -> thru.services.v1.Pubkey
+	6,  // 23: thru.services.v1.StreamEventsRequest.filter:type_name -> thru.services.v1.Filter
+	57, // 24: thru.services.v1.StreamEventsResponse.timestamp:type_name -> google.protobuf.Timestamp
+	4,  // 25: thru.services.v1.StreamEventsResponse.program:type_name -> thru.services.v1.Pubkey
+	5,  // 26: thru.services.v1.StreamEventsResponse.signature:type_name -> thru.services.v1.Signature
+	4,  // 27: thru.services.v1.StreamEventsResponse.fee_payer:type_name -> thru.services.v1.Pubkey
+	57, // 28: thru.services.v1.StreamEventsResponse.block_timestamp:type_name -> google.protobuf.Timestamp
+	6,  // 29: thru.services.v1.ListTransactionsRequest.filter:type_name -> thru.services.v1.Filter
+	8,  // 30: thru.services.v1.ListTransactionsRequest.page:type_name -> thru.services.v1.PageRequest
+	32, // 31: thru.services.v1.ListTransactionsResponse.transactions:type_name -> thru.services.v1.Transaction
+	9,  // 32: thru.services.v1.ListTransactionsResponse.page:type_name -> thru.services.v1.PageResponse
+	5,  // 33: thru.services.v1.Transaction.signature:type_name -> thru.services.v1.Signature
+	33, // 34: thru.services.v1.Transaction.header:type_name -> thru.services.v1.TransactionHeader
+	34, // 35: thru.services.v1.Transaction.execution_result:type_name -> thru.services.v1.TransactionExecutionResult
+	4,  // 36: thru.services.v1.TransactionHeader.fee_payer_pubkey:type_name -> thru.services.v1.Pubkey
+	4,  // 37: thru.services.v1.TransactionHeader.program_pubkey:type_name -> thru.services.v1.Pubkey
+	4,  // 38: thru.services.v1.TransactionExecutionResult.readwrite_accounts:type_name -> thru.services.v1.Pubkey
+	4,  // 39: thru.services.v1.TransactionExecutionResult.readonly_accounts:type_name -> thru.services.v1.Pubkey
+	5,  // 40: thru.services.v1.GetRawTransactionRequest.signature:type_name -> thru.services.v1.Signature
+	10, // 41: thru.services.v1.GetRawTransactionRequest.version_context:type_name -> thru.services.v1.VersionContext
+	2,  // 42: thru.services.v1.ListAccountsRequest.view:type_name -> thru.services.v1.AccountView
+	6,  // 43: thru.services.v1.ListAccountsRequest.filter:type_name -> thru.services.v1.Filter
+	8,  // 44: thru.services.v1.ListAccountsRequest.page:type_name -> thru.services.v1.PageRequest
+	3,  // 45: thru.services.v1.ListAccountsRequest.state:type_name -> thru.services.v1.AccountStateFilter
+	40, // 46: thru.services.v1.ListAccountsResponse.accounts:type_name -> thru.services.v1.Account
+	9,  // 47: thru.services.v1.ListAccountsResponse.page:type_name -> thru.services.v1.PageResponse
+	4,  // 48: thru.services.v1.GetAccountRequest.address:type_name -> thru.services.v1.Pubkey
+	2,  // 49: thru.services.v1.GetAccountRequest.view:type_name -> thru.services.v1.AccountView
+	10, // 50: thru.services.v1.GetAccountRequest.version_context:type_name -> thru.services.v1.VersionContext
+	4,  // 51: thru.services.v1.Account.address:type_name -> thru.services.v1.Pubkey
+	41, // 52: thru.services.v1.Account.meta:type_name -> thru.services.v1.AccountMeta
+	43, // 53: thru.services.v1.Account.data:type_name -> thru.services.v1.AccountData
+	44, // 54: thru.services.v1.Account.version_context:type_name -> thru.services.v1.VersionContextMetadata
+	42, // 55: thru.services.v1.AccountMeta.flags:type_name -> thru.services.v1.AccountFlags
+	4,  // 56: thru.services.v1.AccountMeta.owner:type_name -> thru.services.v1.Pubkey
+	46, // 57: thru.services.v1.BatchGetRawAccountsRequest.items:type_name -> thru.services.v1.BatchGetRawAccountsItem
+	10, // 58: thru.services.v1.BatchGetRawAccountsRequest.version_context:type_name -> thru.services.v1.VersionContext
+	2,  // 59: thru.services.v1.BatchGetRawAccountsRequest.view:type_name -> thru.services.v1.AccountView
+	4,  // 60: thru.services.v1.BatchGetRawAccountsItem.address:type_name -> thru.services.v1.Pubkey
+	56, // 61: thru.services.v1.BatchGetRawAccountsResponse.accounts:type_name -> thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry
+	4,  // 62: thru.services.v1.RawAccount.address:type_name -> thru.services.v1.Pubkey
+	44, // 63: thru.services.v1.RawAccount.version_context:type_name -> thru.services.v1.VersionContextMetadata
+	2,  // 64: thru.services.v1.StreamAccountUpdatesRequest.view:type_name -> thru.services.v1.AccountView
+	6,  // 65: thru.services.v1.StreamAccountUpdatesRequest.filter:type_name -> thru.services.v1.Filter
+	40, // 66: thru.services.v1.StreamAccountUpdatesResponse.snapshot:type_name -> thru.services.v1.Account
+	51, // 67: thru.services.v1.StreamAccountUpdatesResponse.update:type_name -> thru.services.v1.AccountUpdate
+	53, // 68: thru.services.v1.StreamAccountUpdatesResponse.finished:type_name -> thru.services.v1.BlockFinished
+	52, // 69: thru.services.v1.AccountUpdate.page:type_name -> thru.services.v1.AccountPage
+	41, // 70: thru.services.v1.AccountUpdate.meta:type_name -> thru.services.v1.AccountMeta
+	4,  // 71: thru.services.v1.AccountUpdate.address:type_name -> thru.services.v1.Pubkey
+	7,  // 72: thru.services.v1.Filter.ParamsEntry.value:type_name -> thru.services.v1.FilterParamValue
+	48, // 73: thru.services.v1.BatchGetRawAccountsResponse.AccountsEntry.value:type_name -> thru.services.v1.RawAccount
+	12, // 74: thru.services.v1.QueryService.GetHeight:input_type -> thru.services.v1.GetHeightRequest
+	14, // 75: thru.services.v1.QueryService.GetChainInfo:input_type -> thru.services.v1.GetChainInfoRequest
+	16, // 76: thru.services.v1.QueryService.GetActiveStateHashes:input_type -> thru.services.v1.GetActiveStateHashesRequest
+	19, // 77: thru.services.v1.QueryService.GetBlock:input_type -> thru.services.v1.GetBlockRequest
+	20, // 78: thru.services.v1.QueryService.ListBlocks:input_type -> thru.services.v1.ListBlocksRequest
+	25, // 79: thru.services.v1.QueryService.ListEvents:input_type -> thru.services.v1.ListEventsRequest
+	30, // 80: thru.services.v1.QueryService.ListTransactions:input_type -> thru.services.v1.ListTransactionsRequest
+	35, // 81: thru.services.v1.QueryService.GetRawTransaction:input_type -> thru.services.v1.GetRawTransactionRequest
+	37, // 82: thru.services.v1.QueryService.ListAccounts:input_type -> thru.services.v1.ListAccountsRequest
+	39, // 83: thru.services.v1.QueryService.GetAccount:input_type -> thru.services.v1.GetAccountRequest
+	45, // 84: thru.services.v1.QueryService.BatchGetRawAccounts:input_type -> thru.services.v1.BatchGetRawAccountsRequest
+	28, // 85: thru.services.v1.StreamingService.StreamEvents:input_type -> thru.services.v1.StreamEventsRequest
+	49, // 86: thru.services.v1.StreamingService.StreamAccountUpdates:input_type -> thru.services.v1.StreamAccountUpdatesRequest
+	13, // 87: thru.services.v1.QueryService.GetHeight:output_type -> thru.services.v1.GetHeightResponse
+	15, // 88: thru.services.v1.QueryService.GetChainInfo:output_type -> thru.services.v1.GetChainInfoResponse
+	17, // 89: thru.services.v1.QueryService.GetActiveStateHashes:output_type -> thru.services.v1.GetActiveStateHashesResponse
+	22, // 90: thru.services.v1.QueryService.GetBlock:output_type -> thru.services.v1.Block
+	21, // 91: thru.services.v1.QueryService.ListBlocks:output_type -> thru.services.v1.ListBlocksResponse
+	26, // 92: thru.services.v1.QueryService.ListEvents:output_type -> thru.services.v1.ListEventsResponse
+	31, // 93: thru.services.v1.QueryService.ListTransactions:output_type -> thru.services.v1.ListTransactionsResponse
+	36, // 94: thru.services.v1.QueryService.GetRawTransaction:output_type -> thru.services.v1.RawTransaction
+	38, // 95: thru.services.v1.QueryService.ListAccounts:output_type -> thru.services.v1.ListAccountsResponse
+	40, // 96: thru.services.v1.QueryService.GetAccount:output_type -> thru.services.v1.Account
+	47, // 97: thru.services.v1.QueryService.BatchGetRawAccounts:output_type -> thru.services.v1.BatchGetRawAccountsResponse
+	29, // 98: thru.services.v1.StreamingService.StreamEvents:output_type -> thru.services.v1.StreamEventsResponse
+	50, // 99: thru.services.v1.StreamingService.StreamAccountUpdates:output_type -> thru.services.v1.StreamAccountUpdatesResponse
+	87, // [87:100] is the sub-list for method output_type
+	74, // [74:87] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_thru_services_v1_thru_proto_init() }
@@ -3135,6 +3760,7 @@ func file_thru_services_v1_thru_proto_init() {
 		(*FilterParamValue_BytesValue)(nil),
 		(*FilterParamValue_IntValue)(nil),
 		(*FilterParamValue_UintValue)(nil),
+		(*FilterParamValue_PubkeyValue)(nil),
 	}
 	file_thru_services_v1_thru_proto_msgTypes[4].OneofWrappers = []any{}
 	file_thru_services_v1_thru_proto_msgTypes[6].OneofWrappers = []any{
@@ -3144,8 +3770,8 @@ func file_thru_services_v1_thru_proto_init() {
 	}
 	file_thru_services_v1_thru_proto_msgTypes[12].OneofWrappers = []any{}
 	file_thru_services_v1_thru_proto_msgTypes[15].OneofWrappers = []any{}
-	file_thru_services_v1_thru_proto_msgTypes[30].OneofWrappers = []any{}
-	file_thru_services_v1_thru_proto_msgTypes[39].OneofWrappers = []any{
+	file_thru_services_v1_thru_proto_msgTypes[37].OneofWrappers = []any{}
+	file_thru_services_v1_thru_proto_msgTypes[46].OneofWrappers = []any{
 		(*StreamAccountUpdatesResponse_Snapshot)(nil),
 		(*StreamAccountUpdatesResponse_Update)(nil),
 		(*StreamAccountUpdatesResponse_Finished)(nil),
@@ -3155,8 +3781,8 @@ func file_thru_services_v1_thru_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_thru_services_v1_thru_proto_rawDesc), len(file_thru_services_v1_thru_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   46,
+			NumEnums:      4,
+			NumMessages:   53,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

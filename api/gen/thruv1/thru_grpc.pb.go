@@ -29,6 +29,8 @@ const (
 	QueryService_GetBlock_FullMethodName             = "/thru.services.v1.QueryService/GetBlock"
 	QueryService_ListBlocks_FullMethodName           = "/thru.services.v1.QueryService/ListBlocks"
 	QueryService_ListEvents_FullMethodName           = "/thru.services.v1.QueryService/ListEvents"
+	QueryService_ListTransactions_FullMethodName     = "/thru.services.v1.QueryService/ListTransactions"
+	QueryService_GetRawTransaction_FullMethodName    = "/thru.services.v1.QueryService/GetRawTransaction"
 	QueryService_ListAccounts_FullMethodName         = "/thru.services.v1.QueryService/ListAccounts"
 	QueryService_GetAccount_FullMethodName           = "/thru.services.v1.QueryService/GetAccount"
 	QueryService_BatchGetRawAccounts_FullMethodName  = "/thru.services.v1.QueryService/BatchGetRawAccounts"
@@ -44,6 +46,8 @@ type QueryServiceClient interface {
 	GetBlock(ctx context.Context, in *GetBlockRequest, opts ...grpc.CallOption) (*Block, error)
 	ListBlocks(ctx context.Context, in *ListBlocksRequest, opts ...grpc.CallOption) (*ListBlocksResponse, error)
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
+	ListTransactions(ctx context.Context, in *ListTransactionsRequest, opts ...grpc.CallOption) (*ListTransactionsResponse, error)
+	GetRawTransaction(ctx context.Context, in *GetRawTransactionRequest, opts ...grpc.CallOption) (*RawTransaction, error)
 	ListAccounts(ctx context.Context, in *ListAccountsRequest, opts ...grpc.CallOption) (*ListAccountsResponse, error)
 	GetAccount(ctx context.Context, in *GetAccountRequest, opts ...grpc.CallOption) (*Account, error)
 	BatchGetRawAccounts(ctx context.Context, in *BatchGetRawAccountsRequest, opts ...grpc.CallOption) (*BatchGetRawAccountsResponse, error)
@@ -117,6 +121,26 @@ func (c *queryServiceClient) ListEvents(ctx context.Context, in *ListEventsReque
 	return out, nil
 }
 
+func (c *queryServiceClient) ListTransactions(ctx context.Context, in *ListTransactionsRequest, opts ...grpc.CallOption) (*ListTransactionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTransactionsResponse)
+	err := c.cc.Invoke(ctx, QueryService_ListTransactions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *queryServiceClient) GetRawTransaction(ctx context.Context, in *GetRawTransactionRequest, opts ...grpc.CallOption) (*RawTransaction, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RawTransaction)
+	err := c.cc.Invoke(ctx, QueryService_GetRawTransaction_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *queryServiceClient) ListAccounts(ctx context.Context, in *ListAccountsRequest, opts ...grpc.CallOption) (*ListAccountsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListAccountsResponse)
@@ -157,6 +181,8 @@ type QueryServiceServer interface {
 	GetBlock(context.Context, *GetBlockRequest) (*Block, error)
 	ListBlocks(context.Context, *ListBlocksRequest) (*ListBlocksResponse, error)
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
+	ListTransactions(context.Context, *ListTransactionsRequest) (*ListTransactionsResponse, error)
+	GetRawTransaction(context.Context, *GetRawTransactionRequest) (*RawTransaction, error)
 	ListAccounts(context.Context, *ListAccountsRequest) (*ListAccountsResponse, error)
 	GetAccount(context.Context, *GetAccountRequest) (*Account, error)
 	BatchGetRawAccounts(context.Context, *BatchGetRawAccountsRequest) (*BatchGetRawAccountsResponse, error)
@@ -187,6 +213,12 @@ func (UnimplementedQueryServiceServer) ListBlocks(context.Context, *ListBlocksRe
 }
 func (UnimplementedQueryServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
+}
+func (UnimplementedQueryServiceServer) ListTransactions(context.Context, *ListTransactionsRequest) (*ListTransactionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTransactions not implemented")
+}
+func (UnimplementedQueryServiceServer) GetRawTransaction(context.Context, *GetRawTransactionRequest) (*RawTransaction, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRawTransaction not implemented")
 }
 func (UnimplementedQueryServiceServer) ListAccounts(context.Context, *ListAccountsRequest) (*ListAccountsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAccounts not implemented")
@@ -326,6 +358,42 @@ func _QueryService_ListEvents_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _QueryService_ListTransactions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTransactionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueryServiceServer).ListTransactions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueryService_ListTransactions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueryServiceServer).ListTransactions(ctx, req.(*ListTransactionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _QueryService_GetRawTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRawTransactionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(QueryServiceServer).GetRawTransaction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: QueryService_GetRawTransaction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(QueryServiceServer).GetRawTransaction(ctx, req.(*GetRawTransactionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _QueryService_ListAccounts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListAccountsRequest)
 	if err := dec(in); err != nil {
@@ -410,6 +478,14 @@ var QueryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListEvents",
 			Handler:    _QueryService_ListEvents_Handler,
+		},
+		{
+			MethodName: "ListTransactions",
+			Handler:    _QueryService_ListTransactions_Handler,
+		},
+		{
+			MethodName: "GetRawTransaction",
+			Handler:    _QueryService_GetRawTransaction_Handler,
 		},
 		{
 			MethodName: "ListAccounts",

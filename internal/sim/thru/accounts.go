@@ -1,6 +1,7 @@
 package thru
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -10,6 +11,23 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
+)
+
+// An Archive is what a read of the current or historical version gives for a compressed account.
+type Archive int
+
+// Which of these a real node does is not known.
+const (
+	// WholeArchive gives the account and its plain bytes, both marked as compressed.
+	WholeArchive Archive = iota
+	// MetaArchive gives the metadata without the bytes.
+	MetaArchive
+	// HistoricalArchive gives the last version from before the compression.
+	HistoricalArchive
+	// ExpiredArchive answers that the account is not retained.
+	ExpiredArchive
+	// NoArchive answers that there is no such account.
+	NoArchive
 )
 
 func (a *Account) meta() *pb.AccountMeta {
@@ -22,9 +40,17 @@ func (a *Account) meta() *pb.AccountMeta {
 func (a *Account) message(view pb.AccountView) *pb.Account {
 	m := &pb.Account{Address: &pb.Pubkey{Value: a.Address[:]}, Meta: a.meta(), VersionContext: &pb.VersionContextMetadata{Slot: a.Slot}}
 	if view != pb.AccountView_ACCOUNT_VIEW_META_ONLY {
-		m.Data = &pb.AccountData{Data: a.Data}
+		m.Data = &pb.AccountData{Data: a.Data, Compressed: a.Compressed}
 	}
 	return m
+}
+
+// view is as much of an account as a read gets.
+func (s Switches) view(a *Account, asked pb.AccountView) pb.AccountView {
+	if a.Compressed && s.Archive == MetaArchive {
+		return pb.AccountView_ACCOUNT_VIEW_META_ONLY
+	}
+	return asked
 }
 
 func (a *Account) rawMeta() []byte {
@@ -45,8 +71,7 @@ var accountFilters = dialect[*Account]{
 		"account.address.value":    func(a *Account) []byte { return a.Address[:] },
 		"account.meta.owner.value": func(a *Account) []byte { return a.Owner[:] },
 	},
-	params:   []string{"owner_bytes", "min_updated_slot", "min_slot", "prefix", "tag"},
-	sortedBy: "account.address.value",
+	params: []string{"owner_bytes", "min_updated_slot", "min_slot", "prefix", "tag"},
 }
 
 // ListAccounts implements the node's API. It never sends data, which a real node may not either.
@@ -55,6 +80,7 @@ func (n *Node) ListAccounts(_ context.Context, request *pb.ListAccountsRequest) 
 		return nil, status.Error(codes.InvalidArgument, "a filter is required")
 	}
 	s, c := n.now(), n.chain
+	owner, state := request.GetFilter().GetParams()["owner_bytes"].GetBytesValue(), s.listedState(request)
 	c.lockOrdered()
 	defer c.mu.RUnlock()
 	accounts, page, err := listing[*Account]{
@@ -65,8 +91,14 @@ func (n *Node) ListAccounts(_ context.Context, request *pb.ListAccountsRequest) 
 			}
 			return &Account{Address: Key(c.ordered[i].address()), Deleted: true}
 		},
-		key:   func(i int) string { return hex.EncodeToString(c.ordered[i].address()) },
-		shown: func(a *Account) bool { return !a.Deleted && (!a.Compressed || !s.Legacy) },
+		key: func(i int) string { return hex.EncodeToString(c.ordered[i].address()) },
+		scanned: func(a *Account) bool {
+			if a.Compressed {
+				// The archive has no index by owner, so its scan covers the whole chain.
+				return state != pb.AccountStateFilter_ACCOUNT_STATE_FILTER_LIVE
+			}
+			return !a.Deleted && state != pb.AccountStateFilter_ACCOUNT_STATE_FILTER_COMPRESSED && (owner == nil || bytes.Equal(a.Owner[:], owner))
+		},
 	}.page(request.GetFilter(), request.GetPage(), s)
 	response := &pb.ListAccountsResponse{Page: page}
 	for _, a := range accounts {
@@ -87,10 +119,19 @@ func (c *Chain) find(address *pb.Pubkey, version *pb.VersionContext, s Switches)
 		}
 		slot = min(slot, int64(pinned.Slot))
 	}
-	if a := c.accounts[Key(address.Value)].at(slot); a != nil && (!a.Compressed || version.GetCurrentOrHistorical() != nil) {
+	versions := c.accounts[Key(address.Value)]
+	switch a := versions.at(slot); {
+	case a == nil || !a.Compressed:
+		return a, nil
+	case version.GetCurrentOrHistorical() == nil || s.Archive == NoArchive:
+		return nil, nil
+	case s.Archive == ExpiredArchive:
+		return nil, notRetained("account")
+	case s.Archive == HistoricalArchive:
+		return versions.before(a), nil
+	default:
 		return a, nil
 	}
-	return nil, nil
 }
 
 // GetAccount implements the node's API.
@@ -102,7 +143,7 @@ func (n *Node) GetAccount(_ context.Context, request *pb.GetAccountRequest) (*pb
 	if a == nil {
 		return nil, cmp.Or(err, status.Error(codes.NotFound, "no such account"))
 	}
-	return a.message(request.GetView()), nil
+	return a.message(s.view(a, request.GetView())), nil
 }
 
 // BatchGetRawAccounts implements the node's API.
@@ -120,13 +161,18 @@ func (n *Node) BatchGetRawAccounts(_ context.Context, request *pb.BatchGetRawAcc
 	defer n.chain.mu.RUnlock()
 	response := &pb.BatchGetRawAccountsResponse{Accounts: make(map[string]*pb.RawAccount, count)}
 	for _, item := range request.GetItems() {
-		if a, err := n.chain.find(item.GetAddress(), request.GetVersionContext(), s); err != nil {
+		a, err := n.chain.find(item.GetAddress(), request.GetVersionContext(), s)
+		if err != nil && status.Code(err) != codes.NotFound {
 			return nil, err
-		} else if a != nil {
-			response.Accounts[a.Address.String()] = &pb.RawAccount{
-				Address: item.GetAddress(), RawMeta: a.rawMeta(), RawData: a.Data, VersionContext: &pb.VersionContextMetadata{Slot: a.Slot},
-			}
 		}
+		if a == nil {
+			continue
+		}
+		raw := &pb.RawAccount{Address: item.GetAddress(), RawMeta: a.rawMeta(), VersionContext: &pb.VersionContextMetadata{Slot: a.Slot}}
+		if s.view(a, request.GetView()) != pb.AccountView_ACCOUNT_VIEW_META_ONLY {
+			raw.RawData = a.Data
+		}
+		response.Accounts[a.Address.String()] = raw
 	}
 	return response, nil
 }

@@ -172,6 +172,8 @@ func (p *parser[T]) parameter(token string) term[T] {
 	switch v := p.values[strings.TrimPrefix(token, "params.")].GetKind().(type) {
 	case *pb.FilterParamValue_BytesValue:
 		return fixedBytes[T](v.BytesValue)
+	case *pb.FilterParamValue_PubkeyValue:
+		return fixedBytes[T](v.PubkeyValue.GetValue())
 	case *pb.FilterParamValue_StringValue:
 		return fixedBytes[T]([]byte(v.StringValue))
 	case *pb.FilterParamValue_UintValue:

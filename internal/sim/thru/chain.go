@@ -35,6 +35,8 @@ func (k Key) String() string { return abi.Address(k[:]) }
 
 // A Tx is a transaction: the events that it emits, in order, and the accounts as it leaves them.
 type Tx struct {
+	// Call is what the transaction was sent to do. Only a transaction that has one is listed.
+	Call   *Call
 	Events []Event
 	Writes []Account
 }
@@ -62,6 +64,7 @@ type Chain struct {
 	slots    uint64 // how many have passed
 	blocks   []*pb.Block
 	events   []*pb.Event // in the order of a listing
+	calls    []*sent
 	accounts map[Key]*lineage
 	ordered  []*lineage // by address, unless `unordered`
 	watchers map[chan *executed]bool
@@ -91,7 +94,7 @@ func (c *Chain) Reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.genesis = c.timeOf(c.slots).Add(time.Hour)
-	c.slots, c.blocks, c.events, c.ordered = 0, nil, nil, nil
+	c.slots, c.blocks, c.events, c.calls, c.ordered = 0, nil, nil, nil, nil
 	clear(c.accounts)
 	for watcher := range c.watchers {
 		c.dismiss(watcher)
@@ -130,7 +133,12 @@ func (c *Chain) Add(txs ...Tx) int64 {
 	header := &pb.BlockHeader{Slot: x.slot, BlockHash: &pb.BlockHash{Value: hash[:]}, BlockTime: timestamppb.New(at)}
 	for i, tx := range txs {
 		// An offset counts bytes, so offsets rise but are not consecutive.
-		x.emit(header, uint32(176+i*211), tx.Events)
+		offset := uint32(176 + i*211)
+		signature := sha512.Sum512(binary.BigEndian.AppendUint32(hash[:], offset))
+		x.emit(header, offset, signature[:], tx.Events)
+		if tx.Call != nil {
+			c.calls = append(c.calls, &sent{Call: tx.Call, slot: x.slot, offset: offset, signature: signature[:]})
+		}
 		for _, a := range tx.Writes {
 			a.Slot = x.slot
 			x.changes = append(x.changes, c.write(&a))
@@ -155,16 +163,16 @@ func (c *Chain) Add(txs ...Tx) int64 {
 	return int64(x.slot)
 }
 
-var feePayer = Named("fee payer")
+// FeePayer pays for every transaction.
+var FeePayer = Named("fee payer")
 
-func (x *executed) emit(header *pb.BlockHeader, offset uint32, events []Event) {
-	signature := sha512.Sum512(binary.BigEndian.AppendUint32(slices.Clip(header.BlockHash.Value), offset))
+func (x *executed) emit(header *pb.BlockHeader, offset uint32, signature []byte, events []Event) {
 	for i := range events {
 		e := &events[i]
 		x.events = append(x.events, &pb.Event{
-			EventId:              fmt.Sprintf("%s:%d:%d:%d:%d", abi.AppendSignature(nil, signature[:]), x.slot, offset, e.Call, i),
-			TransactionSignature: &pb.Signature{Value: signature[:]}, Program: &pb.Pubkey{Value: e.Program[:]}, Payload: e.Payload,
-			Slot: x.slot, CallIdx: e.Call, BlockOffset: offset, Timestamp: header.BlockTime, FeePayer: &pb.Pubkey{Value: feePayer[:]},
+			EventId:              fmt.Sprintf("%s:%d:%d:%d:%d", abi.AppendSignature(nil, signature), x.slot, offset, e.Call, i),
+			TransactionSignature: &pb.Signature{Value: signature}, Program: &pb.Pubkey{Value: e.Program[:]}, Payload: e.Payload,
+			Slot: x.slot, CallIdx: e.Call, BlockOffset: offset, Timestamp: header.BlockTime, FeePayer: &pb.Pubkey{Value: FeePayer[:]},
 		})
 	}
 }
@@ -201,6 +209,14 @@ func (l *lineage) at(slot int64) *Account {
 		} else if int64(a.Slot) <= slot {
 			break
 		}
+	}
+	return nil
+}
+
+// before returns the version that another replaced, or nil.
+func (l *lineage) before(a *Account) *Account {
+	if i := slices.Index(l.versions, a); i > 0 {
+		return l.versions[i-1]
 	}
 	return nil
 }

@@ -19,8 +19,8 @@ type listing[T any] struct {
 	item   func(i int) T
 	// key names an item in a page token, and ascends with the items.
 	key func(i int) string
-	// shown, if set, hides some items.
-	shown    func(T) bool
+	// scanned, if set, picks the items that count towards a page's size. The filter is tested only afterwards.
+	scanned  func(T) bool
 	descends bool
 }
 
@@ -42,15 +42,25 @@ func (l listing[T]) page(f *pb.Filter, request *pb.PageRequest, s Switches) (ite
 	l.descends = l.descends && order != "slot asc"
 	l.narrow(condition, token[min(len(token), 1):])
 	size = min(cmp.Or(size, 100), cmp.Or(s.ShortPages, 1000))
+	counted, last := 0, 0
 	for step := range l.hi - l.lo {
 		i := l.lo + step
 		if l.descends {
 			i = l.hi - 1 - step
 		}
-		if item := l.item(i); (l.shown == nil || l.shown(item)) && condition.holds(item) {
-			if items = append(items, item); len(items) == size && step < l.hi-l.lo-1 {
-				return items, &pb.PageResponse{NextPageToken: "1" + l.key(i)}, nil
-			}
+		item := l.item(i)
+		if l.scanned != nil && !l.scanned(item) {
+			continue
+		}
+		if counted == size {
+			return items, &pb.PageResponse{NextPageToken: "1" + l.key(last)}, nil
+		}
+		matches := condition.holds(item)
+		if matches {
+			items = append(items, item)
+		}
+		if matches || l.scanned != nil {
+			counted, last = counted+1, i
 		}
 	}
 	return items, nil, nil

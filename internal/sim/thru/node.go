@@ -5,9 +5,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"path"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/keepalive"
@@ -20,7 +22,8 @@ import (
 // Switches are the ways in which nodes differ. The zero value is a flawless node of the later generation.
 //
 // Some traits have no switch, since every node has them: lists descend by default, ties come shuffled,
-// streams have their own order and time and replay nothing, and filters with unknown names are refused.
+// streams have their own order and time and replay nothing, filters with unknown names are refused,
+// and a page of accounts is filtered only after its scan.
 type Switches struct {
 	// Legacy makes it release 0.3.7, without batch reads, a durable cursor or the stream's later fields.
 	Legacy bool
@@ -40,6 +43,27 @@ type Switches struct {
 	FailRate float64
 	// OddIDs cuts the last part off event ids, so that those of one call are equal.
 	OddIDs bool
+	// Without names the methods that the node does not serve.
+	Without []string
+
+	// RateLimit, unless 0, is the requests a second that the node takes, and also the most in one burst.
+	RateLimit int
+	// RetryAfter makes the refusals of that limit say how long to wait.
+	RetryAfter bool
+	// ProxyRefuses gives those refusals the code UNAVAILABLE, as a limit in front of a node does.
+	ProxyRefuses bool
+	// Listings, unless 0, is how many pages of accounts may be in flight that ask for more than live ones.
+	Listings int
+	// OverBudget refuses every such page.
+	OverBudget bool
+	// LiveOnly ignores which state a listing asks for, as release 0.3.7 does.
+	LiveOnly bool
+	// Archive is what a read gives for a compressed account.
+	Archive Archive
+	// Body is what a listed transaction has as its body.
+	Body Body
+	// LostHeaders leaves the header and body out of the transactions of every third slot.
+	LostHeaders bool
 
 	// SubscribeDelay is how long a subscription takes to have effect.
 	SubscribeDelay time.Duration
@@ -67,6 +91,9 @@ type Node struct {
 	requests      map[string]int
 	intercept     func(method string) error
 	subscriptions map[chan Cut]bool
+	limiter       *rate.Limiter
+	refusals      int
+	listings      int // in flight, of those that Listings bounds
 }
 
 // NewNode returns a node of a chain, which other nodes may share.
@@ -103,7 +130,17 @@ func (n *Node) Intercept(intercept func(method string) error) {
 	n.intercept = intercept
 }
 
-// Requests returns how often a method has been called.
+// Served returns how many requests of all methods have passed the rate limit.
+func (n *Node) Served() (served int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, count := range n.requests {
+		served += count
+	}
+	return served
+}
+
+// Requests returns how many calls of a method have passed the rate limit.
 func (n *Node) Requests(method string) int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -123,6 +160,13 @@ func (n *Node) chance(rate float64) bool {
 }
 
 func (n *Node) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if listing, ok := request.(*pb.ListAccountsRequest); ok {
+		leave, err := n.enterListing(listing)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	if err := n.admit(ctx, path.Base(info.FullMethod)); err != nil {
 		return nil, err
 	}
@@ -130,12 +174,18 @@ func (n *Node) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 }
 
 func (n *Node) admit(ctx context.Context, method string) error {
+	if err := n.limitRate(ctx); err != nil {
+		return err
+	}
 	n.mu.Lock()
 	n.requests[method]++
 	s, intercept := n.switches, n.intercept
 	n.mu.Unlock()
 	if err := source.Sleep(ctx, s.Latency); err != nil {
 		return err
+	}
+	if slices.Contains(s.Without, method) {
+		return status.Error(codes.Unimplemented, "unknown method "+method)
 	}
 	if n.chance(s.FailRate) {
 		return status.Error(codes.Unavailable, "upstream request timeout")

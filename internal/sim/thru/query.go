@@ -55,14 +55,18 @@ func between[T any](items []T, slot func(T) uint64, first, last int64) (lo, hi i
 
 func blockSlot(b *pb.Block) uint64 { return b.Header.Slot }
 
+func notRetained(what string) error {
+	detail, _ := proto.Marshal(&pb.ErrorDetail{ErrorType: pb.ErrorType_ERROR_TYPE_NOT_RETAINED}) // cannot fail
+	refusal := status.New(codes.NotFound, "the "+what+" is not retained").Proto()
+	refusal.Details = []*anypb.Any{{TypeUrl: "type.googleapis.com/thru.common.v1.ErrorDetail", Value: detail}}
+	return status.ErrorProto(refusal)
+}
+
 // GetBlock implements the node's API.
 func (n *Node) GetBlock(_ context.Context, request *pb.GetBlockRequest) (*pb.Block, error) {
 	s, c, slot := n.now(), n.chain, int64(request.GetSlot())
 	if slot < s.Expired {
-		detail, _ := proto.Marshal(&pb.ErrorDetail{ErrorType: pb.ErrorType_ERROR_TYPE_NOT_RETAINED}) // cannot fail
-		refusal := status.New(codes.NotFound, "the block is not retained").Proto()
-		refusal.Details = []*anypb.Any{{TypeUrl: "type.googleapis.com/thru.common.v1.ErrorDetail", Value: detail}}
-		return nil, status.ErrorProto(refusal)
+		return nil, notRetained("block")
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/indexerd/indexerd/internal/source/thru/abi"
+	thrutoken "github.com/indexerd/indexerd/examples/thru-token"
 )
 
 // TokenProgram is the address of the generated chain's program.
@@ -30,6 +30,8 @@ type Options struct {
 	Interval time.Duration
 	// SkipRate is the share of slots without a block.
 	SkipRate float64
+	// PublishABI puts the token's ABI on chain, as the node's generation does.
+	PublishABI bool
 	Switches
 }
 
@@ -41,7 +43,14 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Accounts, "accounts", 200, "token accounts")
 	flags.DurationVar(&o.Interval, "interval", SlotTime, "pause before each further slot; 0 for a chain that stands still")
 	flags.Float64Var(&o.SkipRate, "skip-rate", 0, "share of slots without a block")
-	flags.BoolVar(&o.Legacy, "legacy", false, "serve the API of release 0.3.7")
+	flags.BoolVar(&o.PublishABI, "publish-abi", true, "put the token's ABI on chain")
+	flags.BoolVar(&o.Legacy, "legacy", false, "serve the API, and publish the ABI, as release 0.3.7 does")
+	flags.StringSliceVar(&o.Without, "without", nil, "`methods` that the node does not serve, such as BatchGetRawAccounts")
+	flags.IntVar(&o.RateLimit, "rate-limit", 0, "requests a second that the node takes; the public endpoint takes 10")
+	flags.BoolVar(&o.RetryAfter, "retry-after", false, "say in each refusal how long to wait")
+	flags.IntVar(&o.Listings, "listings", Public.Listings, "account listings at once that ask for more than live accounts; 0 for any number")
+	flags.BoolVar(&o.OverBudget, "over-budget", false, "refuse every such listing")
+	flags.BoolVar(&o.LiveOnly, "live-only", false, "list live accounts, whichever are asked for")
 	flags.Int64Var(&o.Lag, "lag", 0, "slots by which lists and reads trail the streams")
 	flags.DurationVar(&o.Latency, "latency", 0, "delay before each answer")
 	flags.Float64Var(&o.FailRate, "fail-rate", 0, "share of requests that fail")
@@ -93,14 +102,17 @@ func NewToken(o Options) (*Token, error) {
 	if o.Interval > 0 {
 		genesis = time.Now().Truncate(SlotTime).Add(-time.Duration(o.Slots) * SlotTime)
 	}
-	program, err := abi.ParseAddress(TokenProgram)
-	if err != nil {
-		return nil, err
-	}
 	// Block hashes come from block times, so the seed shows in those.
 	genesis = genesis.Add(time.Duration(o.Seed%1000) * time.Microsecond)
-	t := &Token{Chain: NewChain(genesis), options: o, random: rand.New(rand.NewPCG(o.Seed, 0)), program: Key(program), mint: Named("mint")}
+	t := &Token{Chain: NewChain(genesis), options: o, random: rand.New(rand.NewPCG(o.Seed, 0)), program: parseKey(TokenProgram), mint: Named("mint")}
 	opening := t.open()
+	if o.PublishABI {
+		published, err := t.publish()
+		if err != nil {
+			return nil, err
+		}
+		opening.Writes = append(opening.Writes, published...)
+	}
 	t.Add(append([]Tx{opening}, t.transfers()...)...)
 	t.Grow(o.Slots - 1)
 	return t, nil
@@ -118,6 +130,19 @@ func (t *Token) open() Tx {
 		t.holders, tx.Writes = append(t.holders, h), append(tx.Writes, t.account(h))
 	}
 	return tx
+}
+
+func (t *Token) publish() ([]Account, error) {
+	text, err := thrutoken.Files.ReadFile("token.abi.yaml")
+	if err != nil {
+		return nil, err
+	}
+	manager := Manager
+	if t.options.Legacy {
+		manager = LegacyManager
+	}
+	meta, content := Publish(manager, t.program, text, !t.options.Legacy)
+	return []Account{meta, content}, nil
 }
 
 // Grow lets slots pass.
@@ -140,6 +165,7 @@ func (t *Token) transfers() []Tx {
 		amount := min(1+t.random.Uint64N(1<<(10+t.random.IntN(22))), from.amount)
 		from.amount, to.amount = from.amount-amount, to.amount+amount
 		txs[i] = Tx{
+			Call:   &Call{Program: t.program, Writable: []Key{from.address, to.address}, Data: TransferInstruction(2, 3, amount)},
 			Events: []Event{{Program: t.program, Payload: Transfer(from.address, to.address, amount, from.amount, to.amount)}},
 			Writes: []Account{t.account(*from), t.account(*to)},
 		}
@@ -155,6 +181,13 @@ func (t *Token) account(h holder) Account {
 func Transfer(from, to Key, amount, fromAfter, toAfter uint64) []byte {
 	const tag = 2
 	return slices.Concat([]byte{tag}, from[:], to[:], uint64s(amount, fromAfter, toAfter))
+}
+
+// TransferInstruction returns the data of a transfer between two of its transaction's accounts.
+func TransferInstruction(from, to uint16, amount uint64) []byte {
+	const tag = 2
+	little := binary.LittleEndian
+	return little.AppendUint64(little.AppendUint16(little.AppendUint16([]byte{tag}, from), to), amount)
 }
 
 // TokenAccount returns the data of a token account that is not frozen.

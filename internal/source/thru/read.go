@@ -67,7 +67,7 @@ func (n *node) readOne(ctx context.Context, key string) (*account, error) {
 		return nil, nil
 	case err != nil:
 		return nil, err
-	case m.GetData().GetCompressed():
+	case m.GetData().GetCompressionAlgorithm() != "":
 		return nil, source.Permanent(fmt.Errorf("the node sent account %s with packed data, which no client can read", abi.Address([]byte(key))))
 	}
 	a := fromMessage(m)
