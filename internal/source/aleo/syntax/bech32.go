@@ -1,6 +1,11 @@
 package syntax
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/source/aleo/hashes"
+)
 
 // Bech32m is specified by BIP 350.
 const (
@@ -40,6 +45,20 @@ func isBech32m(text string) bool {
 		sum.add(byte(digit))
 	}
 	return sum == bech32mResidue
+}
+
+// bech32Bits returns the bytes that a valid text spells, each with its least significant bit first.
+func bech32Bits(text string) hashes.Bits {
+	_, digits, _ := strings.Cut(text, "1")
+	var bits hashes.Bits
+	for _, digit := range digits[:len(digits)-checksumLength] {
+		bits = bits.AppendSize(strings.IndexRune(bech32Alphabet, digit), 5)
+		slices.Reverse(bits[len(bits)-5:])
+	}
+	for octet := range slices.Chunk(bits, 8) {
+		slices.Reverse(octet)
+	}
+	return bits
 }
 
 // Bech32m spells data as Aleo spells addresses and ids.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/indexerd/indexerd/internal/source/aleo/hashes"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -82,6 +83,8 @@ func (s *scanner) literal() (value.Value, error) {
 		return value.Value{}, s.expected("a value")
 	case word == "true" || word == "false":
 		return value.OfBool(word == "true"), nil
+	case IsProgramID(word):
+		return value.OfText(addressOf(hashes.ProgramAddress(strings.TrimSuffix(word, ".aleo")))), nil
 	case strings.HasPrefix(word, "aleo1"):
 		return parseBech32m(word, "address", addressLength)
 	case strings.HasPrefix(word, "sign1"):

@@ -122,7 +122,7 @@ func TestKeysOfWrites(t *testing.T) {
 	}
 	want := []string{
 		"r1 [finalize[1]]", "r1.right[2u32] [finalize[1].right[2]]", "false [false]", "r4 [[finalize[1].left finalize[2]]]",
-		"r4.right [finalize[2]]", "r5 [finalize[2] 7]", "r6 [finalize[2]]", "r7 []", "r9 []", "block.height []", "0u8 [0]",
+		"r4.right [finalize[2]]", "r5 [finalize[2] 7]", "r6 [finalize[2]]", "r7 []", "r9 [[hash.bhp256[finalize[1]] finalize[2]]]", "block.height []", "0u8 [0]",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)

@@ -28,6 +28,7 @@ var validValues = map[string]string{
 	"0_1_u8":                                `1`,
 	"-0field":                               `"0"`,
 	"-2scalar":                              `"2111115437357092606062206234695386632838870926408408195193685246394721360381"`,
+	"credits.aleo":                          `"aleo1lqmly7ez2k48ajf5hs92ulphaqr05qm4n8qwzj8v0yprmasgpqgsez59gg"`,
 	"'u8'":                                  `"u8"`,
 	"\"a\x00b\"":                            "\"a\uFFFDb\"",
 	`"\u{e9}\b"`:                            `"é\b"`,
@@ -51,7 +52,7 @@ func TestValuesBecomeJSON(t *testing.T) {
 
 func TestInvalidValuesAreRefused(t *testing.T) {
 	for _, text := range []string{
-		"-", "u8", "-u8", "-0u8", "1boolean", "1.5u8", "credits.aleo", "''", "'a", `"a"b"`, `"\u{d800}"`, `"\u0041"`, `"\`, "/* 1u8",
+		"-", "u8", "-u8", "-0u8", "1boolean", "1.5u8", "Credits.aleo", "''", "'a", `"a"b"`, `"\u{d800}"`, `"\u0041"`, `"\`, "/* 1u8",
 		`"` + strings.Repeat("x", 256) + `"`, strings.Repeat("9", 1001) + "field", "{ u8: 1u8 }", "{ _a: 1u8 }", "[1u8,]", "{ a: [] }",
 		"[{ program_id: a.aleo, function_name: f, arguments: [] }]", "{ program_id: a.aleo, arguments: [] }",
 		`{ a: "x", n: 999u64, /*", n: 1u64, b: "*/ b: "y" }`,

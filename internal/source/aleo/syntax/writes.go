@@ -18,41 +18,6 @@ type Write struct {
 	Keys []Key
 }
 
-// A Key says how to get a mapping's key from the record of a call.
-// It is a path into that record, the parts of a struct or array, or a constant.
-type Key struct {
-	Path     value.Path
-	Parts    []Key
-	Constant value.Value
-
-	members []Member // of a struct, if known
-	size    int      // how many keys are within this one
-}
-
-func (k Key) String() string {
-	if k.Parts != nil {
-		return fmt.Sprint(k.Parts)
-	}
-	return k.Path.String() + k.Constant.String()
-}
-
-// From returns the key's value, for Type.Format.
-func (k Key) From(call value.Value) (v value.Value, err error) {
-	if k.Path != nil {
-		return call.At(k.Path)
-	}
-	if k.Parts == nil {
-		return k.Constant, nil
-	}
-	parts := make([]value.Value, len(k.Parts))
-	for i, part := range k.Parts {
-		if parts[i], err = part.From(call); err != nil {
-			return value.Value{}, err
-		}
-	}
-	return value.OfList(parts), nil
-}
-
 // Past these limits a key counts as unknown, since a few lines could make it astronomically large.
 const (
 	maxKeyParts   = 1 << 12
@@ -84,6 +49,8 @@ func (t *tracer) read(words []string) error {
 		return t.write(words[into+1:])
 	case opcode == "cast" && into > 1 && into+1 < len(words):
 		t.registers[words[into+1]] = t.cast(words[1:into], declared(words))
+	case hashInstructions[opcode].hash != nil && into == 2 && len(words) > 3:
+		t.registers[words[3]] = t.hash(opcode, words[1], declared(words))
 	case opcode == "ternary" && into == 4 && len(words) == 6:
 		// Reading a key that was not written does no harm, so both count.
 		if a, b := t.keys(words[2]), t.keys(words[3]); a != nil && b != nil && len(a)+len(b) <= maxKeyChoices {
@@ -97,7 +64,8 @@ func (t *tracer) input(words []string) error {
 	parameter, err := parseParameter(words)
 	literal := literalTypes[parameter.Type.Name]
 	t.unsigned[words[1]] = literal.bits > 0 && !literal.signed
-	t.registers[words[1]] = []Key{{Path: value.Path{"finalize", value.Step(strconv.Itoa(len(t.function.Finalize)))}}}
+	path := value.Path{"finalize", value.Step(strconv.Itoa(len(t.function.Finalize)))}
+	t.registers[words[1]] = []Key{{Path: path, declared: parameter.Type}}
 	t.function.Finalize = append(t.function.Finalize, parameter)
 	return err
 }
@@ -114,15 +82,16 @@ func (t *tracer) write(target []string) error {
 
 func (t *tracer) cast(operands []string, target string) []Key {
 	if isLiteralType(target) {
-		if t.unsigned[operands[0]] && (literalTypes[target].bits > 0 || target == "field") {
-			return t.registers[operands[0]]
+		if t.unsigned[operands[0]] && len(t.registers[operands[0]]) == 1 && (literalTypes[target].bits > 0 || target == "field") {
+			return []Key{{Path: t.registers[operands[0]][0].Path, declared: Type{Name: target}}}
 		}
 		return nil
 	}
-	if _, err := parseType(target, 0); err != nil { // a coordinate of a group, or a record
+	declared, err := parseType(target, 0)
+	if err != nil { // a coordinate of a group, or a record
 		return nil
 	}
-	whole := Key{members: t.program.Structs[target]}
+	whole := Key{declared: declared}
 	for _, operand := range operands {
 		keys := t.keys(operand)
 		if len(keys) != 1 {
@@ -135,42 +104,34 @@ func (t *tracer) cast(operands []string, target string) []Key {
 	return []Key{whole}
 }
 
+func (t *tracer) hash(opcode, operand, target string) (keys []Key) {
+	for _, hashed := range t.keys(operand) {
+		if !canHashAs(target) || hashed.size >= maxKeyParts {
+			return nil
+		}
+		keys = append(keys, Key{Parts: []Key{hashed}, hash: opcode, declared: Type{Name: target}, size: hashed.size + 1})
+	}
+	return keys
+}
+
 // keys returns what an operand may be, or nil if that is not known.
 func (t *tracer) keys(operand string) []Key {
-	if len(operand) < 2 || operand[0] != 'r' || !isDigit(operand[1]) {
-		if constant, err := ParseValue(operand); err == nil {
-			return []Key{{Constant: constant}}
+	if len(operand) < 2 || operand[0] != 'r' || !isDigit(operand[1]) || IsProgramID(operand) {
+		constant, err := ParseValue(operand)
+		if err != nil {
+			return nil
 		}
-		return nil
+		return []Key{{Constant: constant, declared: Type{Name: typeOfLiteral(operand)}}}
 	}
 	steps := strings.FieldsFunc(operand, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
 	keys := slices.Clone(t.registers[steps[0]])
 	for i := range keys {
 		for _, step := range steps[1:] {
 			var known bool
-			if keys[i], known = keys[i].part(step); !known {
+			if keys[i], known = keys[i].part(t.program, step); !known {
 				return nil
 			}
 		}
 	}
 	return keys
-}
-
-// part returns a member, or an element such as 1u32.
-func (k Key) part(step string) (Key, bool) {
-	i := slices.IndexFunc(k.members, func(m Member) bool { return m.Name == step })
-	if isDigit(step[0]) {
-		var err error
-		if i, err = strconv.Atoi(strings.ReplaceAll(strings.TrimSuffix(step, "u32"), "_", "")); err != nil {
-			return Key{}, false
-		}
-		step = strconv.Itoa(i)
-	}
-	switch {
-	case k.Path != nil && len(k.Path) <= 2*maxDepth:
-		return Key{Path: append(slices.Clip(k.Path), value.Step(step))}, true
-	case i >= 0 && i < len(k.Parts):
-		return k.Parts[i], true
-	}
-	return Key{}, false
 }
