@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -31,10 +32,13 @@ type Node struct {
 	programs map[string][]edition
 	mappings map[[2]string]map[string]string // by program and name, then by key without spaces
 	executed []Call
+	calls    map[string][]listedCall // by program, oldest first
+	ids      idCache
 	faults   Faults
 	padding  []byte
+	limiter  *rate.Limiter
 	requests map[string]int
-	total    int
+	traffic  Traffic
 }
 
 type edition struct {
@@ -47,7 +51,8 @@ func NewNode(seed uint64) *Node {
 	return &Node{
 		seed: seed, network: 1,
 		mined: map[int64][]byte{}, recorded: map[int64]recording{}, programs: map[string][]edition{},
-		mappings: map[[2]string]map[string]string{}, requests: map[string]int{},
+		mappings: map[[2]string]map[string]string{}, calls: map[string][]listedCall{}, ids: idCache{},
+		limiter: rate.NewLimiter(rate.Inf, 0), requests: map[string]int{},
 	}
 }
 
@@ -64,7 +69,8 @@ func (n *Node) Mine(txs ...Tx) int64 {
 		if match := programLine.FindStringSubmatch(tx.Deploy); match != nil {
 			program = match[1]
 		}
-		confirmed = append(confirmed, tx.confirmed(id, i, len(n.programs[program])))
+		confirmed = append(confirmed, tx.confirmed(id, i, len(n.programs[program]), n.ids))
+		n.list(tx, id)
 		if !tx.Rejected {
 			n.executed = append(n.executed, tx.Calls...)
 		}
@@ -141,24 +147,43 @@ func (n *Node) hash(height int64) string {
 	return digest("ab", fmt.Sprint(n.seed, height))
 }
 
+func (n *Node) header(height int64) []byte {
+	if own, ok := n.recorded[height]; ok {
+		return own.parts.Header
+	}
+	root := strings.Repeat("7", 76) + "field"
+	return fmt.Appendf(nil, `{"previous_state_root":"sr1%.58s","transactions_root":"%[1]s","finalize_root":"%[1]s","ratifications_root":"%[1]s",`+
+		`"solutions_root":"0field","subdag_root":"%[1]s","metadata":{"network":%d,"round":%d,"height":%d,"cumulative_weight":"0","timestamp":%d}}`,
+		root, n.network, 2*height, height, timeOf(height))
+}
+
+func timeOf(height int64) int64 { return genesisTime + blockInterval*height }
+
+func (n *Node) transactions(height int64) []byte {
+	if own, ok := n.recorded[height]; ok {
+		return own.parts.Transactions
+	}
+	if text, ok := n.mined[height]; ok {
+		return text
+	}
+	return []byte("[]")
+}
+
 // block returns the pieces of a block's JSON, so that large ones are not copied.
 func (n *Node) block(height int64) [][]byte {
 	if own, ok := n.recorded[height]; ok {
 		return [][]byte{own.text}
 	}
-	start := fmt.Appendf(nil, `{"block_hash":%q,"previous_hash":%q,"header":{"metadata":{"network":%d,"round":%d,"height":%d,`+
-		`"cumulative_weight":"0","timestamp":%d}},"authority":{"type":"quorum","subdag":{"subdag":{"1":[`,
-		n.hash(height), n.hash(height-1), n.network, 2*height, height, genesisTime+blockInterval*height)
-	transactions, aborted := n.mined[height], ""
-	if transactions == nil {
-		transactions = []byte("[]")
-	} else {
+	start := fmt.Appendf(nil, `{"block_hash":%q,"previous_hash":%q,"header":%s,"authority":{"type":"quorum","subdag":{"subdag":{"1":[`,
+		n.hash(height), n.hash(height-1), n.header(height))
+	aborted := ""
+	if n.mined[height] != nil {
 		aborted = `"` + digest("at", fmt.Sprint("aborted", height)) + `"`
 	}
 	return [][]byte{
 		start, n.padding,
 		[]byte(`]}}},"ratifications":[{"type":"block_reward","amount":4756468}],"solutions":{"version":1},"aborted_solution_ids":[],"transactions":`),
-		transactions, []byte(`,"aborted_transaction_ids":[` + aborted + `]}`),
+		n.transactions(height), []byte(`,"aborted_transaction_ids":[` + aborted + `]}`),
 	}
 }
 

@@ -16,6 +16,9 @@ const assets = 4
 
 // A Generator mines transfers of credits, and the deposits and loans of a money market.
 type Generator struct {
+	// MarketEvery, unless 0, makes the market quiet: it is called once in so many blocks, on average.
+	MarketEvery int64
+
 	node     *Node
 	random   *rand.Rand
 	accounts int
@@ -54,11 +57,15 @@ func (g *Generator) Mine(blocks int64, density float64) {
 		txs := make([]Tx, int(density+g.random.Float64()))
 		for i := range txs {
 			sender := Address(g.random.IntN(g.accounts))
-			if g.random.IntN(2) == 0 {
+			if g.random.IntN(2) == 0 || g.MarketEvery > 0 {
 				txs[i] = g.paid(sender, g.transfer(sender))
 			} else {
 				txs[i] = g.paid(sender, g.lend(sender))
 			}
+		}
+		if g.MarketEvery > 0 && g.random.Int64N(g.MarketEvery) == 0 {
+			sender := Address(g.random.IntN(g.accounts))
+			txs = append(txs, g.paid(sender, g.lend(sender)))
 		}
 		g.node.Mine(txs...)
 	}

@@ -2,6 +2,7 @@ package aleo
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,7 +26,11 @@ type recording struct {
 		} `json:"metadata"`
 	} `json:"header"`
 
-	text []byte
+	text  []byte
+	parts struct {
+		Header       jsontext.Value `json:"header"`
+		Transactions jsontext.Value `json:"transactions"`
+	}
 }
 
 // Replay returns a node with the blocks of one network that a directory's .json files hold, singly or in arrays.
@@ -66,7 +71,7 @@ func (n *Node) load(path string) error {
 	}
 	for _, text := range blocks {
 		r := recording{text: text}
-		if err := json.Unmarshal(text, &r); err != nil {
+		if err := errors.Join(json.Unmarshal(text, &r), json.Unmarshal(text, &r.parts)); err != nil {
 			return err
 		}
 		if at := r.Header.Metadata; r.Hash != "" && at.Network == n.network {

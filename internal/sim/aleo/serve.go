@@ -3,12 +3,16 @@ package aleo
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -18,6 +22,7 @@ type Options struct {
 	Blocks   int64
 	Density  float64
 	Accounts int
+	Quiet    int64
 	Live     time.Duration
 	Replay   string
 	Network  string
@@ -30,6 +35,7 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.Int64Var(&o.Blocks, "blocks", 2000, "blocks to begin with")
 	flags.Float64Var(&o.Density, "density", 0.5, "transactions a block, on average")
 	flags.IntVar(&o.Accounts, "accounts", 50, "accounts that send transactions")
+	flags.Int64Var(&o.Quiet, "quiet", 0, "call money_market.aleo only about once in this many blocks")
 	flags.DurationVar(&o.Live, "live", time.Second, "pause between new blocks; 0 adds none")
 	flags.StringVar(&o.Replay, "replay", "", "directory of real blocks as .json files, to serve at their own heights instead")
 	flags.StringVar(&o.Network, "network", "testnet", "the network whose blocks --replay takes")
@@ -39,6 +45,12 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Faults.TruncateEvery, "truncate-every", 0, "cut every Nth answer short")
 	flags.Int64Var(&o.Faults.Lag, "lag", 0, "report a head this many blocks above what can be read")
 	flags.BoolVar(&o.Faults.Legacy, "legacy", false, "answer as snarkOS 3 does")
+	flags.IntVar(&o.Faults.Rate, "rate", 0, "requests allowed a second; snarkOS allows 10")
+	flags.BoolVar(&o.Faults.Hosted, "hosted", false, "answer as Provable's API does: 5 requests a second, a call list, no headers or hashes by range")
+	flags.StringSliceVar(&o.Faults.Without, "without", nil, "routes that the node lacks: "+strings.Join(Routes, ", "))
+	flags.BoolVar(&o.Faults.Listing, "listing", false, "let anyone list a mapping, as a development node does")
+	flags.Int64Var(&o.Faults.ListLag, "list-lag", 0, "blocks by which the call list of --hosted trails the chain")
+	flags.BoolVar(&o.Faults.FlatList, "flat-list", false, "leave the calls that programs make out of the call list")
 }
 
 // Serve runs a node until ctx ends. Its base URL ends in /v2/testnet, unless it replays another network.
@@ -57,6 +69,11 @@ func Serve(ctx context.Context, listener net.Listener, o Options) error {
 }
 
 func (o Options) node(ctx context.Context) (*Node, error) {
+	for _, route := range o.Faults.Without {
+		if !slices.Contains(Routes, route) {
+			return nil, fmt.Errorf("--without: there is no route %q; %s", route, config.Suggest(route, Routes))
+		}
+	}
 	if o.Replay != "" {
 		return Replay(o.Replay, o.Network)
 	}
@@ -65,6 +82,7 @@ func (o Options) node(ctx context.Context) (*Node, error) {
 	}
 	node := NewNode(o.Seed)
 	generator := NewGenerator(node, o.Accounts)
+	generator.MarketEvery = o.Quiet
 	generator.Mine(o.Blocks-node.head, o.Density)
 	go func() {
 		for o.Live > 0 && source.Sleep(ctx, o.Live) == nil {

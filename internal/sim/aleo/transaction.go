@@ -1,6 +1,7 @@
 package aleo
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"math/big"
@@ -74,8 +75,29 @@ func field(of string) string {
 
 type object = map[string]any
 
+// An idCache holds the ids of mappings and keys, which are slow to hash. A mapping's has no key.
+type idCache map[Write]string
+
+// operation shows a write as a block does. Text that does not parse gets an id that nothing matches.
+func (ids idCache) operation(w Write) object {
+	name := syntax.MappingName{Program: w.Program, Mapping: w.Mapping}
+	mapping, key := Write{Program: w.Program, Mapping: w.Mapping}, Write{Program: w.Program, Mapping: w.Mapping, Key: w.Key}
+	if ids[mapping] == "" {
+		ids[mapping] = name.ID()
+	}
+	if ids[key] == "" {
+		id, _ := name.KeyID(w.Key)
+		ids[key] = cmp.Or(id, field(w.Key))
+	}
+	if w.Value == "" {
+		return object{"type": "remove_key_value", "mapping_id": ids[mapping], "key_id": ids[key]}
+	}
+	valueID, _ := syntax.ValueID(ids[key], w.Value)
+	return object{"type": "update_key_value", "mapping_id": ids[mapping], "key_id": ids[key], "value_id": cmp.Or(valueID, field(w.Value))}
+}
+
 // confirmed gives tx the shape that it has in a block.
-func (tx Tx) confirmed(id string, index, edition int) object {
+func (tx Tx) confirmed(id string, index, edition int, ids idCache) object {
 	transaction := object{"id": id}
 	kind, attempt, attempted := "execute", "execution", object{"global_state_root": digest("sr", id), "proof": digest("proof", id)}
 	transitions := make([]object, len(tx.Calls))
@@ -94,10 +116,7 @@ func (tx Tx) confirmed(id string, index, edition int) object {
 	}
 	operations := make([]object, len(tx.Writes))
 	for i, w := range tx.Writes {
-		operations[i] = object{"type": "remove_key_value", "mapping_id": field(w.Program + w.Mapping), "key_id": field(w.Key)}
-		if w.Value != "" {
-			operations[i]["type"], operations[i]["value_id"] = "update_key_value", field(w.Value)
-		}
+		operations[i] = ids.operation(w)
 	}
 	confirmed := object{"status": "accepted", "type": kind, "index": index, "transaction": transaction, "finalize": operations}
 	if tx.Rejected {
