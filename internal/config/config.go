@@ -41,8 +41,9 @@ type Source struct {
 	Follow      Follow            `yaml:"follow" default:"finalized" doc:"How close to the head streams go: finalized, latest, or a number of confirmations."`
 	Start       string            `yaml:"start" doc:"The start of each stream that gives none."`
 	Concurrency int               `yaml:"concurrency" default:"8" min:"1" doc:"The most requests in flight."`
-	// RateLimit is 0 for none. PageSize and PollInterval are 0 for the type's default.
+	// RateLimit and CallLimit are 0 for none. PageSize and PollInterval are 0 for the type's default.
 	RateLimit    float64       `yaml:"rate_limit" min:"0" doc:"The most requests a second."`
+	CallLimit    float64       `yaml:"call_limit" min:"0" doc:"The most calls a second, where each call of a batch counts."`
 	PageSize     int           `yaml:"page_size" min:"1" doc:"The most that one request asks for."`
 	PollInterval time.Duration `yaml:"poll_interval" min:"1ms" doc:"The pause between two reads of the head."`
 	Timeout      time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"The deadline of a request."`

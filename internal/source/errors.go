@@ -15,7 +15,7 @@ type Error struct {
 	// Refused means that the node works but wants another request, such as a smaller one.
 	// The transport hands such an error straight back.
 	Refused bool
-	// Wait is how long the node asked to be left alone.
+	// Wait is above 0 for a rate limit, and is how long the node asked to be left alone.
 	Wait time.Duration
 }
 
@@ -28,7 +28,7 @@ func Permanent(err error) error { return &Error{Err: err, Permanent: true} }
 // Refused marks an error that only a different request can cure.
 func Refused(err error) error { return &Error{Err: err, Refused: true} }
 
-// Throttled marks a rate limit. The endpoint rests for wait, or for a moment if that is 0.
+// Throttled marks a rate limit. The endpoint rests for wait, or for a moment if that is 0, and then goes on more slowly.
 func Throttled(err error, wait time.Duration) error {
 	return &Error{Err: err, Wait: min(max(wait, minThrottle), maxThrottle)}
 }

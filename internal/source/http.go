@@ -20,6 +20,8 @@ type HTTPRequest struct {
 	// Path is appended to the endpoint's URL. It is already escaped, and may end in a query.
 	Path string
 	Body []byte
+	// Calls is how many calls a batch holds. It may be 0 for a request that is no batch.
+	Calls int
 }
 
 // A StatusError is an answer other than 200.
@@ -52,8 +54,9 @@ func newHTTPClient(concurrency int) *http.Client {
 }
 
 // HTTP makes one request, and streams the body of a 200 to read. Any other status is a *StatusError.
+// If read returns a Throttled error, it may be called again with the answer to a repeated request.
 func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body io.Reader) error) error {
-	return e.call(ctx, request.Name, func(ctx context.Context) error {
+	return e.call(ctx, request.Name, max(request.Calls, 1), func(ctx context.Context) error {
 		response, err := e.send(ctx, request)
 		if err != nil {
 			return err
@@ -62,8 +65,10 @@ func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body
 		if response.StatusCode != http.StatusOK {
 			return statusError(response)
 		}
-		body := http.MaxBytesReader(nil, response.Body, MaxResponseBytes)
-		if err = read(body); err == nil {
+		body := &answerReader{ctx: ctx, body: http.MaxBytesReader(nil, response.Body, MaxResponseBytes), usage: e.transport.usage}
+		defer body.release()
+		err = read(body)
+		if err == nil {
 			// Reading to the end shows that the answer was whole, and frees the connection.
 			_, err = io.Copy(io.Discard, body)
 		}
@@ -72,6 +77,34 @@ func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body
 		}
 		return err
 	})
+}
+
+// ordinaryAnswer is the size up to which the source's concurrency alone bounds the answers in flight.
+const ordinaryAnswer = 8 << 20
+
+// An answerReader counts the bytes of an answer, and holds memory for those beyond ordinaryAnswer.
+type answerReader struct {
+	ctx        context.Context
+	body       io.Reader
+	usage      *Usage
+	read, held int
+}
+
+func (r *answerReader) Read(into []byte) (int, error) {
+	n, err := r.body.Read(into)
+	r.usage.Bytes.Add(int64(n))
+	r.read += n
+	if r.read > ordinaryAnswer {
+		r.held += n
+		if err := Hold(r.ctx, n); err != nil {
+			return n, err
+		}
+	}
+	return n, err
+}
+
+func (r *answerReader) release() {
+	_ = Hold(r.ctx, -r.held) // the request is over, whether or not its context has ended
 }
 
 func (e *Endpoint) send(ctx context.Context, request HTTPRequest) (*http.Response, error) {

@@ -13,8 +13,6 @@ const (
 	pagesBytes = 64 << 20
 	// A page may take this much, so that the cache holds several.
 	pageBytes = pagesBytes / 8
-	// regrowAfter is how many small pages in a row must come in time before larger ones are tried.
-	regrowAfter = 16
 )
 
 // A BlockReader returns exactly the blocks from one height through another, and their size in memory.
@@ -28,14 +26,14 @@ type Pages[B any] struct {
 	longest   int64
 	cache     *Cache[[2]int64, []B]
 
-	length, final, easy atomic.Int64
-	identity            atomic.Pointer[string]
+	length   Ceiling
+	final    atomic.Int64
+	identity atomic.Pointer[string]
 }
 
 // NewPages returns a reader of at most longest blocks at a time.
 func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *Pages[B] {
 	p := &Pages[B]{transport: transport, read: read, longest: longest, cache: NewCache[[2]int64, []B](pagesBytes)}
-	p.length.Store(longest)
 	p.final.Store(-1)
 	return p
 }
@@ -45,7 +43,8 @@ func (p *Pages[B]) SetFinal(height int64) { p.final.Store(height) }
 
 // SetIdentity forgets all blocks if the node has moved to another chain.
 func (p *Pages[B]) SetIdentity(identity string) {
-	if before := p.identity.Swap(&identity); before != nil && *before != identity {
+	before := p.identity.Swap(&identity)
+	if before != nil && *before != identity {
 		p.Clear()
 	}
 }
@@ -66,7 +65,7 @@ func (p *Pages[B]) Get(ctx context.Context, request Request) ([]B, error) {
 var errPageTooLong = errors.New("the page is too long")
 
 func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
-	length := p.length.Load()
+	length := p.length.Cap(p.longest)
 	first := request.From - request.From%length
 	last := first + length - 1
 	from, to := request.From, min(request.To, last)
@@ -78,7 +77,8 @@ func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
 		page, err := p.shared(ctx, first, last)
 		if err == nil {
 			return page[from-first : to-first+1], nil
-		} else if errors.Is(err, errPageTooLong) {
+		}
+		if errors.Is(err, errPageTooLong) {
 			return nil, err
 		}
 		// The fault may lie outside the request, as on a node that has dropped its early blocks.
@@ -98,7 +98,7 @@ func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes 
 			cuts++
 		}
 		if count > 1 && (cuts > 1 || errors.Is(err, ErrTimeout) || errors.Is(err, ErrTooLarge)) {
-			p.resize(count / 2)
+			p.length.Guess(count / 2)
 			return Refused(errPageTooLong)
 		}
 		return err
@@ -106,9 +106,9 @@ func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes 
 	switch {
 	case err != nil:
 	case bytes > pageBytes:
-		p.resize(count * pageBytes / int64(bytes))
-	case bytes < pageBytes/2 && p.easy.Add(1) >= regrowAfter:
-		p.resize(2 * p.length.Load())
+		p.length.Guess(count * pageBytes / int64(bytes))
+	case bytes < pageBytes/2:
+		p.length.Passed(count)
 	}
 	return blocks, bytes, err
 }
@@ -119,9 +119,4 @@ func wasCut(err error) bool {
 		return status.Code == http.StatusGatewayTimeout
 	}
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
-}
-
-func (p *Pages[B]) resize(length int64) {
-	p.length.Store(min(max(length, 1), p.longest))
-	p.easy.Store(0)
 }
