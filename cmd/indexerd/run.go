@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -49,6 +50,9 @@ func (a *app) run(ctx context.Context, cfg *config.Config, links []progress.Link
 	hangups := make(chan os.Signal, 1)
 	if !once {
 		signal.Notify(hangups, syscall.SIGHUP)
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(cfg.Memory.Heap())
 	}
 	d, err := daemon.New(ctx, cfg, daemon.Options{Drivers: drivers, Version: version, Once: once})
 	if err != nil {

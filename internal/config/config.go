@@ -12,6 +12,7 @@ type Config struct {
 	Rollups    []Rollup   `yaml:"rollups" doc:"Tables of aggregates over event streams, by name."`
 	Views      []View     `yaml:"views" doc:"SELECT statements to serve like tables, by name."`
 	Webhooks   []Webhook  `yaml:"webhooks" doc:"URLs that receive a stream's changes, by name."`
+	Memory     Memory     `yaml:"memory" default:"512MiB" doc:"About how much memory indexing may hold."`
 	Supervisor Supervisor `yaml:"supervisor" doc:"How a stream is restarted."`
 	Listen     Listen     `yaml:"listen" doc:"The addresses to serve on."`
 	GraphQL    GraphQL    `yaml:"graphql" doc:"The limits of the GraphQL API."`
@@ -49,6 +50,9 @@ type Source struct {
 	Timeout      time.Duration `yaml:"timeout" default:"30s" min:"1ms" doc:"The deadline of a request."`
 	// Options holds the keys that only this type of source knows.
 	Options Section `yaml:",rest"`
+	// Memory is that of the whole config, and others is how many more sources share it.
+	Memory Memory
+	others int
 }
 
 // Follow says how close to the head streams go. The zero value is final data only.

@@ -36,7 +36,7 @@ func Parse(path string, text []byte) (*Config, error) {
 		return nil, err
 	}
 	for _, settle := range []func() error{
-		c.settleDatabase, c.settleListen, c.settleSupervisor, c.settleSources, c.settleStreams,
+		c.settleDatabase, c.settleListen, c.settleSupervisor, c.settleSources, c.settleMemory, c.settleStreams,
 		c.settleRollups, c.checkTables, c.checkWebhooks,
 	} {
 		if err := settle(); err != nil {

@@ -70,6 +70,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 	d.Supervisor = supervisor.New(d.Store, d.Metrics.ObserveError)
 	d.Hub = deliver.NewHub(d.Store)
 	d.assign(deployment)
+	d.Metrics.MustRegister(status.SourceCollector(func() []status.Source { return d.deployment.Load().Sources() }))
 	return d, nil
 }
 
@@ -203,8 +204,8 @@ func (d *Daemon) Reload(ctx context.Context, cfg *config.Config) {
 
 func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 	old := d.deployment.Load()
-	if cfg.Database != old.Config.Database || cfg.Listen != old.Config.Listen {
-		slog.Error("the config was not applied: a change to database or listen needs a restart")
+	if cfg.Database != old.Config.Database || cfg.Listen != old.Config.Listen || cfg.Memory != old.Config.Memory {
+		slog.Error("the config was not applied: a change to database, listen or memory needs a restart")
 		return
 	}
 	next, err := Compile(ctx, cfg, d.options, old)

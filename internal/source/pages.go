@@ -9,11 +9,8 @@ import (
 	"syscall"
 )
 
-const (
-	pagesBytes = 64 << 20
-	// A page may take this much, so that the cache holds several.
-	pageBytes = pagesBytes / 8
-)
+// pageBytes is the most that a page should take, so that a cache holds several.
+const pageBytes = 8 << 20
 
 // A BlockReader returns exactly the blocks from one height through another, and their size in memory.
 type BlockReader[B any] func(ctx context.Context, endpoint *Endpoint, from, to int64) (blocks []B, bytes int, err error)
@@ -33,7 +30,7 @@ type Pages[B any] struct {
 
 // NewPages returns a reader of at most longest blocks at a time.
 func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *Pages[B] {
-	p := &Pages[B]{transport: transport, read: read, longest: longest, cache: NewCache[[2]int64, []B](pagesBytes)}
+	p := &Pages[B]{transport: transport, read: read, longest: longest, cache: NewCache[[2]int64, []B](transport.cfg.CacheBytes())}
 	p.final.Store(-1)
 	return p
 }

@@ -10,11 +10,8 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/supervisor"
+	"github.com/indexerd/indexerd/internal/status"
 )
-
-// sharedBytes is how much of the latest batches a source keeps for streams with the same fetch key.
-const sharedBytes = 32 << 20
 
 // A node is a source, and what its streams share.
 type node struct {
@@ -24,10 +21,11 @@ type node struct {
 	pollInterval time.Duration
 	users        atomic.Int32
 
-	heads      shared[source.Head]
+	poller     *poller
 	firstHead  atomic.Pointer[source.Head]
-	identities shared[string]
-	batches    *source.Cache[batchKey, source.Batch]
+	identities source.Flights[struct{}, string]
+	// batches are the latest of each fetch key, for the other streams with that key.
+	batches *source.Cache[batchKey, source.Batch]
 
 	mu      sync.Mutex // guards cutters
 	cutters map[string]*cutter
@@ -56,12 +54,14 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	interval := cmp.Or(cfg.PollInterval, options.Drivers[i].PollInterval, time.Second)
 	return &node{
-		Source: made, cfg: cfg, transport: transport,
-		pollInterval: cmp.Or(cfg.PollInterval, options.Drivers[i].PollInterval, time.Second),
-		heads:        shared[source.Head]{turn: make(chan struct{}, 1)},
-		identities:   shared[string]{turn: make(chan struct{}, 1)},
-		batches:      source.NewCache[batchKey, source.Batch](sharedBytes),
+		Source:       made,
+		cfg:          cfg,
+		transport:    transport,
+		pollInterval: interval,
+		poller:       &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
+		batches:      source.NewCache[batchKey, source.Batch](cfg.CacheBytes() / 2),
 		cutters:      map[string]*cutter{},
 	}, nil
 }
@@ -71,29 +71,26 @@ func (n *node) close() {
 	n.transport.Close()
 }
 
-// A poll is the head, and when it was asked for.
-type poll struct {
-	source.Head
-	at time.Time
-}
-
-// head asks the node at most once a poll interval, however many streams it has.
+// head asks the node only when a poll is due, however many streams it has.
 func (n *node) head(ctx context.Context) (poll, error) {
-	head, at, err := n.heads.get(ctx, n.pollInterval, n.Head)
+	current, err := n.poller.head(ctx)
 	if err == nil {
-		n.firstHead.CompareAndSwap(nil, &head)
+		n.firstHead.CompareAndSwap(nil, &current.Head)
 	}
-	return poll{head, at}, err
+	return current, err
 }
 
 // ahead asks a shared question without waiting. Whoever needs the answer gets it sooner, and reports a failure.
 func ahead[T any](ctx context.Context, ask func(context.Context) (T, error)) {
-	go func() { _ = supervisor.Guard(func() error { _, err := ask(ctx); return err })() }()
+	var background source.Group
+	background.Go(func() error {
+		_, err := ask(ctx)
+		return err
+	})
 }
 
 func (n *node) identity(ctx context.Context) (string, error) {
-	identity, _, err := n.identities.get(ctx, 0, n.Identity)
-	return identity, err
+	return n.identities.Do(ctx, struct{}{}, func() (string, error) { return n.Identity(ctx) })
 }
 
 // target is the highest height that a feed may fetch. Only a linked event stream can be taken back after a fork.
@@ -116,29 +113,13 @@ func (n *node) cutterFor(feed *Feed) (*cutter, func()) {
 	return c, func() { c.users.Add(-1) }
 }
 
-// shared is an answer of the node that serves every caller who was waiting for it.
-type shared[T any] struct {
-	turn         chan struct{} // guards the rest
-	answer       T
-	err          error
-	began, ended time.Time
-}
-
-// get returns an answer that is under way or still kept. Failing that it asks. Later callers get the answer until it is as old as keep.
-func (s *shared[T]) get(ctx context.Context, keep time.Duration, ask func(context.Context) (T, error)) (answer T, at time.Time, err error) {
-	called := time.Now()
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return answer, at, ctx.Err()
+// Sources returns what each source has asked of its nodes.
+func (d *Deployment) Sources() []status.Source {
+	var all []status.Source
+	for _, cfg := range d.Config.Sources {
+		transport := d.nodes[cfg.Name].transport
+		usage := transport.Usage()
+		all = append(all, status.Source{Name: cfg.Name, Calls: usage.Calls.Load(), Bytes: usage.Bytes.Load(), Rate: transport.Rate()})
 	}
-	if s.ended.After(called) || (s.err == nil && time.Since(s.began) < keep) {
-		return s.answer, s.began, s.err
-	}
-	at = time.Now()
-	if answer, err = ask(ctx); ctx.Err() == nil {
-		s.answer, s.err, s.began, s.ended = answer, err, at, time.Now()
-	}
-	return answer, at, err
+	return all
 }

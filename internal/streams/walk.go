@@ -3,29 +3,21 @@ package streams
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/supervisor"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
 const (
-	// A stream fetches ahead within its even share of the budget, so that none falls behind the reads that they share.
-	// Past that, it still fetches the one range that it needs next. The budget has room for a fetch by each worker, or for this many.
-	budgetInFetches = 14
-	// leastReserved bounds how far fetches that were expected to be small can overdraw it.
+	// A range reserves at least an eighth of the cutter's target, which bounds how far ranges that were expected to be small can overdraw the budget.
 	leastReserved = 8
 	// commitsInBudget keeps a commit small enough that fetching goes on beside it.
 	commitsInBudget = 3
-	// A rollup's group is written once in each commit, so a stream with rollups gains from larger ones.
-	// So does one whose database is far away, as each commit waits for several answers.
-	largestBudget        = 48 << 20
-	budgetPerMillisecond = 2 << 20
 	// recordOverhead is about what a record or row takes in memory beside its bytes.
 	recordOverhead = 80
 )
@@ -63,146 +55,216 @@ func (p *piece) bytes() int64 {
 type walk struct {
 	cutter  *cutter
 	workers int
-	walks   *atomic.Int64
-	budget  int64
+	// budget is the bytes that may be fetched and not yet committed. The walks under way have even shares of it, so that
+	// none falls behind the reads that they share. Past its share, a walk still fetches the one range that it needs next.
+	budget int64
+	walks  *atomic.Int64
+	// room, of roomSize bytes, bounds the fetches that turn out far larger than was reserved for them.
+	room     *room
+	roomSize int64
 	// load returns a prefix of a range.
 	load   func(context.Context, span) (*piece, error)
 	commit func(context.Context, []*piece) error
 
 	gaps    []span           // not asked for yet, ascending
 	ready   map[int64]*piece // by first height
+	claims  map[int64]*claim // of all that is not committed, by first height
 	next    int64            // the first height not handed to commit
 	loading int
 	held    int64 // bytes fetched or reserved, and not committed
 	// perHeight is the bytes that a height of the last piece took, as records or as rows.
 	perHeight int64
+	// perFetch is the room that the last fetch needed.
+	perFetch int64
 }
 
 func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
-	budget := int64(max(workers, budgetInFetches)) * cutter.aim
-	if cutter.aim == source.MaxBatchBytes {
-		budget *= 2 // the longest fetches end far out of order, and the early ones must wait somewhere
+	memory := s.node.cfg.Memory
+	return &walk{
+		cutter:   cutter,
+		workers:  workers,
+		budget:   memory.ReadAhead(),
+		walks:    s.deployment.walks,
+		room:     processRoom,
+		roomSize: memory.LargeFetches(),
 	}
-	return &walk{cutter: cutter, workers: workers, walks: s.deployment.walks, budget: min(budget, largestBudget)}
 }
 
-func (a *attempt) newWritingWalk(cutter *cutter, workers int) *walk {
-	w := a.newWalk(cutter, workers)
-	w.budget = max(w.budget, min(a.db.RoundTrip().Milliseconds()*budgetPerMillisecond, largestBudget))
-	if len(a.rollupInputs()) > 0 {
-		w.budget = largestBudget
-	}
-	return w
-}
+func (s *Stream) newWritingWalk(cutter *cutter, workers int) *walk { return s.newWalk(cutter, workers) }
 
-type loaded struct {
+// A fetch is one range on its way through a walk.
+type fetch struct {
 	asked    span
 	reserved int64
-	piece    *piece
-	err      error
+	claim    *claim
+	// oversize says that the fetch is expected to overfill the room.
+	oversize bool
+
+	piece *piece
+	err   error
 }
 
 // run walks a range. When a fetch fails, all before it is still committed.
 func (w *walk) run(ctx context.Context, all span) error {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	w.gaps, w.next = []span{all}, all.from
+	w.ready, w.claims = map[int64]*piece{}, map[int64]*claim{}
 	w.walks.Add(1)
-	defer w.walks.Add(-1)
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer func() {
+		cancel()
+		running.Wait()
+		for from := range w.claims {
+			w.release(from)
+		}
+		w.walks.Add(-1)
+	}()
 
-	w.gaps, w.ready, w.next = []span{all}, map[int64]*piece{}, all.from
-	results, committed := make(chan loaded, w.workers), make(chan error, 1)
+	fetched, committed := make(chan *fetch, w.workers), make(chan error, 1)
 	var (
-		failure    error
-		committing int64
+		failure         error
+		committing      []*piece
+		committingBytes int64
 	)
-	for w.next <= all.to || committing > 0 {
+	for w.next <= all.to || committing != nil {
 		for w.mayLoad(all.to) {
 			next := w.take()
-			wg.Go(func() { results <- w.loadTimed(ctx, next) })
+			running.Go(func() {
+				next.err = source.Guard(func() error { return w.fetch(ctx, next) })
+				fetched <- next
+			})
 		}
-		if committing == 0 && w.ready[w.next] != nil {
-			var pieces []*piece
-			pieces, committing = w.gather()
-			wg.Go(func() { committed <- supervisor.Guard(func() error { return w.commit(ctx, pieces) })() })
+		if committing == nil && w.ready[w.next] != nil {
+			committing, committingBytes = w.gather()
+			pieces := committing
+			running.Go(func() { committed <- source.Guard(func() error { return w.commit(ctx, pieces) }) })
 			continue
 		}
 		select {
-		case result := <-results:
-			if w.receive(result); result.err != nil && result.asked.from <= all.to {
-				failure, all.to = result.err, result.asked.from-1
+		case result := <-fetched:
+			err := w.receive(result)
+			if err != nil && result.asked.from <= all.to {
+				failure, all.to = err, result.asked.from-1
 			}
 		case err := <-committed:
 			if err != nil {
 				return err
 			}
-			w.held -= committing
-			committing = 0
+			for _, p := range committing {
+				w.release(p.from)
+			}
+			w.held -= committingBytes
+			committing = nil
 		}
 	}
 	return failure
 }
 
 func (w *walk) mayLoad(through int64) bool {
-	if len(w.gaps) == 0 || w.gaps[0].from > through || w.loading >= w.workers {
+	if len(w.gaps) == 0 || w.gaps[0].from > through || w.loading >= w.cutter.parallel(w.workers) {
 		return false
 	}
-	// What a short answer has left out holds up all that was fetched beyond it, so it may overdraw the budget.
-	allowed := w.budget / w.walks.Load()
-	if w.gaps[0].to < through {
-		allowed *= 2
+	if w.gaps[0].from == w.next {
+		return true
 	}
-	return w.held < allowed || w.gaps[0].from == w.next
+	if w.expectsOversize() || int64(w.loading+1)*w.perFetch > w.roomSize {
+		return false
+	}
+	share := w.budget / w.walks.Load()
+	// What a short answer has left out holds up all that was fetched beyond it, so it may overdraw the share.
+	if w.gaps[0].to < through {
+		share *= 2
+	}
+	return w.held < share
 }
 
-// take cuts the next range off the lowest gap, and reserves room for what it is likely to hold.
-func (w *walk) take() loaded {
+func (w *walk) expectsOversize() bool { return w.perFetch > w.roomSize/2 }
+
+// take cuts the next range off the lowest gap, and reserves a part of the budget for what it is likely to hold.
+func (w *walk) take() *fetch {
 	asked := w.cutter.cut(w.gaps[0])
-	if w.gaps[0].from = asked.to + 1; w.gaps[0].length() == 0 {
+	w.gaps[0].from = asked.to + 1
+	if w.gaps[0].length() == 0 {
 		w.gaps = w.gaps[1:]
 	}
-	w.loading++
-	reserved := w.cutter.aim
+	reserved := w.cutter.targetBytes
 	if w.perHeight > 0 {
 		reserved = min(max(w.perHeight*asked.length(), reserved/leastReserved), reserved)
 	}
+	w.loading++
 	w.held += reserved
-	return loaded{asked: asked, reserved: reserved}
+	w.claims[asked.from] = &claim{room: w.room, size: w.roomSize, first: asked.from == w.next}
+	return &fetch{asked: asked, reserved: reserved, claim: w.claims[asked.from], oversize: w.expectsOversize()}
 }
 
-func (w *walk) loadTimed(ctx context.Context, result loaded) loaded {
-	asked, began := result.asked, time.Now()
-	result.err = supervisor.Guard(func() (err error) {
-		result.piece, err = w.load(ctx, asked)
+// fetch loads a range, and teaches the cutter what that cost. It runs beside the walk's loop, and so leaves the walk's state alone.
+func (w *walk) fetch(ctx context.Context, f *fetch) error {
+	ctx, f.claim.stop = context.WithCancelCause(ctx)
+	defer f.claim.stop(nil)
+	if f.oversize {
+		if err := f.claim.awaitOverfill(ctx); err != nil {
+			return err
+		}
+	}
+	meter := source.Meter{OnHold: f.claim.hold}
+	p, err := w.load(source.WithMeter(ctx, &meter), f.asked)
+	if err != nil && errors.Is(context.Cause(ctx), errNoRoom) {
+		return errNoRoom
+	}
+	if errors.Is(err, source.ErrTimeout) {
+		w.cutter.timedOut(f.asked)
+	}
+	if err != nil {
 		return err
-	})()
-	if p := result.piece; result.err == nil {
-		w.cutter.learn(asked, p.span, max(p.rawBytes, p.out.Bytes), time.Since(began))
 	}
-	return result
+	requests, slowest := meter.Cost()
+	w.cutter.learn(f.asked, p.span, cost{bytes: max(p.rawBytes, p.out.Bytes), requests: requests, slowest: slowest})
+	f.piece = p
+	return nil
 }
 
-func (w *walk) receive(result loaded) {
+// receive takes in a fetch that has ended. It returns the fetch's error, unless the range is to be fetched again.
+func (w *walk) receive(f *fetch) error {
 	w.loading--
-	w.held -= result.reserved
-	if result.err != nil {
-		return
+	w.held -= f.reserved
+	if errors.Is(f.err, errNoRoom) {
+		w.release(f.asked.from)
+		w.perFetch = w.roomSize
+		w.addGap(f.asked)
+		return nil
 	}
-	p := result.piece
-	w.ready[p.from], w.perHeight = p, max(p.bytes(), int64(p.rawBytes))/p.length()+1
+	if f.err != nil {
+		return f.err
+	}
+	p := f.piece
+	w.ready[p.from] = p
 	w.held += p.bytes()
-	if rest := (span{p.to + 1, result.asked.to}); rest.length() > 0 {
-		w.gaps = append(w.gaps, rest)
+	w.perHeight = max(p.bytes(), int64(p.rawBytes))/p.length() + 1
+	w.perFetch = f.claim.mostHeld()
+	w.addGap(span{p.to + 1, f.asked.to})
+	return nil
+}
+
+func (w *walk) addGap(gap span) {
+	if gap.length() > 0 {
+		w.gaps = append(w.gaps, gap)
 		slices.SortFunc(w.gaps, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	}
 }
 
+func (w *walk) release(from int64) {
+	w.claims[from].release()
+	delete(w.claims, from)
+}
+
 // gather takes the pieces for the next commit.
 func (w *walk) gather() (pieces []*piece, bytes int64) {
-	for p := w.ready[w.next]; p != nil && bytes < w.budget/commitsInBudget; p = w.ready[w.next] {
+	for w.ready[w.next] != nil && bytes < w.budget/commitsInBudget {
+		p := w.ready[w.next]
 		delete(w.ready, p.from)
-		pieces, bytes, w.next = append(pieces, p), bytes+p.bytes(), p.to+1
+		pieces = append(pieces, p)
+		bytes += p.bytes()
+		w.next = p.to + 1
 	}
 	return pieces, bytes
 }

@@ -29,7 +29,7 @@ func testWalk(t *testing.T, seed uint64) {
 	}
 	var held, next atomic.Int64
 	w := walk{
-		cutter: newCutter(0, 2*leastAim), workers: workers, walks: new(atomic.Int64), budget: budget,
+		cutter: newCutter(0, 2*leastTargetBytes), workers: workers, walks: new(atomic.Int64), budget: budget, room: newRoom(),
 		load: func(_ context.Context, asked span) (*piece, error) {
 			random := rand.New(rand.NewPCG(seed, uint64(asked.from)))
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
@@ -71,14 +71,14 @@ func testWalk(t *testing.T, seed uint64) {
 
 // Ten streams share one budget evenly, and use all of their shares.
 func TestStreamsKeepPace(t *testing.T) {
-	const streams, workers, page, pages, latency, budget = 10, 8, 50, 400, time.Second, 10 * leastAim
-	for pageBytes, atOnce := range map[int]time.Duration{0: workers, leastAim / 4: 4, leastAim / 2: 2} {
+	const streams, workers, page, pages, latency, budget = 10, 8, 50, 400, time.Second, 10 * leastTargetBytes
+	for pageBytes, atOnce := range map[int]time.Duration{0: workers, leastTargetBytes / 4: 4, leastTargetBytes / 2: 2} {
 		synctest.Test(t, func(t *testing.T) {
 			var wg sync.WaitGroup
 			walks, began := new(atomic.Int64), time.Now()
 			for i := range streams {
 				w := walk{
-					cutter: newCutter(page, leastAim), workers: workers, walks: walks, budget: budget,
+					cutter: newCutter(page, leastTargetBytes), workers: workers, walks: walks, budget: budget, room: newRoom(),
 					load: func(_ context.Context, asked span) (*piece, error) {
 						time.Sleep(latency)
 						return &piece{span: asked, rawBytes: pageBytes * int(asked.length()) / page}, nil
@@ -95,4 +95,65 @@ func TestStreamsKeepPace(t *testing.T) {
 			wg.Wait()
 		})
 	}
+}
+
+// Heights that are each larger than the room are all committed, and no more than one is ever held beside the room's worth.
+func TestLargeHeightsAreBoundedInTotal(t *testing.T) {
+	const streams, workers, roomSize, ordinary, step, last = 3, 8, 64 << 20, 4 << 20, 1 << 20, 60
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			shared, walks := newRoom(), new(atomic.Int64)
+			var wg sync.WaitGroup
+			for stream := range uint64(streams) {
+				var next int64
+				w := walk{cutter: newCutter(1, leastTargetBytes), workers: workers, walks: walks, budget: 32 << 20, room: shared, roomSize: roomSize}
+				w.load = func(ctx context.Context, asked span) (*piece, error) {
+					random := rand.New(rand.NewPCG(seed*streams+stream, uint64(asked.from)))
+					for range []int{0, 1, 20, 100}[random.IntN(4)] {
+						time.Sleep(time.Duration(random.IntN(5)) * time.Millisecond)
+						if err := source.Hold(ctx, step); err != nil {
+							return nil, err
+						}
+						if used := shared.used.Load(); used > roomSize+100*step+streams*workers*(ordinary+step) {
+							t.Errorf("seed %d: %d MiB are held", seed, used>>20)
+						}
+					}
+					return &piece{span: asked}, nil
+				}
+				w.commit = func(_ context.Context, pieces []*piece) error {
+					time.Sleep(time.Second)
+					next += int64(len(pieces))
+					return nil
+				}
+				wg.Go(func() {
+					if err := w.run(t.Context(), span{0, last}); err != nil || next != last+1 {
+						t.Errorf("seed %d: it committed %d heights: %v", seed, next, err)
+					}
+				})
+			}
+			wg.Wait()
+			if shared.used.Load() != 0 || !shared.overfill.TryAcquire(1) {
+				t.Errorf("seed %d: the room is not given back", seed)
+			}
+		})
+	}
+}
+
+// However long a range waits for its turn or for the network, the next one is longer, and few short ones are asked for.
+func TestWaitingDoesNotShortenRanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var loads atomic.Int32
+		w := walk{
+			cutter: newCutter(0, source.MaxBatchBytes), workers: 11, walks: new(atomic.Int64), budget: 32 << 20, room: newRoom(),
+			load: func(_ context.Context, asked span) (*piece, error) {
+				loads.Add(1)
+				time.Sleep(time.Minute)
+				return &piece{span: asked, rawBytes: int(asked.length()) * 100}, nil
+			},
+			commit: func(context.Context, []*piece) error { return nil },
+		}
+		if err := w.run(t.Context(), span{0, 200_000}); err != nil || loads.Load() > 14 {
+			t.Errorf("ten ranges' worth of heights took %d: %v", loads.Load(), err)
+		}
+	})
 }

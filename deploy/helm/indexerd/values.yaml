@@ -34,6 +34,7 @@ image:
 
 resources:
   requests: {cpu: 250m, memory: 256Mi}
+  # Twice the config's `memory`, which is 512MiB by default. Change the two together.
   limits: {memory: 1Gi}
 
 graphql:

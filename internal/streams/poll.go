@@ -1,0 +1,123 @@
+package streams
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
+)
+
+const (
+	longestPollPause = 15 * time.Second
+	// rememberedGaps is how many gaps between blocks set the pace, and leastGaps how many are needed.
+	rememberedGaps, leastGaps = 16, 2
+	// requestsPerPoll is how many other requests go between two polls while a rate limit keeps requests waiting.
+	requestsPerPoll = 20
+)
+
+// A poll is the head, and when it is to be asked for next.
+type poll struct {
+	source.Head
+	next time.Time
+	at   time.Time
+}
+
+// A poller reads a source's head for all its streams, at the chain's pace.
+type poller struct {
+	ask       func(context.Context) (source.Head, error)
+	transport *source.Transport
+	cfg       config.Source
+	interval  time.Duration
+
+	flights source.Flights[struct{}, poll] // lets one caller at a time use the rest
+	last    poll
+	rhythm  rhythm
+}
+
+// head returns the last poll until the next one is due.
+func (p *poller) head(ctx context.Context) (poll, error) {
+	return p.flights.Do(ctx, struct{}{}, func() (poll, error) {
+		asked := time.Now()
+		if asked.Before(p.last.next) {
+			return p.last, nil
+		}
+		head, err := p.ask(source.ForStream(ctx, ""))
+		if err != nil {
+			return poll{}, err
+		}
+		next := asked.Add(p.pause(head, asked))
+		p.last = poll{Head: head, next: next, at: next.Add(-p.interval)}
+		return p.last, nil
+	})
+}
+
+// pause returns the time from a poll to the next.
+func (p *poller) pause(head source.Head, asked time.Time) time.Duration {
+	var pause time.Duration
+	if p.cfg.PollInterval == 0 {
+		height := head.Final
+		if p.cfg.Follow.Tip {
+			height = head.Latest
+		}
+		p.rhythm.observe(height, asked)
+		pause = p.rhythm.nextBlock(p.interval).Sub(asked)
+	}
+	rate := p.transport.Rate()
+	if rate > 0 && p.transport.Congested() {
+		// The streams have more to fetch than the node allows, so a newer head would be of no use to them.
+		pause = max(pause, time.Duration(requestsPerPoll/rate*float64(time.Second)))
+	}
+	return max(min(pause, longestPollPause), p.interval)
+}
+
+// A rhythm is the pace of a chain's blocks, as polls have seen it.
+type rhythm struct {
+	started bool
+	height  int64
+	// movedAt is when a poll last saw the height rise, and missed says that a poll since has seen no change.
+	movedAt time.Time
+	missed  bool
+	gaps    []time.Duration
+}
+
+func (r *rhythm) observe(height int64, at time.Time) {
+	if !r.started || height < r.height {
+		// This is the first poll, or a node behind a balancer lags, or the chain was reset. The poll says nothing of when a block came.
+		r.started, r.height, r.movedAt = true, height, time.Time{}
+		return
+	}
+	if height == r.height {
+		r.missed = true
+		return
+	}
+	if !r.movedAt.IsZero() {
+		gap := at.Sub(r.movedAt)
+		// Heights that appear together right after a poll that saw none came together, as they do when an epoch becomes final.
+		if !r.missed {
+			gap /= time.Duration(height - r.height)
+		}
+		r.gaps = append(r.gaps[max(len(r.gaps)-rememberedGaps+1, 0):], gap)
+	}
+	r.height, r.movedAt, r.missed = height, at, false
+}
+
+// nextBlock returns when another block is first worth asking for, given the interval of the polls that would follow. It may be long past.
+func (r *rhythm) nextBlock(interval time.Duration) time.Time {
+	if len(r.gaps) < leastGaps {
+		return r.movedAt
+	}
+	var sum time.Duration
+	for _, gap := range r.gaps {
+		sum += gap
+	}
+	mean, shortest, longest := sum/time.Duration(len(r.gaps)), slices.Min(r.gaps), slices.Max(r.gaps)
+	// Polls see each block up to an interval late, so gaps that differ by no more than that belong to a steady chain.
+	// Asking a little early then keeps the polls from drifting behind the blocks, at the price of one miss in four.
+	early := interval / 4
+	if max(mean-shortest, longest-mean) <= interval+early {
+		return r.movedAt.Add(mean - early)
+	}
+	return r.movedAt.Add(shortest)
+}
