@@ -17,6 +17,7 @@ import (
 // app holds what all commands share.
 type app struct {
 	configFile string
+	env        config.EnvFile
 	display    *progress.Display // nil unless the log goes to a terminal
 }
 
@@ -25,8 +26,11 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// load reads the config, and sets up the log as it says.
+// load reads the config and its .env, and sets up the log as it says.
 func (a *app) load() (*config.Config, error) {
+	if err := a.env.Apply(a.configFile); err != nil {
+		return nil, err
+	}
 	cfg, err := config.Load(a.configFile)
 	if err != nil {
 		return nil, err

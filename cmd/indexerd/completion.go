@@ -20,6 +20,7 @@ func (a *app) completeStreams(command *cobra.Command) {
 
 func (a *app) streamNames(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	var names []string
+	_ = a.env.Apply(a.configFile) // if the config needs the file, loading fails too
 	if cfg, err := config.Load(a.configFile); err == nil && len(args) == 0 {
 		for _, s := range cfg.Streams {
 			names = append(names, s.Name)

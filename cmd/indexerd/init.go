@@ -44,6 +44,9 @@ func (a *app) initCommand() *cobra.Command {
 			if r.Settings, err = splitPairs(settings, "=", "--set KEY=VALUE"); err != nil {
 				return err
 			}
+			if err := a.env.Apply(a.configFile); err != nil {
+				return err
+			}
 			result, err := scaffold.Write(command.Context(), r)
 			if err == nil {
 				fmt.Fprint(command.OutOrStdout(), printable(a.describe(result, command.Flags().Changed("config"))))

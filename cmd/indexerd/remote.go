@@ -42,6 +42,9 @@ func remote[Answer proto.Message](
 	asJSON := command.Flags().Bool("json", false, "print the answer as JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx, out := command.Context(), command.OutOrStdout()
+		if err := a.env.Apply(a.configFile); err != nil { // the token may be there, even if --addr makes the config needless
+			return err
+		}
 		conn, err := a.connect(ctx, *address)
 		if err != nil {
 			return err

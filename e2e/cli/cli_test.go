@@ -130,6 +130,21 @@ func TestInterruptingSQLEndsTheQuery(t *testing.T) {
 	testkit.Eventually(t, "the query to end", func() bool { return p.Rows(sleepers)[0] == "0" })
 }
 
+func TestEnvFileBesideTheConfig(t *testing.T) {
+	p := testkit.NewProject(t, "")
+	p.WriteFile("sub/indexerd.yaml", `database: {schema: "${SCHEMA}"}`)
+	p.WriteFile("sub/.env", "DATABASE_URL='"+p.DatabaseURL+"'\r\nSCHEMA=from_file\r\nINDEXERD_ADMIN_TOKEN=hunter2\r\n")
+	p.Env = []string{"DATABASE_URL=", "SCHEMA=real"}
+	daemon := p.Start("run", "-c", "sub/indexerd.yaml")
+	daemon.WaitSynced()
+	expect(t, p.Rows("SELECT nspname FROM pg_namespace WHERE nspname LIKE '%_indexerd'")[0], "real_indexerd")
+	expect(t, strings.Contains(daemon.Logs(), `"database":"`+p.Rows("SELECT current_database()")[0]+`"`), true)
+	code, _ := daemon.Get("/v1/streams/x/rows")
+	expect(t, code, 401)
+	refused := p.Run("stream", "pause", "x", "-c", "sub/indexerd.yaml", "--addr", daemon.GRPC)
+	expect(t, strings.Contains(refused.Stderr, "there is no stream"), true)
+}
+
 func TestDemo(t *testing.T) {
 	p := testkit.NewProject(t, "")
 	p.Env = []string{"NODE_URL=mine", "TOKEN_PROGRAM=mine"}

@@ -16,7 +16,11 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxFileBytes = 64 << 20
+const (
+	maxConfigBytes = 16 << 20
+	// maxFileBytes is for the files that a config names, such as a compiler's output.
+	maxFileBytes = 64 << 20
+)
 
 // A file is what the sections of one config share.
 type file struct {
@@ -34,12 +38,12 @@ func (c *Config) File() string { return c.At.file.path }
 // Dir returns the absolute path of the config file's directory.
 func (c *Config) Dir() string { return filepath.Dir(c.File()) }
 
-// Files returns the config file and each file that its sections have tried to read so far.
+// Files returns the config file, its .env, and each file that its sections have tried to read so far.
 func (c *Config) Files() []string {
 	f := c.At.file
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return append([]string{f.path}, f.read...)
+	return append([]string{f.path, EnvPath(f.path)}, f.read...)
 }
 
 // Path returns the scalar as an absolute path, taking a relative one from the config file's directory.
@@ -87,7 +91,9 @@ func (s Section) ReadPath(path string) ([]byte, error) {
 }
 
 // ReadText returns a UTF-8 or UTF-16 file as UTF-8 without a byte-order mark.
-func ReadText(path string) ([]byte, error) {
+func ReadText(path string) ([]byte, error) { return readText(path, maxFileBytes) }
+
+func readText(path string, limit int) ([]byte, error) {
 	f, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s: %w%s", path, fs.ErrNotExist, similarFile(path))
@@ -95,12 +101,12 @@ func ReadText(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	raw, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	raw, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileBytes>>20)
+	if len(raw) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, limit>>20)
 	}
 	text, err := toUTF8(raw)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 
 // Load reads and validates a config file. Every error is an *Error.
 func Load(path string) (*Config, error) {
-	text, err := ReadText(path)
+	text, err := readText(path, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, Section{}.Errorf("%w (name another file with -c, or write one with `indexerd init`)", err)
 	} else if err != nil {

@@ -187,3 +187,14 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestDenseFilesAreRefusedUnparsed(t *testing.T) {
+	for _, value := range []string{"1,", "{a},", "\n- a", "\n-", "\n? a", "\nk:", "\n---", "\n#", "\u2028-"} {
+		_, err := Parse("indexerd.yaml", []byte("x-list: ["+strings.Repeat(value, maxValues+1)))
+		failsWith(t, err, "more than the limit of 250000 values")
+	}
+	addresses := strings.Repeat("\n  - 0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48", 200_000)
+	if _, err := Parse("indexerd.yaml", []byte("x-addresses:"+addresses)); err != nil {
+		t.Error(err)
+	}
+}

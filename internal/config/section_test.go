@@ -101,7 +101,7 @@ func TestReadFile(t *testing.T) {
 	failsWith(t, err, `file does not exist; did you mean "Token.json"?`)
 	equal(t, errors.Is(err, fs.ErrNotExist), true)
 	equal(t, c.Dir(), dir)
-	equal(t, c.Files(), []string{filepath.Join(dir, "indexerd.yaml"), at.Get("abi").Path(), filepath.Join(dir, "Tokens.json")})
+	equal(t, c.Files(), []string{filepath.Join(dir, "indexerd.yaml"), filepath.Join(dir, ".env"), at.Get("abi").Path(), filepath.Join(dir, "Tokens.json")})
 
 	_, err = Load(filepath.Join(dir, "indexerd.yaml"))
 	failsWith(t, err, "indexerd init")

@@ -3,9 +3,11 @@ package config
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -17,6 +19,29 @@ const (
 	bytesPerValue    = 64
 )
 
+// maxValues bounds the parser, which takes up to 500 bytes of memory for a value that is written in two.
+const maxValues = 250_000
+
+// CheckYAMLSize refuses a text that could hold more than maxValues values, before it is parsed.
+// Every value follows a mark, so counting the marks is enough. Those in strings and comments count too.
+func CheckYAMLSize(text []byte) error {
+	marks := 0
+	for i, c := range text {
+		switch c {
+		case ',', '[', '{', '#':
+			marks++
+		case ':', '-', '?':
+			if i+1 == len(text) || text[i+1] <= ' ' || text[i+1] >= utf8.RuneSelf { // YAML has line breaks beyond ASCII
+				marks++
+			}
+		}
+	}
+	if marks > maxValues {
+		return fmt.Errorf("the file has more than the limit of %d values, counting each key, list item, comma and comment", maxValues)
+	}
+	return nil
+}
+
 // ownKeyPrefix marks top-level keys that are the user's own, as a place for anchors.
 const ownKeyPrefix = "x-"
 
@@ -25,6 +50,9 @@ func readYAML(f *file, text []byte) (Section, error) {
 	top := Section{file: f}
 	text, err := toUTF8(text)
 	if err != nil {
+		return top, top.Errorf("%w", err)
+	}
+	if err := CheckYAMLSize(text); err != nil {
 		return top, top.Errorf("%w", err)
 	}
 	if line, hint := pastedHint(text); hint != "" {
@@ -75,13 +103,13 @@ func (x *expansion) build(at Section, n *yaml.Node, depth int) (Section, error) 
 	case n.Kind == yaml.SequenceNode:
 		at.node, err = x.list(at, n, depth)
 	case n.Tag != "!!null":
-		at.node, err = expandScalar(at, n.Value)
+		at.node, err = x.scalar(at, n.Value)
 	}
 	return at, err
 }
 
-// expandScalar makes ${NAME:-} absent while the variable is unset, so that any key can be optional.
-func expandScalar(at Section, written string) (*node, error) {
+// scalar makes ${NAME:-} absent while the variable is unset, so that any key can be optional.
+func (x *expansion) scalar(at Section, written string) (*node, error) {
 	text, err := at.file.variables.expand(written)
 	if err != nil {
 		return nil, at.Errorf("%w", err)
@@ -89,6 +117,7 @@ func expandScalar(at Section, written string) (*node, error) {
 	if text == "" && written != "" {
 		return nil, nil
 	}
+	x.bytes += len(text) - len(written) // the next value checks the sum
 	return &node{kind: scalar, text: text}, nil
 }
 

@@ -63,6 +63,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 		deployment.Close()
 		return nil, err
 	}
+	d.logLocation()
 	if d.GraphQL, err = graphql.New(ctx, d.Settings, cfg, slog.Default()); err != nil {
 		deployment.Close()
 		return nil, errors.Join(err, d.Database.Close())

@@ -1,7 +1,11 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/embedded"
@@ -44,6 +48,17 @@ func openDatabase(ctx context.Context, cfg *config.Config, embed func(context.Co
 		return nil, cfg.At.Get("database").Get("url").Errorf("%v", err)
 	}
 	return db, nil
+}
+
+// logLocation names the database without its password.
+func (db *Database) logLocation() {
+	settings, _ := pgconn.ParseConfig(db.Settings.URL) // the store has parsed it
+	if db.cluster != nil {
+		slog.Info("using the embedded database, since neither database.url nor DATABASE_URL is set", "host", settings.Host, "schema", db.Settings.Schema)
+		return
+	}
+	slog.Info("using the database", "host", settings.Host, "port", settings.Port, "database", cmp.Or(settings.Database, settings.User),
+		"user", settings.User, "schema", db.Settings.Schema)
 }
 
 // Stored returns the store, or nil if no daemon has used it yet.
