@@ -179,7 +179,7 @@ type GraphQL struct {
 	MaxDepth       int           `yaml:"max_depth" default:"8" min:"1" doc:"How deep a query may nest."`
 	MaxSubscribers int           `yaml:"max_subscribers" default:"1000" min:"1" doc:"The most subscriptions at a time."`
 	Timeout        time.Duration `yaml:"timeout" default:"10s" min:"1ms" doc:"The deadline of a query."`
-	Origins        []string      `yaml:"origins" default:"*" doc:"The origins of the web pages that may call the API, or * for any."`
+	Origins        []string      `yaml:"origins" doc:"The origins of the web pages that may call the API besides its own and those on loopback, or * for any."`
 }
 
 // Log shapes the daemon's log.

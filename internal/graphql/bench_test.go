@@ -27,7 +27,7 @@ func BenchmarkLatestTransfers(b *testing.B) {
 	const query = `query ($to: String!) {transfers(where: {to: {_eq: $to}}, order_by: {_height: desc}, limit: 20) {_height _tx to amount}}`
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
-		request := httptest.NewRequest(http.MethodPost, endpoint, strings.NewReader(payload(query, fmt.Sprintf(`"to": "0x%d"`, i%1000))))
+		request := httptest.NewRequest(http.MethodPost, "http://localhost"+endpoint, strings.NewReader(payload(query, fmt.Sprintf(`"to": "0x%d"`, i%1000))))
 		request.Header.Set("Content-Type", "application/json")
 		response := httptest.NewRecorder()
 		if server.ServeHTTP(response, request); strings.Count(response.Body.String(), "amount") != 20 {

@@ -17,8 +17,11 @@ type Querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// A catalog holds the shapes of the tables that exist, by name.
-type catalog map[string]shape
+// A catalog is what PostgreSQL says of the tables that exist.
+type catalog struct {
+	Shapes            map[string]shape `json:"shapes"`
+	ForcesRowSecurity bool             `json:"forces_row_security"`
+}
 
 type shape struct {
 	Namespace string `json:"namespace"`
@@ -28,39 +31,47 @@ type shape struct {
 		NotNull bool   `json:"not_null"`
 		Address bool   `json:"address"`
 	} `json:"columns"`
-	Key []string `json:"key"`
+	Key     []string   `json:"key"`
+	Indexes [][]string `json:"indexes"`
 }
 
+// catalogSQL takes the names to describe, and is completed by a condition that says which relations are indexerd's.
+// It finds them by name in its own snapshot. to_regclass would look past the snapshot, and so miss a table that was just swapped.
 const catalogSQL = `
-SELECT coalesce(json_object_agg(c.relname, json_build_object(
-	'namespace', n.nspname,
-	'columns', (
-		SELECT json_agg(json_build_object(
-			'name', a.attname, 'type', t.typname, 'not_null', a.attnotnull,
-			'address', a.attcollation = '"C"'::regcollation) ORDER BY a.attnum)
-		FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
-		WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
-	'key', (
-		SELECT ARRAY(
-			SELECT a.attname FROM unnest(i.indkey) WITH ORDINALITY k (attnum, position)
-			JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.attnum
-			WHERE k.position <= i.indnkeyatts ORDER BY k.position)
-		FROM pg_index i
-		WHERE i.indrelid = c.oid AND (i.indisprimary OR i.indisunique AND i.indnullsnotdistinct)
-			AND i.indpred IS NULL AND i.indexprs IS NULL
-		ORDER BY i.indisprimary DESC, i.indexrelid LIMIT 1)
-	) ORDER BY c.relname), '{}')::text
-FROM unnest($1::text[]) name
-JOIN pg_class c ON c.oid = to_regclass(quote_ident(name))
-JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p', 'v') AND n.nspname <> 'pg_catalog'`
+WITH ours AS (
+	SELECT c.oid, c.relname, c.relforcerowsecurity, n.nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relkind IN ('r', 'p', 'v') AND %s
+), indexes AS NOT MATERIALIZED (
+	SELECT i.*, ARRAY(
+		SELECT a.attname FROM unnest(i.indkey) WITH ORDINALITY k (attnum, position)
+		JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+		WHERE k.position <= i.indnkeyatts ORDER BY k.position) AS columns
+	FROM pg_index i WHERE i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
+)
+SELECT json_build_object(
+	'forces_row_security', bool_or(c.relforcerowsecurity AND row_security_active(c.oid)),
+	'shapes', json_object_agg(c.relname, json_build_object(
+		'namespace', c.nspname,
+		'columns', (
+			SELECT json_agg(json_build_object(
+				'name', a.attname, 'type', coalesce(base.typname, t.typname), 'not_null', a.attnotnull,
+				'address', a.attcollation = '"C"'::regcollation) ORDER BY a.attnum)
+			FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_type base ON base.oid = t.typbasetype
+			WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
+		'key', (
+			SELECT columns FROM indexes WHERE indrelid = c.oid AND (indisprimary OR indisunique AND indnullsnotdistinct)
+			ORDER BY indisprimary DESC, indexrelid LIMIT 1),
+		'indexes', (SELECT json_agg(columns ORDER BY indexrelid) FROM indexes WHERE indrelid = c.oid)
+	) ORDER BY c.relname) FILTER (WHERE c.relname = ANY ($1::text[])))::text
+FROM ours c`
 
 // plannedSQL is catalogSQL for a rehearsal.
-const plannedSQL = catalogSQL + " AND n.oid = pg_my_temp_schema()"
+var plannedSQL = fmt.Sprintf(catalogSQL, "n.oid = pg_my_temp_schema()")
 
-// ownedSQL is catalogSQL for what indexerd has made. A user's own table must not be published because a stream has its name.
-func ownedSQL(cfg *config.Config) string {
-	return catalogSQL + " AND name IN (TABLE " + bookkeeping(cfg, "relations") + ")"
+// ownedCatalog asks for what indexerd has made. A user's own table must not be published because a stream has its name.
+func ownedCatalog(cfg *config.Config) query {
+	owned := "n.nspname = $2 AND c.relname = ANY (ARRAY(TABLE " + bookkeeping(cfg, "relations") + ")::name[])"
+	return query{sql: fmt.Sprintf(catalogSQL, owned), args: [][]byte{arrayText(tableNames(cfg)), []byte(cfg.Database.Schema)}}
 }
 
 func bookkeeping(cfg *config.Config, name string) string {
@@ -77,16 +88,17 @@ func tableNames(cfg *config.Config) []string {
 }
 
 func parseCatalog(text []byte) (catalog, error) {
-	var shapes catalog
-	if err := json.Unmarshal(text, &shapes); err != nil {
-		return nil, fmt.Errorf("reading the tables' columns: %w", err)
+	var found catalog
+	if err := json.Unmarshal(text, &found); err != nil {
+		return found, fmt.Errorf("reading the tables' columns: %w", err)
 	}
-	return shapes, nil
+	return found, nil
 }
 
 // A declaration is what the config says of a stream, rollup or view.
 type declaration struct {
 	config.Entry
+	section      string // of the config: streams, rollups or views
 	table        string
 	description  string
 	descriptions map[string]string // of columns
@@ -94,7 +106,6 @@ type declaration struct {
 	key          []string // of a view
 	// streams fill the table. They are unknown for a view, which may read anything.
 	streams []string
-	rollup  bool
 }
 
 var systemDescriptions = map[string]string{
@@ -117,19 +128,19 @@ func declarations(cfg *config.Config) []declaration {
 			descriptions[c.Name] = c.Description
 		}
 		all = append(all, declaration{
-			Entry: s.Entry, table: s.Table, description: s.Description, descriptions: descriptions,
+			Entry: s.Entry, section: "streams", table: s.Table, description: s.Description, descriptions: descriptions,
 			relations: s.Relations, streams: []string{s.Name},
 		})
 	}
 	for _, r := range cfg.Rollups {
-		d := declaration{Entry: r.Entry, table: r.Name, description: r.Description, relations: r.Relations, rollup: true}
+		d := declaration{Entry: r.Entry, section: "rollups", table: r.Name, description: r.Description, relations: r.Relations}
 		for _, input := range r.Inputs {
 			d.streams = append(d.streams, input.From)
 		}
 		all = append(all, d)
 	}
 	for _, v := range cfg.Views {
-		all = append(all, declaration{Entry: v.Entry, table: v.Name, description: v.Description, relations: v.Relations, key: v.Key})
+		all = append(all, declaration{Entry: v.Entry, section: "views", table: v.Name, description: v.Description, relations: v.Relations, key: v.Key})
 	}
 	return all
 }

@@ -18,7 +18,7 @@ func (a *api) node(script, needs, input string, args ...string) string {
 
 func TestGraphQLJSBuildsTheSameSchema(t *testing.T) {
 	a := tokenAPI(t, "")
-	s, err := a.server.executor.engine.schemaSince(t.Context(), time.Now())
+	s, err := a.server.engine.schemaSince(t.Context(), time.Now())
 	must(t, err)
 	printed := a.node("introspect.cjs", "graphql", s.sdl)
 	for _, want := range []string{`Tokens that "moved".`, "In the smallest unit.", "type transfers_aggregate"} {

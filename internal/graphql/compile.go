@@ -7,25 +7,33 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/gqlerror"
-
-	"github.com/indexerd/indexerd/internal/value"
 )
 
-// A statement is a compiled operation: one SELECT, with a column of JSON text for each root field that needs the database.
+// A statement is a compiled operation.
 type statement struct {
 	operation ast.Operation
-	roots     []root
-	sql       string // empty if no root needs it
-	args      []any
-	bytes     int // roughly what it takes in memory
-	// streams are those whose commits can change the answer, and unlogged says that something else can too.
+	// query selects the answer in pieces, unless the answer is a constant that needs no database.
+	query    query
+	constant []byte
+	triggers triggers
+	// advice names the indexes that the query lacks, if any.
+	advice string
+}
+
+// triggers are what can change an answer: the commits of some streams and, if unlogged, something else too.
+type triggers struct {
 	streams  []string
 	unlogged bool
 }
 
-type root struct {
-	key      string
-	constant []byte // nil for the next column of the SELECT
+// size is roughly what a statement takes in memory.
+func (st *statement) size() int {
+	const overhead, perItem = 512, 32
+	size := overhead + len(st.query.sql) + cap(st.constant) + perItem*len(st.triggers.streams)
+	for _, arg := range st.query.args {
+		size += perItem + cap(arg)
+	}
+	return size
 }
 
 // A compiler turns an operation into a statement. Of the client's text only aliases, which are plain names,
@@ -33,8 +41,10 @@ type root struct {
 type compiler struct {
 	variables
 	schema *schema
-	statement
-	errs gqlerror.List
+	args   [][]byte
+	triggers
+	lookups []*lookup
+	errs    gqlerror.List
 
 	fields, reads, conditions, rows                          int
 	argumentBytes, operandBytes, constantBytes, outlineBytes int
@@ -42,34 +52,54 @@ type compiler struct {
 
 // A scope is a row in SQL, and where it stands in the query.
 type scope struct {
-	table *table
-	alias string
-	order []term // which its cursor goes by
-	depth int
-	count int // the most such rows that the answer can hold
+	table  *table
+	alias  string
+	order  []term // which its cursor goes by
+	depth  int
+	count  int // the most such rows that the answer can hold
+	lookup *lookup
 }
 
 func (s *schema) compile(op *ast.OperationDefinition, vars variables) (*statement, gqlerror.List) {
-	c := compiler{variables: vars, schema: s, statement: statement{operation: op.Operation}}
-	var columns []string
-	for _, f := range c.collect(op.SelectionSet) {
-		r := root{key: f.Alias}
-		if strings.HasPrefix(f.Name, "__") {
-			r.constant = c.introspect(f)
-		} else {
-			columns = append(columns, c.rootField(f))
-		}
-		c.roots = append(c.roots, r)
+	c := compiler{variables: vars, schema: s}
+	fields := c.collect(op.SelectionSet)
+	st := &statement{operation: op.Operation}
+	if slices.ContainsFunc(fields, func(f *field) bool { return !isIntrospection(f) }) {
+		sql := inPieces(c.root(fields))
+		st.query = query{sql: sql, args: c.args, allRows: s.forcesRowSecurity}
+	} else {
+		st.constant = c.constantRoot(fields)
 	}
 	if c.errs != nil {
 		return nil, c.errs
 	}
-	if len(columns) > 0 {
-		c.sql = "SELECT " + strings.Join(columns, ", ")
+	st.triggers, st.advice = c.triggers, advise(c.lookups)
+	return st, nil
+}
+
+func isIntrospection(f *field) bool { return strings.HasPrefix(f.Name, "__") }
+
+// root returns SQL for the JSON text of the whole answer.
+func (c *compiler) root(fields []*field) string {
+	var parts []string
+	for _, f := range fields {
+		if isIntrospection(f) {
+			parts = append(parts, pair(f, c.bind(string(c.introspect(f)), "text")))
+		} else {
+			parts = append(parts, pair(f, c.rootField(f)))
+		}
 	}
-	c.bytes = len(c.sql) + c.operandBytes + c.constantBytes
-	compiled := c.statement
-	return &compiled, nil
+	return braces(parts)
+}
+
+// constantRoot returns the whole answer to an operation that reads no table.
+func (c *compiler) constantRoot(fields []*field) []byte {
+	b := []byte{'{'}
+	for i, f := range fields {
+		b = append(appendString(appendComma(b, i), f.Alias), ':')
+		b = append(b, c.introspect(f)...)
+	}
+	return append(b, '}')
 }
 
 func (c *compiler) fail(errs gqlerror.List) {
@@ -100,10 +130,31 @@ func (c *compiler) afford(v *ast.Value) bool {
 	})
 }
 
-// bind returns the placeholder of a new parameter, which is a string or a slice of them.
-func (c *compiler) bind(arg any, sqlType string) string {
+// bind returns the placeholder of a new parameter.
+func (c *compiler) bind(text, sqlType string) string {
+	return c.placeholder([]byte(text), sqlType)
+}
+
+func (c *compiler) bindArray(texts []string, elementType string) string {
+	return c.placeholder(arrayText(texts), elementType+"[]")
+}
+
+func (c *compiler) placeholder(arg []byte, sqlType string) string {
 	c.args = append(c.args, arg)
 	return "$" + strconv.Itoa(len(c.args)) + "::" + sqlType
+}
+
+var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// arrayText writes an array as PostgreSQL reads it.
+func arrayText(texts []string) []byte {
+	b := []byte{'{'}
+	for i, text := range texts {
+		b = append(appendComma(b, i), '"')
+		b = append(b, arrayEscapes.Replace(text)...)
+		b = append(b, '"')
+	}
+	return append(b, '}')
 }
 
 // enter begins a read of a table, below the row in parent.
@@ -116,7 +167,14 @@ func (c *compiler) enter(t *table, parent scope, at *ast.Position) scope {
 	}
 	c.streams = append(c.streams, t.streams...)
 	c.unlogged = c.unlogged || len(t.streams) == 0
-	return scope{table: t, alias: "t" + strconv.Itoa(c.reads), depth: parent.depth + 1, count: parent.count}
+	return scope{table: t, alias: "t" + strconv.Itoa(c.reads), depth: parent.depth + 1, count: parent.count, lookup: c.newLookup(t)}
+}
+
+// follow begins a read of the table at the other end of a relation.
+func (c *compiler) follow(r *relation, row scope, at *ast.Position) scope {
+	target := c.enter(r.target, row, at)
+	target.lookup.equal = slices.Clone(r.to)
+	return target
 }
 
 func (c *compiler) rootField(f *field) string {
@@ -124,7 +182,7 @@ func (c *compiler) rootField(f *field) string {
 	if t := c.schema.tables[f.Name]; t != nil {
 		row := c.enter(t, top, f.Position)
 		if t.name == metaName {
-			return c.list(row, f, t.key[0].of(row.alias)+" = ANY("+c.bind(c.schema.streams, "text[]")+")")
+			return c.list(row, f, t.key[0].of(row.alias)+" = ANY("+c.bindArray(c.schema.streams, "text")+")")
 		}
 		return c.list(row, f)
 	}
@@ -153,67 +211,6 @@ func (c *compiler) byKey(row scope, f *field) string {
 func (c *compiler) one(row scope, f *field, from string) string {
 	row.order = withKey(row, nil)
 	return "(SELECT " + c.row(row, f) + " FROM " + from + " LIMIT 1)"
-}
-
-// object returns SQL for the JSON text of a selection that the answer can hold count times, given SQL for that of each member.
-// An array is joined since, unlike json_build_object, it takes any number of members, and keeps their order.
-func (c *compiler) object(count int, parent *field, member func(*field) string) string {
-	var parts []string
-	for _, f := range c.collect(parent.selections) {
-		if c.fields++; c.fields > maxFields {
-			c.fail(tooManyFields(f.Position))
-		}
-		// PostgreSQL builds the whole answer in memory before its size is known.
-		if c.outlineBytes += count * (len(f.Alias) + valueBytes); c.outlineBytes > maxOutlineBytes {
-			c.fail(refusal(codeLimit, f.Position, "the answer could be far larger than %d MiB: give each list a lower limit, or ask for fewer fields", maxResponseBytes>>20))
-		}
-		if c.errs != nil {
-			return ""
-		}
-		if f.Name == "__typename" {
-			parts = append(parts, `"`+f.Alias+`":"`+f.ObjectDefinition.Name+`"`)
-		} else {
-			parts = append(parts, `"`+f.Alias+`":', `+member(f)+`, '`)
-		}
-	}
-	return "array_to_string(ARRAY['{" + strings.Join(parts, ",") + "}'], '', 'null')"
-}
-
-func (c *compiler) row(row scope, parent *field) string {
-	return c.object(row.count, parent, func(f *field) string {
-		if f.Name == cursorName {
-			return cursorSQL(row)
-		}
-		if col := row.table.column(f.Name); col != nil {
-			return col.scalar.json(c.atPath(col.of(row.alias), f))
-		}
-		r, aggregate := row.table.relation(f.Name)
-		target := c.enter(r.target, row, f.Position)
-		switch {
-		case aggregate:
-			return c.aggregate(target, f, r.join(row, target)...)
-		case r.many:
-			return c.list(target, f, r.join(row, target)...)
-		}
-		return c.one(target, f, r.source(row, target))
-	})
-}
-
-// atPath applies the `path` of a JSON column, which may begin with Hasura's "$".
-func (c *compiler) atPath(expr string, f *field) string {
-	arg := c.argument(f.Arguments, "path")
-	if arg == nil || arg.Raw == "$" {
-		return expr
-	}
-	path, err := value.ParsePath(strings.TrimPrefix(strings.TrimPrefix(arg.Raw, "$"), "."))
-	if err != nil {
-		c.fail(refusal(codeInvalid, f.Position, "path: %.200v", err))
-	}
-	steps := make([]string, len(path))
-	for i, step := range path {
-		steps[i] = value.Clean(string(step))
-	}
-	return expr + " #> " + c.bind(steps, "text[]")
 }
 
 func (r *relation) join(row, target scope) []string {

@@ -22,14 +22,16 @@ func fingerprint(row scope) string {
 	return fmt.Sprintf("%08x", sum.Sum32())
 }
 
-// cursorSQL returns SQL for the JSON text of a row's cursor.
-func cursorSQL(row scope) string {
+// cursorMember returns SQL for the JSON text of a row's cursor.
+func cursorMember(row scope) member {
+	var sizes []string
 	parts := []string{"'" + fingerprint(row) + "'"}
 	for _, t := range row.order {
 		parts = append(parts, t.expr+`::text COLLATE "C"`)
+		sizes = append(sizes, t.scalar.size(t.expr))
 	}
 	array := "convert_to(array_to_json(ARRAY[" + strings.Join(parts, ", ") + "])::text, 'UTF8')"
-	return `concat('"', translate(encode(` + array + `, 'base64'), E'+/=\n', '-_'), '"')`
+	return member{json: `concat('"', translate(encode(` + array + `, 'base64'), E'+/=\n', '-_'), '"')`, sizes: sizes}
 }
 
 // A branch is a stretch of an order, which one scan of an index can read.

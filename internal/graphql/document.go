@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"context"
 	"strconv"
 
 	"github.com/vektah/gqlparser/v2/ast"
@@ -14,12 +13,13 @@ import (
 )
 
 // document parses and validates a query's text.
-func (s *schema) document(ctx context.Context, text string) (*ast.QueryDocument, gqlerror.List) {
-	if doc, cached := s.documents.Get(ctx, text); cached {
+func (s *schema) document(text string) (*ast.QueryDocument, gqlerror.List) {
+	if doc, cached := s.documents.get(text); cached {
 		return doc, nil
 	}
 	source := &ast.Source{Input: text}
-	if errs := measure(source); errs != nil {
+	tokens, errs := measure(source)
+	if errs != nil {
 		return nil, errs
 	}
 	doc, err := parser.ParseQuery(source)
@@ -31,24 +31,22 @@ func (s *schema) document(ctx context.Context, text string) (*ast.QueryDocument,
 	if errs := validator.ValidateWithRules(s.ast, doc, validation); len(errs) > 0 {
 		return nil, coded(codeInvalid, errs...)
 	}
-	if len(text) <= maxCachedBytes {
-		s.documents.Add(ctx, text, doc)
-	}
+	s.documents.add(text, doc, 2*len(text)+tokens*tokenBytes)
 	return doc, nil
 }
 
-// measure refuses a large text before validation, parts of which take quadratic time.
-func measure(source *ast.Source) gqlerror.List {
+// measure counts the tokens. It refuses a large text before validation, parts of which take quadratic time.
+func measure(source *ast.Source) (tokens int, errs gqlerror.List) {
 	var nesting, parentheses, fields int
 	scanner := lexer.New(source)
-	for range maxTokens {
+	for tokens := range maxTokens {
 		token, err := scanner.ReadToken()
 		if err != nil {
-			return coded(codeUnparsable, gqlerror.WrapIfUnwrapped(err))
+			return 0, coded(codeUnparsable, gqlerror.WrapIfUnwrapped(err))
 		}
 		switch token.Kind {
 		case lexer.EOF:
-			return nil
+			return tokens, nil
 		case lexer.BraceL, lexer.BracketL:
 			nesting++
 		case lexer.BraceR, lexer.BracketR:
@@ -59,20 +57,20 @@ func measure(source *ast.Source) gqlerror.List {
 			parentheses--
 		case lexer.Name:
 			if len(token.Value) > maxNameBytes {
-				return refusal(codeLimit, &token.Pos, "a name is longer than %d characters", maxNameBytes)
+				return 0, refusal(codeLimit, &token.Pos, "a name is longer than %d characters", maxNameBytes)
 			}
 			if parentheses == 0 {
 				fields++
 			}
 		}
 		if nesting > maxNesting {
-			return refusal(codeLimit, &token.Pos, "the query nests more than %d brackets", maxNesting)
+			return 0, refusal(codeLimit, &token.Pos, "the query nests more than %d brackets", maxNesting)
 		}
 		if fields > maxFields {
-			return tooManyFields(&token.Pos)
+			return 0, tooManyFields(&token.Pos)
 		}
 	}
-	return refusal(codeLimit, nil, "the query has more than %d tokens: pass long lists as variables", maxTokens)
+	return 0, refusal(codeLimit, nil, "the query has more than %d tokens: pass long lists as variables", maxTokens)
 }
 
 func tooManyFields(at *ast.Position) gqlerror.List {

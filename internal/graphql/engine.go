@@ -3,20 +3,26 @@ package graphql
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	gqlgen "github.com/99designs/gqlgen/graphql"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/vektah/gqlparser/v2/gqlerror"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/rowjson"
+)
+
+const (
+	// catalogAge is how long the tables' shapes are trusted while queries succeed.
+	catalogAge = time.Second
+	// maxAttempts is how often a request is run while swaps of tables get in its way.
+	maxAttempts = 4
+	// slowQuery is the time from which the log names an index that a query lacks.
+	slowQuery = 200 * time.Millisecond
 )
 
 // An engine answers requests, with a schema that follows the config and the tables.
@@ -26,10 +32,31 @@ type engine struct {
 	config atomic.Pointer[config.Config]
 
 	latest  atomic.Pointer[reading]
-	reading chan struct{} // a lock, held while the catalog is read
-	// logging keeps a client that repeats a failing query from filling the log.
-	logging rate.Sometimes
+	reading *semaphore.Weighted // a lock, held while the catalog is read
+
+	requests, statements, answers budget
+	smallTurns, largeTurns        *semaphore.Weighted // at compiling
+
+	// These keep a client that repeats a query from filling the log.
+	loggingFailures, loggingAdvice rate.Sometimes
 }
+
+func newEngine(db *database, log *slog.Logger) *engine {
+	return &engine{
+		db:              db,
+		log:             log,
+		reading:         semaphore.NewWeighted(1),
+		requests:        newBudget(requestsBytes, smallRequestBytes),
+		statements:      newBudget(statementsBytes, smallRequestBytes),
+		answers:         newBudget(answersBytes, smallAnswerBytes),
+		smallTurns:      semaphore.NewWeighted(smallCompilations),
+		largeTurns:      semaphore.NewWeighted(largeCompilations),
+		loggingFailures: rate.Sometimes{Interval: time.Second},
+		loggingAdvice:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
+	}
+}
+
+func (e *engine) timeout() time.Duration { return e.config.Load().GraphQL.Timeout }
 
 // A reading is a schema and what it was made of.
 type reading struct {
@@ -39,18 +66,6 @@ type reading struct {
 	began   time.Time
 }
 
-// A request is an operation and its variables.
-type request struct {
-	query, operation string
-	variables        map[string]any
-	key              string // equal for equal requests
-}
-
-func newRequest(query, operation string, variables map[string]any) request {
-	encoded, _ := json.Marshal(variables) // they were decoded from JSON
-	return request{query, operation, variables, strconv.Quote(operation) + string(encoded) + query}
-}
-
 // schemaSince returns a schema for the current config, and for the tables as they were at some time after since.
 // Nothing is read while no one asks.
 func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, error) {
@@ -58,22 +73,22 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 	if r := e.latest.Load(); fresh(r) {
 		return r.schema, nil
 	}
-	select {
-	case e.reading <- struct{}{}:
-		defer func() { <-e.reading }()
-	case <-time.After(e.config.Load().GraphQL.Timeout):
-		return nil, errBusy
+	if err := await(ctx, e.reading, 1, e.timeout()); err != nil {
+		return nil, err
 	}
+	defer e.reading.Release(1)
 	last := e.latest.Load()
 	if fresh(last) {
 		return last.schema, nil
 	}
 	r := &reading{config: e.config.Load(), began: time.Now()}
-	columns, err := e.db.row(ctx, r.config, ownedSQL(r.config), tableNames(r.config))
+	_, err := e.db.query(ctx, r.config, ownedCatalog(r.config), func(columns [][]byte) error {
+		r.catalog = bytes.Clone(columns[0])
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	r.catalog = columns[0]
 	if last != nil && last.config == r.config && bytes.Equal(last.catalog, r.catalog) {
 		r.schema = last.schema
 	} else {
@@ -88,119 +103,110 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 	return r.schema, nil
 }
 
+// A prepared statement counts against the budget of statements until it is released.
+type prepared struct {
+	*statement
+	release func()
+}
+
 // prepare compiles a request. It looks at the tables again before it refuses one, which may name a column that is new.
-func (e *engine) prepare(ctx context.Context, r request) (*statement, gqlerror.List) {
+func (e *engine) prepare(ctx context.Context, r request) (prepared, gqlerror.List) {
 	now := time.Now()
 	s, err := e.schemaSince(ctx, now.Add(-catalogAge))
 	if err != nil {
-		return nil, e.explain(err)
+		return prepared{}, e.explain(err, "")
 	}
-	st, errs := s.prepare(ctx, r)
-	if errs != nil && errs[0].Extensions["code"] == codeInvalid {
+	st, errs := e.compile(ctx, s, r)
+	if codeOf(errs) == codeInvalid {
 		if newer, err := e.schemaSince(ctx, now); err == nil && newer != s {
-			return newer.prepare(ctx, r)
+			return e.compile(ctx, newer, r)
 		}
 	}
 	return st, errs
 }
 
-func (s *schema) prepare(ctx context.Context, r request) (*statement, gqlerror.List) {
-	if st, cached := s.statements.Get(ctx, r.key); cached {
-		return st, nil
+// compile keeps its turn until the statement has room, so that no statement waits uncounted.
+func (e *engine) compile(ctx context.Context, s *schema, r request) (prepared, gqlerror.List) {
+	key := r.key()
+	st, cached := s.statements.get(key)
+	if !cached {
+		turns := e.smallTurns
+		if r.size() > smallRequestBytes {
+			turns = e.largeTurns
+		}
+		if await(ctx, turns, 1, e.timeout()) != nil {
+			return prepared{}, busy()
+		}
+		defer turns.Release(1)
+		var errs gqlerror.List
+		if st, errs = s.prepare(r); errs != nil {
+			return prepared{}, errs
+		}
+		s.statements.add(key, st, st.size())
 	}
-	doc, errs := s.document(ctx, r.query)
-	if errs != nil {
-		return nil, errs
+	release, err := e.statements.take(ctx, st.size(), roomPatience)
+	if err != nil {
+		return prepared{}, busy()
 	}
-	op := doc.Operations.ForName(r.operation)
-	if op == nil {
-		return nil, refusal(codeInvalid, nil, "the request needs a query, and an operationName that picks one of its operations")
-	}
-	vars, errs := s.variables(op, r.variables)
-	if errs != nil {
-		return nil, errs
-	}
-	st, errs := s.compile(op, vars)
-	if errs == nil && len(r.key) <= maxCachedBytes && st.bytes <= 8*maxCachedBytes {
-		s.statements.Add(ctx, r.key, st)
-	}
-	return st, errs
+	return prepared{st, release}, nil
 }
 
-// answer runs a request's statement, and a new one if a table was swapped under that.
-func (e *engine) answer(ctx context.Context, r request, st *statement) *gqlgen.Response {
-	response, err := e.run(ctx, st)
-	if class := errorClass(err); class == classAccess || class == classRollback {
-		if _, err = e.schemaSince(ctx, time.Now()); err == nil {
-			st, errs := e.prepare(ctx, r)
-			if errs != nil {
-				return &gqlgen.Response{Errors: errs}
+// answer runs a request, and runs it again if a table was swapped under it. It also says what can change the answer.
+func (e *engine) answer(ctx context.Context, r request) (*response, triggers) {
+	for attempt := 1; ; attempt++ {
+		st, errs := e.prepare(ctx, r)
+		if errs != nil {
+			return failure(errs), triggers{unlogged: true}
+		}
+		answer, err := e.run(ctx, st.statement)
+		st.release()
+		if err == nil {
+			return answer, st.triggers
+		}
+		if attempt == maxAttempts || !causedBySwap(err) {
+			return failure(e.explain(err, st.advice)), st.triggers
+		}
+		if _, err := e.schemaSince(ctx, time.Now()); err != nil {
+			return failure(e.explain(err, "")), st.triggers
+		}
+	}
+}
+
+var errTooLarge = errors.New("the answer is too large")
+
+func (e *engine) run(ctx context.Context, st *statement) (*response, error) {
+	if st.constant != nil {
+		release, err := e.answers.take(ctx, len(st.constant), roomPatience)
+		return &response{data: st.constant, release: release}, err
+	}
+	answer := new(response)
+	took, err := e.db.query(ctx, e.config.Load(), st.query, func(columns [][]byte) (err error) {
+		size, piece := readPiece(columns)
+		if size > maxResponseBytes {
+			return errTooLarge
+		}
+		if answer.data == nil {
+			if answer.release, err = e.answers.take(ctx, size, roomPatience); err != nil {
+				return err
 			}
-			response, err = e.run(ctx, st)
+			answer.data = make([]byte, 0, size)
 		}
+		answer.data = append(answer.data, piece...)
+		return nil
+	})
+	if took >= slowQuery && st.advice != "" {
+		e.loggingAdvice.Do(func() {
+			e.log.Warn("a GraphQL query was slow: "+st.advice, "took", took.Round(time.Millisecond).String())
+		})
 	}
 	if err != nil {
-		return &gqlgen.Response{Errors: e.explain(err)}
+		answer.done()
+		return nil, err
 	}
-	return response
-}
-
-func (e *engine) run(ctx context.Context, st *statement) (*gqlgen.Response, error) {
-	var columns [][]byte
-	if st.sql != "" {
-		var err error
-		if columns, err = e.db.row(ctx, e.config.Load(), st.sql, st.args...); err != nil {
-			return nil, err
-		}
+	if parts := bytes.SplitN(answer.data, []byte(overflowMark), 3); len(parts) > 1 {
+		answer.done()
+		return failure(refusal(codeLimit, nil, "%s", parts[1])), nil
 	}
-	data := []byte{'{'}
-	for i, r := range st.roots {
-		member := r.constant
-		if member == nil {
-			member, columns = columns[0], columns[1:]
-		}
-		if member == nil {
-			member = []byte("null")
-		}
-		data = append(append(appendString(appendComma(data, i), r.key), ':'), member...)
-	}
-	if parts := bytes.SplitN(data, []byte(overflowMark), 3); len(parts) > 1 {
-		return &gqlgen.Response{Errors: refusal(codeLimit, nil, "%s", parts[1])}, nil
-	}
-	return &gqlgen.Response{Data: append(data, '}')}, nil
-}
-
-// The classes of PostgreSQL's error codes that matter here.
-const (
-	classData     = "22"
-	classRollback = "40"
-	classAccess   = "42" // a missing table, column or operator
-	classLimit    = "54"
-	queryCanceled = "57014"
-)
-
-func errorClass(err error) string {
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return pgErr.Code[:2]
-	}
-	return ""
-}
-
-// explain tells the client what kind of error happened. Its text goes only to the log.
-func (e *engine) explain(err error) gqlerror.List {
-	pgErr, _ := errors.AsType[*pgconn.PgError](err)
-	_, oversize := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err)
-	switch {
-	case errors.Is(err, errBusy), errors.Is(err, context.Canceled):
-		return busy()
-	case oversize, errorClass(err) == classLimit:
-		return tooLarge()
-	case pgErr != nil && pgErr.Code == queryCanceled:
-		return refusal(codeTimeout, nil, "the query took longer than %s: filter and order by indexed columns", e.config.Load().GraphQL.Timeout)
-	}
-	e.logging.Do(func() { e.log.Error("GraphQL query failed", "error", err) })
-	if errorClass(err) == classData {
-		return refusal(codeInvalid, nil, "a value, pattern or cursor is not valid for its column, or a view failed to compute one")
-	}
-	return refusal(codeUnavailable, nil, "the database could not answer: try again")
+	answer.data = rowjson.AppendCompact(answer.data[:0], answer.data)
+	return answer, nil
 }

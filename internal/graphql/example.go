@@ -20,7 +20,7 @@ var graphiqlHTML string
 func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
 	query := "{ _meta { stream checkpoint_height head_height } }"
 	examples, _ := s.Examples(r.Context()) // running the query will tell of an outage
-	for _, stream := range s.executor.engine.config.Load().Streams {
+	for _, stream := range s.engine.config.Load().Streams {
 		if example, served := examples[stream.Name]; served {
 			query = example
 			break
@@ -34,7 +34,7 @@ func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
 
 // Examples returns a query for the newest rows of each stream that the API serves.
 func (s *Server) Examples(ctx context.Context) (map[string]string, error) {
-	e := s.executor.engine
+	e := s.engine
 	current, err := e.schemaSince(ctx, time.Now().Add(-catalogAge))
 	if err != nil {
 		return nil, err

@@ -74,9 +74,13 @@ func (c *compiler) condition(row scope, name string, v *ast.Value) string {
 	var parts []string
 	switch name {
 	case "_not":
+		row.lookup = new(lookup) // no index serves a negation
 		return "NOT " + c.filter(row, v)
 	case "_and", "_or":
 		for _, item := range c.items(v) {
+			if name == "_or" && c.errs == nil {
+				row.lookup = c.newLookup(row.table) // each branch needs an index of its own
+			}
 			parts = append(parts, c.filter(row, item))
 		}
 		if name == "_or" {
@@ -91,7 +95,7 @@ func (c *compiler) condition(row scope, name string, v *ast.Value) string {
 		return joined(parts, " AND ", "true")
 	}
 	r, _ := row.table.relation(name)
-	target := c.enter(r.target, row, v.Position)
+	target := c.follow(r, row, v.Position)
 	if !r.many && !r.unique() {
 		return "EXISTS (SELECT FROM " + r.source(row, target) + " WHERE " + c.filter(target, v) + ")"
 	}
@@ -107,6 +111,7 @@ func joined(conditions []string, conjunction, none string) string {
 }
 
 func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value) string {
+	row.lookup.compare(col, name)
 	expr := col.of(row.alias)
 	if name == isNull {
 		if v.Raw == "true" {
@@ -127,11 +132,12 @@ func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value)
 		}
 		return condition
 	}
-	operands := []string{}
-	for _, item := range c.items(v) {
-		operands = append(operands, c.operand(item, col))
+	items := c.items(v)
+	operands := make([]string, len(items))
+	for i, item := range items {
+		operands[i] = c.operand(item, col)
 	}
-	return fmt.Sprintf(op.sql, expr, c.bind(operands, col.scalar.sqlType+"[]"))
+	return fmt.Sprintf(op.sql, expr, c.bindArray(operands, col.scalar.sqlType))
 }
 
 // hexAddress also matches the patterns of _like.

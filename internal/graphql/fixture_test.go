@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -84,6 +85,27 @@ type api struct {
 	server   *Server
 	url      string
 	database string
+	log      *logBuffer
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBuffer) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (a *api) expectLog(want string) {
+	a.t.Helper()
+	a.log.mu.Lock()
+	defer a.log.mu.Unlock()
+	if !strings.Contains(a.log.text.String(), want) {
+		a.t.Errorf("the log lacks %s", want)
+	}
 }
 
 func parse(t *testing.T, yaml string) *config.Config {
@@ -95,14 +117,15 @@ func parse(t *testing.T, yaml string) *config.Config {
 
 func serve(t *testing.T, database, yaml string) *api {
 	t.Helper()
-	server, err := New(t.Context(), config.Database{URL: database}, parse(t, yaml), slog.New(slog.NewTextHandler(t.Output(), nil)))
+	log := new(logBuffer)
+	server, err := New(t.Context(), config.Database{URL: database}, parse(t, yaml), slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), log), nil)))
 	must(t, err)
 	listener := httptest.NewServer(server)
 	t.Cleanup(func() {
 		server.Close()
 		listener.Close()
 	})
-	return &api{t: t, server: server, url: listener.URL + endpoint, database: database}
+	return &api{t: t, server: server, url: listener.URL + endpoint, database: database, log: log}
 }
 
 // tokenAPI serves the usual tables, with more lines of config.
@@ -143,6 +166,7 @@ func (a *api) send(method, body string, headers ...string) (int, http.Header, []
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
+	request.Host = request.Header.Get("Host")
 	response, err := http.DefaultClient.Do(request)
 	must(a.t, err)
 	defer response.Body.Close()

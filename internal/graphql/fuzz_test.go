@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,11 +8,11 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 )
 
-const fuzzCatalog = `{
+const fuzzCatalog = `{"shapes": {
 	"transfers": {"namespace": "s", "key": ["_height"], "columns": [
 		{"name": "_height", "type": "int8", "not_null": true}, {"name": "_tx", "type": "text"},
 		{"name": "to", "type": "text", "address": true}, {"name": "data", "type": "jsonb"}]},
-	"accounts": {"namespace": "s", "key": ["address"], "columns": [{"name": "address", "type": "text"}]}}`
+	"accounts": {"namespace": "s", "key": ["address"], "columns": [{"name": "address", "type": "text"}]}}}`
 
 // FuzzPrepare checks that no request panics, and that a statement uses each of its parameters.
 func FuzzPrepare(f *testing.F) {
@@ -27,17 +26,13 @@ func FuzzPrepare(f *testing.F) {
 		`{"o": {"received_aggregate": {"count": "asc"}}}`)
 	f.Add(`{...F transfers_by_pk(_height: 1) {data(path: "a") @skip(if: false)}} fragment F on query_root {__type(name: "Int") {name}}`, `{}`)
 	f.Fuzz(func(t *testing.T, query, variablesJSON string) {
-		var variables map[string]any
-		decoder := json.NewDecoder(strings.NewReader(variablesJSON))
-		decoder.UseNumber()
-		_ = decoder.Decode(&variables) // what is not JSON is no variables
-		st, errs := s.prepare(t.Context(), newRequest(query, "", variables))
+		st, errs := s.prepare(request{Query: query, Variables: []byte(variablesJSON)})
 		if errs != nil {
 			return
 		}
-		for i := range st.args {
-			if !strings.Contains(st.sql, fmt.Sprintf("$%d::", i+1)) {
-				t.Errorf("parameter %d is not in %s", i+1, st.sql)
+		for i := range st.query.args {
+			if !strings.Contains(st.query.sql, fmt.Sprintf("$%d::", i+1)) {
+				t.Errorf("parameter %d is not in %s", i+1, st.query.sql)
 			}
 		}
 	})

@@ -1,15 +1,15 @@
 package graphql
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/vektah/gqlparser/v2/ast"
 	"github.com/vektah/gqlparser/v2/gqlerror"
 )
@@ -18,14 +18,17 @@ import (
 // and every number keeps its digits. A variable that was not given is missing.
 type variables map[string]*ast.Value
 
-func (s *schema) variables(op *ast.OperationDefinition, given map[string]any) (variables, gqlerror.List) {
+func (s *schema) variables(op *ast.OperationDefinition, text jsontext.Value) (variables, gqlerror.List) {
+	var given map[string]jsontext.Value
+	_ = json.Unmarshal(text, &given, lenient) // the request has been checked, and may have no variables
 	vars := variables{}
 	for _, def := range op.VariableDefinitions {
-		decoded, present := given[def.Variable]
+		value, present := given[def.Variable]
 		var err error
 		switch {
 		case present:
-			if vars[def.Variable], err = literal(decoded, 0); err == nil {
+			vars[def.Variable], err = literal(jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowInvalidUTF8(true)))
+			if err == nil {
 				err = s.check(vars[def.Variable], def.Type)
 			}
 		case def.DefaultValue != nil:
@@ -40,36 +43,41 @@ func (s *schema) variables(op *ast.OperationDefinition, given map[string]any) (v
 	return vars, nil
 }
 
-// literal converts decoded JSON. The result has no Position, and its objects' fields are sorted.
-func literal(decoded any, nesting int) (*ast.Value, error) {
-	if nesting > maxNesting {
+// literal converts the next value of JSON. The result has no Position.
+func literal(decoder *jsontext.Decoder) (*ast.Value, error) {
+	if decoder.StackDepth() > maxNesting {
 		return nil, fmt.Errorf("it nests more than %d brackets", maxNesting)
 	}
-	v := &ast.Value{Kind: ast.NullValue, Raw: "null"}
-	var errs []error
-	add := func(name string, item any) {
-		child, err := literal(item, nesting+1)
-		v.Children, errs = append(v.Children, &ast.ChildValue{Name: name, Value: child}), append(errs, err)
+	token, err := decoder.ReadToken()
+	if err != nil {
+		return nil, err
 	}
-	switch decoded := decoded.(type) {
-	case bool:
-		v.Kind, v.Raw = ast.BooleanValue, strconv.FormatBool(decoded)
-	case json.Number:
-		v.Kind, v.Raw = ast.FloatValue, decoded.String()
-	case string:
-		v.Kind, v.Raw = ast.StringValue, decoded
-	case []any:
-		v.Kind = ast.ListValue
-		for _, item := range decoded {
-			add("", item)
-		}
-	case map[string]any:
-		v.Kind = ast.ObjectValue
-		for _, name := range slices.Sorted(maps.Keys(decoded)) {
-			add(name, decoded[name])
-		}
+	v := &ast.Value{Kind: literalKinds[token.Kind()]}
+	if v.Kind != ast.ListValue && v.Kind != ast.ObjectValue {
+		v.Raw = token.String()
+		return v, nil
 	}
-	return v, cmp.Or(errs...)
+	for decoder.PeekKind() != ']' && decoder.PeekKind() != '}' {
+		child := new(ast.ChildValue)
+		if v.Kind == ast.ObjectValue {
+			name, err := decoder.ReadToken()
+			if err != nil {
+				return nil, err
+			}
+			child.Name = name.String()
+		}
+		if child.Value, err = literal(decoder); err != nil {
+			return nil, err
+		}
+		v.Children = append(v.Children, child)
+	}
+	_, err = decoder.ReadToken()
+	return v, err
+}
+
+var literalKinds = map[jsontext.Kind]ast.ValueKind{
+	'n': ast.NullValue, 't': ast.BooleanValue, 'f': ast.BooleanValue, '0': ast.FloatValue, '"': ast.StringValue,
+	'[': ast.ListValue, '{': ast.ObjectValue,
 }
 
 // check does for a variable what validation does for a literal.

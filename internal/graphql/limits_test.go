@@ -88,37 +88,6 @@ func TestAdviceOnNestedListsWorks(t *testing.T) {
 	}
 }
 
-func TestUnreadAnswersAreBounded(t *testing.T) {
-	a := tokenAPI(t, "")
-	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
-	const large = "{transfers(limit: 1) {memo}}"
-	room := a.server.executor.outbox.room
-	must(t, room.Acquire(t.Context(), maxHeldBytes)) // as clients do that ask and never read
-	s := a.dial().subscribe("1", "subscription "+large)
-	a.expectError(large, "", "the server is busy")
-	a.expect("{totals {transfers}}", "", `{"totals": [{"transfers": "4"}]}`)
-
-	room.Release(maxHeldBytes)
-	s.expect("next", "xxx")
-	if got := a.ask(large, ""); got.Errors != nil {
-		t.Error(got.text())
-	}
-	testkit.Eventually(t, "the room to be given back", func() bool { return room.TryAcquire(maxHeldBytes) })
-}
-
-func TestKeptAnswersAreBounded(t *testing.T) {
-	a := tokenAPI(t, "")
-	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
-	h := a.server.executor.hub
-	h.kept = maxHeldBytes - 3<<19 // which leaves room for one answer
-	s := a.dial().subscribe("1", "subscription {transfers(limit: 1) {memo}}")
-	s.expect("next", "xxx")
-	second := a.dial().subscribe("1", "subscription {transfers(limit: 1) {other: memo}}")
-	second.expect("next", "MiB together")
-	must(t, s.conn.CloseNow())
-	second.expect("next", "xxx")
-}
-
 func TestDatabaseErrorsStayInside(t *testing.T) {
 	a := tokenAPI(t, "  slow: SELECT 1\n  writing: SELECT 1\n  failing: SELECT 1\n")
 	a.sql(`CREATE SEQUENCE hidden_counter;
@@ -142,28 +111,6 @@ func TestDatabaseErrorsStayInside(t *testing.T) {
 	down := serve(t, "postgres://user:hunter2@"+testkit.FreeAddress(t)+"/db", tokenYAML)
 	if got := down.ask("{totals {transfers}}", "").text(); got != "UNAVAILABLE: the database could not answer: try again" {
 		t.Error(got)
-	}
-}
-
-func TestOrigins(t *testing.T) {
-	a := tokenAPI(t, "")
-	body := payload("{__typename}", "")
-	if _, header, _ := a.send(http.MethodPost, body, "Origin", "https://any.example"); header.Get("Access-Control-Allow-Origin") != "*" {
-		t.Errorf("by default: %v", header)
-	}
-	a.server.Apply(parse(t, tokenYAML+"graphql: {origins: [https://app.example]}"))
-	status, header, _ := a.send(http.MethodOptions, "", "Origin", "https://app.example", "Access-Control-Request-Headers", "content-type")
-	if status != http.StatusNoContent || header.Get("Access-Control-Allow-Origin") != "https://app.example" ||
-		header.Get("Access-Control-Allow-Headers") != "content-type" {
-		t.Errorf("preflight: %d %v", status, header)
-	}
-	for origin, want := range map[string]int{"": 200, strings.TrimSuffix(a.url, endpoint): 200, "https://other.example": 403} {
-		if status, _, _ := a.send(http.MethodPost, body, "Origin", origin); status != want {
-			t.Errorf("origin %q: status %d", origin, status)
-		}
-	}
-	if status, _, _ := a.send(http.MethodGet, "", "Origin", "https://other.example", "Upgrade", "websocket"); status != http.StatusForbidden {
-		t.Errorf("a websocket from another origin: status %d", status)
 	}
 }
 

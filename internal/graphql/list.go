@@ -29,7 +29,11 @@ func (c *compiler) page(row scope, f *field, conditions []string, listed bool) p
 	if filter := c.argument(f.Arguments, "where"); filter != nil {
 		conditions = append(conditions, c.filter(row, filter))
 	}
-	row.order = withKey(row, c.order(row, c.items(c.argument(f.Arguments, "order_by"))))
+	order := c.order(row, c.items(c.argument(f.Arguments, "order_by")))
+	if len(order) > 0 {
+		row.lookup.ordered = row.table.column(order[0].name)
+	}
+	row.order = withKey(row, order)
 	if columns := c.columns(row, f, "distinct_on"); len(columns) > 0 {
 		row.table, conditions = distinct(row, columns, conditions), nil
 	}
@@ -165,11 +169,11 @@ func (c *compiler) list(row scope, f *field, conditions ...string) string {
 func (c *compiler) aggregate(row scope, f *field, conditions ...string) string {
 	isNodes := func(f *field) bool { return f.Name == "nodes" }
 	p := c.page(row, f, conditions, slices.ContainsFunc(c.collect(f.selections), isNodes))
-	object := c.object(row.count, f, func(f *field) string {
+	object := c.object(row.count, f, func(f *field) member {
 		if isNodes(f) {
-			return c.nodes(p, f)
+			return member{json: c.nodes(p, f)}
 		}
-		return c.object(row.count, f, func(f *field) string { return c.function(row, f) })
+		return member{json: c.object(row.count, f, func(f *field) member { return member{json: c.function(row, f)} })}
 	})
 	// The grouping gives one row even if only __typename is asked for.
 	return "(SELECT " + object + " FROM " + c.from(p) + " GROUP BY ())"
@@ -180,9 +184,13 @@ func (c *compiler) function(row scope, function *field) string {
 	if function.Name == "count" {
 		return c.count(row, function) + "::text"
 	}
-	return c.object(row.count, function, func(f *field) string {
+	return c.object(row.count, function, func(f *field) member {
 		col := row.table.column(f.Name)
-		return col.scalar.aggregate(function.Name).json(call(function.Name, col, row))
+		m := scalarMember(col.scalar.aggregate(function.Name), call(function.Name, col, row))
+		if row.count == 1 && col.scalar.isNumber() {
+			m.sizes = nil // one number is small enough, and a tally would keep PostgreSQL from adding up in parallel
+		}
+		return m
 	})
 }
 

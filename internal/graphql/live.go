@@ -1,14 +1,11 @@
 package graphql
 
 import (
-	"cmp"
 	"context"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
 
-	gqlgen "github.com/99designs/gqlgen/graphql"
 	"github.com/vektah/gqlparser/v2/gqlerror"
 	"golang.org/x/sync/semaphore"
 )
@@ -26,70 +23,102 @@ type hub struct {
 	engine *engine
 	// turns leaves half of the connections to plain queries.
 	turns *semaphore.Weighted
+	// room is for the queries' requests, and for each answer until it is replaced and no subscriber is still being sent it.
+	room budget
 
 	mu          sync.Mutex // guards what follows, and the fields of every liveQuery
-	queries     map[string]*liveQuery
+	queries     map[requestKey]*liveQuery
 	subscribers int
-	// kept is the weight of the queries' latest answers.
-	kept int64
+}
+
+func newHub(e *engine) *hub {
+	return &hub{
+		engine:  e,
+		turns:   semaphore.NewWeighted(connections / 2),
+		room:    newBudget(liveBytes, smallAnswerBytes),
+		queries: map[requestKey]*liveQuery{},
+	}
 }
 
 type liveQuery struct {
+	key  requestKey
 	wake chan struct{}
 	stop context.CancelFunc
 
 	subscribers int
-	statement   *statement
-	latest      *gqlgen.Response
+	triggers    triggers
+	latest      *response     // nil before the first run
 	replaced    chan struct{} // closed when latest is
 }
 
-// subscribe returns a function that waits for an answer other than its last, or for ctx to end.
-// A slow subscriber skips answers, and holds up no one.
-func (h *hub) subscribe(ctx context.Context, r request, st *statement) (gqlgen.ResponseHandler, gqlerror.List) {
+func noRoomToLive() gqlerror.List {
+	return refusal(codeLimit, nil, "the subscriptions and their answers take more than %d MiB together: ask for fewer rows or fields", liveBytes>>20)
+}
+
+// join adds a subscriber to the live query of a request. The subscriber must then follow it.
+func (h *hub) join(r request, t triggers) (*liveQuery, gqlerror.List) {
+	key := r.key()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if most := h.engine.config.Load().GraphQL.MaxSubscribers; h.subscribers >= most {
 		return nil, refusal(codeLimit, nil, "the server already has its maximum of %d subscriptions", most)
 	}
-	q := h.queries[r.key]
+	q := h.queries[key]
 	if q == nil {
+		release, err := h.room.take(context.Background(), r.size(), 0)
+		if err != nil {
+			return nil, noRoomToLive()
+		}
 		running, stop := context.WithCancel(context.Background())
-		q = &liveQuery{wake: make(chan struct{}, 1), stop: stop, statement: st, replaced: make(chan struct{})}
-		h.queries[r.key] = q
-		go h.run(running, r, q)
+		q = &liveQuery{key: key, wake: make(chan struct{}, 1), stop: stop, triggers: t, replaced: make(chan struct{})}
+		h.queries[key] = q
+		go func() {
+			defer release()
+			h.run(running, r, q)
+		}()
 	}
 	q.subscribers++
 	h.subscribers++
-	context.AfterFunc(ctx, func() { h.leave(r, q) })
-
-	var sent *gqlgen.Response
-	return func(ctx context.Context) *gqlgen.Response {
-		for {
-			h.mu.Lock()
-			latest, replaced := q.latest, q.replaced
-			h.mu.Unlock()
-			if latest != sent {
-				sent = latest
-				return latest
-			}
-			select {
-			case <-replaced:
-			case <-ctx.Done():
-				return nil
-			}
-		}
-	}, nil
+	return q, nil
 }
 
-func (h *hub) leave(r request, q *liveQuery) {
+// follow sends each answer until ctx ends, and then leaves. A slow subscriber skips answers, and holds up no one.
+func (h *hub) follow(ctx context.Context, q *liveQuery, send func(*response)) {
+	defer h.leave(q)
+	for ctx.Err() == nil {
+		latest, replaced := h.share(q)
+		if latest != nil {
+			send(latest)
+			latest.done()
+		}
+		select {
+		case <-replaced:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (h *hub) share(q *liveQuery) (latest *response, replaced <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if q.latest != nil {
+		q.latest.share()
+	}
+	return q.latest, q.replaced
+}
+
+func (h *hub) leave(q *liveQuery) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.subscribers--
-	if q.subscribers--; q.subscribers == 0 {
-		q.stop()
-		delete(h.queries, r.key)
-		h.kept -= weight(q.latest)
+	q.subscribers--
+	if q.subscribers > 0 {
+		return
+	}
+	q.stop()
+	delete(h.queries, q.key)
+	if q.latest != nil {
+		q.latest.done()
 	}
 }
 
@@ -98,7 +127,7 @@ func (h *hub) wake(stream string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, q := range h.queries {
-		if q.statement.unlogged || slices.Contains(q.statement.streams, stream) {
+		if q.triggers.unlogged || slices.Contains(q.triggers.streams, stream) {
 			select {
 			case q.wake <- struct{}{}:
 			default:
@@ -107,40 +136,49 @@ func (h *hub) wake(stream string) {
 	}
 }
 
+// run takes an error for an answer like any other, so that a subscription outlasts an outage.
 func (h *hub) run(ctx context.Context, r request, q *liveQuery) {
 	for h.turns.Acquire(ctx, 1) == nil {
-		interval := h.refresh(ctx, r, q)
+		answer, t := h.engine.answer(ctx, r)
+		rest := h.publish(q, answer, t)
 		h.turns.Release(1)
 		time.Sleep(livePause)
 		select {
 		case <-q.wake:
-		case <-time.After(interval):
+		case <-time.After(rest):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// refresh runs a live query once, and returns how long it may then rest. An error is an answer like any other,
-// so that a subscription outlasts an outage.
-func (h *hub) refresh(ctx context.Context, r request, q *liveQuery) time.Duration {
-	st, errs := h.engine.prepare(ctx, r)
-	response := &gqlgen.Response{Errors: errs}
-	if errs == nil {
-		response = h.engine.answer(ctx, r, st)
-	}
+// publish takes over an answer, and returns how long the query may then rest.
+func (h *hub) publish(q *liveQuery, answer *response, t triggers) time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	q.statement = cmp.Or(st, q.statement)
-	if h.kept-weight(q.latest)+weight(response) > maxHeldBytes {
-		response = &gqlgen.Response{Errors: refusal(codeLimit, nil, "the subscriptions' answers take more than %d MiB together: ask for fewer rows or fields", maxHeldBytes>>20)}
+	defer answer.done()
+	q.triggers = t
+	if q.subscribers > 0 && (q.latest == nil || !answer.equal(q.latest)) {
+		h.replace(q, answer)
 	}
-	if q.subscribers > 0 && !reflect.DeepEqual(response, q.latest) {
-		h.kept += weight(response) - weight(q.latest)
-		close(q.replaced)
-		q.latest, q.replaced = response, make(chan struct{})
-	}
-	if q.statement.unlogged || response.Errors != nil {
+	if t.unlogged || q.latest == nil || q.latest.errors != nil {
 		return liveUnlogged
 	}
 	return liveLogged
+}
+
+// replace makes an answer the latest, in the hub's own room.
+func (h *hub) replace(q *liveQuery, answer *response) {
+	old := q.latest
+	if old != nil {
+		old.done()
+	}
+	release, err := h.room.take(context.Background(), len(answer.data), 0)
+	q.latest = &response{data: answer.data, errors: answer.errors, release: release}
+	if err != nil {
+		q.latest = failure(noRoomToLive())
+	}
+	if old == nil || !q.latest.equal(old) {
+		close(q.replaced)
+		q.replaced = make(chan struct{})
+	}
 }

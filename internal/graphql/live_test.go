@@ -20,14 +20,19 @@ type socket struct {
 
 func (a *api) dial() socket {
 	a.t.Helper()
-	conn, _, err := websocket.Dial(a.t.Context(), a.url, &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}}) //nolint:bodyclose // Dial owns the body
-	must(a.t, err)
-	a.t.Cleanup(func() { _ = conn.CloseNow() })
-	conn.SetReadLimit(maxResponseBytes)
-	s := socket{a.t, conn}
+	s := a.connect("graphql-transport-ws")
 	s.send(`{"type": "connection_init"}`)
 	s.expect("connection_ack", "")
 	return s
+}
+
+func (a *api) connect(subprotocol string) socket {
+	a.t.Helper()
+	conn, _, err := websocket.Dial(a.t.Context(), a.url, &websocket.DialOptions{Subprotocols: []string{subprotocol}}) //nolint:bodyclose // Dial owns the body
+	must(a.t, err)
+	a.t.Cleanup(func() { _ = conn.CloseNow() })
+	conn.SetReadLimit(maxResponseBytes)
+	return socket{a.t, conn}
 }
 
 func (s socket) send(message string) {
@@ -57,7 +62,7 @@ func (s socket) expect(kind, text string) {
 }
 
 func (a *api) liveQueries() int {
-	h := a.server.executor.hub
+	h := a.server.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return len(h.queries)
@@ -105,7 +110,67 @@ func TestSubscriberLimit(t *testing.T) {
 		t.Errorf("a second socket got %s", body)
 	}
 	s.send(`{"type": "complete", "id": "1"}`)
-	s.expect("complete", "")
 	testkit.Eventually(t, "the place to be free", func() bool { return a.liveQueries() == 0 })
 	s.subscribe("3", query).expect("next", "4")
+}
+
+func TestCloseCodes(t *testing.T) {
+	a := tokenAPI(t, "")
+	const initialise = `{"type": "connection_init"}`
+	subscribe := `{"type": "subscribe", "id": "1", "payload": ` + payload("subscription {totals {transfers}}", "") + `}`
+	expectClose := func(s socket, want websocket.StatusCode) {
+		t.Helper()
+		var err error
+		for err == nil {
+			_, _, err = s.conn.Read(t.Context())
+		}
+		if websocket.CloseStatus(err) != want {
+			t.Errorf("got %v, want the code %d", err, want)
+		}
+	}
+	silent := a.connect("graphql-transport-ws")
+	for _, c := range []struct {
+		want     websocket.StatusCode
+		messages []string
+	}{
+		{4400, []string{"{"}},
+		{4400, []string{initialise, `{"type": "next"}`}},
+		{4400, []string{initialise, `{"type": "subscribe", "payload": {"query": "{__typename}"}}`}},
+		{4400, []string{initialise, `{"type": "subscribe", "id": "1", "payload": {"query": 1}}`}},
+		{4401, []string{subscribe}},
+		{4409, []string{initialise, subscribe, subscribe}},
+		{4429, []string{initialise, initialise}},
+		{1009, []string{initialise, strings.Repeat(" ", maxRequestBytes+2)}},
+	} {
+		s := a.connect("graphql-transport-ws")
+		for _, message := range c.messages {
+			s.send(message)
+		}
+		expectClose(s, c.want)
+	}
+	expectClose(a.connect("chat"), 4406)
+	expectClose(silent, 4408)
+	s := a.dial()
+	a.server.close()
+	expectClose(s, 1001)
+}
+
+func TestAnOperationEndsOnce(t *testing.T) {
+	s := tokenAPI(t, "").dial()
+	s.subscribe("1", "{nope}").expect("error", "Cannot query field")
+	s.subscribe("1", "{totals {transfers}}").expect("next", `"4"`)
+	s.expect("complete", "")
+	s.send(`{"type": "ping", "payload": {"a": 1}}`)
+	s.expect("pong", `"a"`)
+}
+
+func TestApollosOlderProtocol(t *testing.T) {
+	a := tokenAPI(t, "")
+	s := a.connect("graphql-ws")
+	s.send(`{"type": "connection_init"}`)
+	s.expect("connection_ack", "")
+	s.send(`{"type": "start", "id": "1", "payload": ` + payload("subscription {totals {transfers}}", "") + `}`)
+	s.expect("data", `"4"`)
+	s.send(`{"type": "stop", "id": "1"}`)
+	testkit.Eventually(t, "the query to end", func() bool { return a.liveQueries() == 0 })
 }

@@ -2,47 +2,43 @@ package graphql
 
 import (
 	"context"
+	"time"
 
-	gqlgen "github.com/99designs/gqlgen/graphql"
 	"golang.org/x/sync/semaphore"
 )
 
-// weight is what an answer counts towards maxHeldBytes.
-func weight(r *gqlgen.Response) int64 {
-	if r == nil || len(r.Data) <= smallAnswerBytes {
-		return 0
-	}
-	return int64(len(r.Data))
+// A budget bounds the bytes that all clients together hold at one stage of their requests.
+// Small amounts have a reserve, so that they pass while large ones wait.
+type budget struct {
+	shared, reserve *semaphore.Weighted
+	small           int64
 }
 
-// An outbox bounds the memory of the answers that clients have yet to read.
-type outbox struct{ room *semaphore.Weighted }
-
-func newOutbox() outbox { return outbox{semaphore.NewWeighted(maxHeldBytes)} }
-
-// admit counts a query's answer until its request ends. If there is no room, it gives an error in its place.
-func (o outbox) admit(request context.Context, r *gqlgen.Response) *gqlgen.Response {
-	n := weight(r)
-	if n == 0 {
-		return r
-	}
-	if !o.room.TryAcquire(n) {
-		return &gqlgen.Response{Errors: busy()}
-	}
-	context.AfterFunc(request, func() { o.room.Release(n) })
-	return r
+func newBudget(bytes, small int64) budget {
+	return budget{shared: semaphore.NewWeighted(bytes), reserve: semaphore.NewWeighted(reserveBytes), small: small}
 }
 
-// pace has each answer of a subscription wait for room, and counts it until the transport comes back for the next.
-// Waiting takes no memory, since subscribers share an answer until it is sent.
-func (o outbox) pace(next gqlgen.ResponseHandler) gqlgen.ResponseHandler {
-	var held int64
-	return func(ctx context.Context) *gqlgen.Response {
-		o.room.Release(held)
-		r := next(ctx)
-		if held = weight(r); held > 0 && o.room.Acquire(ctx, held) != nil {
-			return nil
-		}
-		return r
+// take waits up to patience for room, and otherwise fails with errBusy. The caller calls release once.
+func (b budget) take(ctx context.Context, bytes int, patience time.Duration) (release func(), err error) {
+	n := int64(bytes)
+	if n <= b.small && b.reserve.TryAcquire(n) {
+		return func() { b.reserve.Release(n) }, nil
 	}
+	if err := await(ctx, b.shared, n, patience); err != nil {
+		return nil, err
+	}
+	return func() { b.shared.Release(n) }, nil
+}
+
+// await acquires part of a semaphore within patience, or fails with errBusy.
+func await(ctx context.Context, s *semaphore.Weighted, n int64, patience time.Duration) error {
+	if s.TryAcquire(n) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if s.Acquire(ctx, n) != nil {
+		return errBusy
+	}
+	return nil
 }

@@ -14,10 +14,12 @@ import (
 // A table is a stream, rollup or view as the API shows it. Its name, like those of its parts, is the one in GraphQL.
 type table struct {
 	name        string
+	declaredAs  string // its place in the config, such as streams.transfers
 	description string
 	sql         string
 	columns     []*column
 	key         []*column // empty if nothing tells rows apart
+	indexes     [][]*column
 	relations   []*relation
 	streams     []string // whose commits change it; empty if it can change without one
 	fields      namespace
@@ -72,7 +74,7 @@ func find[T any](items []*T, match func(*T) bool) *T {
 
 // unique reports whether a row has at most one row at the other end.
 func (r *relation) unique() bool {
-	return len(r.target.key) > 0 && !slices.ContainsFunc(r.target.key, func(c *column) bool { return !slices.Contains(r.to, c) })
+	return len(r.target.key) > 0 && includes(r.to, r.target.key)
 }
 
 var notInNames = regexp.MustCompile(`[^_0-9A-Za-z]`)
@@ -122,7 +124,7 @@ type modeler struct {
 	problems []error
 }
 
-func model(cfg *config.Config, shapes catalog) ([]*table, []error) {
+func model(cfg *config.Config, shapes map[string]shape) ([]*table, []error) {
 	m := modeler{declared: map[string]*table{}, types: reserved(builtinTypes()...)}
 	m.tables = append(m.tables, metaTable(cfg))
 	all := declarations(cfg)
@@ -148,14 +150,14 @@ func (m *modeler) report(at config.Section, err error) {
 func (m *modeler) addTable(d declaration, s shape) {
 	t := &table{
 		name: graphqlName(d.table), description: d.description, sql: pgx.Identifier{s.Namespace, d.table}.Sanitize(),
-		streams: d.streams, fields: reserved("_and", "_or", "_not", cursorName),
+		declaredAs: d.section + "." + d.Name, streams: d.streams, fields: reserved("_and", "_or", "_not", cursorName),
 	}
 	if err := m.types.claimTable(d); err != nil {
 		m.report(d.At, err)
 		return
 	}
 	for _, c := range s.Columns {
-		if d.rollup && strings.HasPrefix(c.Name, "_") && !slices.Contains(s.Key, c.Name) {
+		if d.section == "rollups" && strings.HasPrefix(c.Name, "_") && !slices.Contains(s.Key, c.Name) {
 			continue
 		}
 		name := graphqlName(c.Name)
@@ -172,6 +174,11 @@ func (m *modeler) addTable(d declaration, s shape) {
 	var err error
 	if t.key, err = t.columnsNamed(slices.Concat(d.key, s.Key)); err != nil {
 		m.report(d.At.Get("key"), err)
+	}
+	for _, names := range s.Indexes {
+		if index, err := t.columnsNamed(names); err == nil { // an index on a hidden column serves no query
+			t.indexes = append(t.indexes, index)
+		}
 	}
 	if len(t.columns) > 0 {
 		m.tables, m.declared[d.Name] = append(m.tables, t), t

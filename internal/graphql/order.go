@@ -64,7 +64,7 @@ func (c *compiler) terms(row scope, name string, v *ast.Value) []term {
 		return []term{columnTerm(row, col, directions[v.Raw])}
 	}
 	r, aggregate := row.table.relation(name)
-	target := c.enter(r.target, row, v.Position)
+	target := c.follow(r, row, v.Position)
 	var terms []term
 	if aggregate {
 		terms = c.aggregateTerms(target, v)

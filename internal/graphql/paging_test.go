@@ -193,7 +193,7 @@ func TestLatePagesReadFewRows(t *testing.T) {
 		INSERT INTO transfers (_height, _index, "to", amount)
 		SELECT i / 4, i % 4, '0xa' || i % 5, CASE WHEN i % 1000 > 0 THEN i * 7919 % 20011 END FROM generate_series(1, 40000) i;
 		CREATE INDEX ON transfers (amount); CREATE INDEX ON transfers ("to", _height); ANALYZE transfers`)
-	conn, err := pgx.Connect(t.Context(), a.database+"&default_query_exec_mode=exec")
+	conn, err := pgx.Connect(t.Context(), a.database+"&indexerd.answer_bytes=0")
 	must(t, err)
 	defer func() { must(t, conn.Close(t.Context())) }()
 
@@ -203,12 +203,14 @@ func TestLatePagesReadFewRows(t *testing.T) {
 		`where: {to: {_eq: "0xa1"}}, order_by: {_height: desc}`: 7000,
 	} {
 		_, cursor := a.page(fmt.Sprint(args, ", limit: 1, offset: ", offset), "null")
-		st, errs := a.server.executor.engine.prepare(t.Context(), newRequest("{transfers("+args+", limit: 20, after: "+cursor+") {amount}}", "", nil))
+		st, errs := a.server.engine.prepare(t.Context(), request{Query: "{transfers(" + args + ", limit: 20, after: " + cursor + ") {amount}}"})
 		if errs != nil {
 			t.Fatal(errs)
 		}
 		var plans []struct{ Plan planNode }
-		must(t, conn.QueryRow(t.Context(), "EXPLAIN (ANALYZE, FORMAT JSON) "+st.sql, st.args...).Scan(&plans))
+		explained := conn.PgConn().ExecParams(t.Context(), "EXPLAIN (ANALYZE, FORMAT JSON) "+st.query.sql, st.query.args, nil, nil, nil).Read()
+		must(t, explained.Err)
+		must(t, json.Unmarshal(explained.Rows[0][0], &plans))
 		if rows := plans[0].Plan.rowsRead(); rows < 20 || rows > 200 {
 			t.Errorf("%s: read %.0f rows for a page of 20", args, rows)
 		}

@@ -172,3 +172,13 @@ func TestBadInputIsNamed(t *testing.T) {
 		a.expectError(c[0], c[1], c[2])
 	}
 }
+
+func TestArraysAreSpelledLikeTheirElements(t *testing.T) {
+	a := tokenAPI(t, "  lists: SELECT 1\n")
+	a.sql(`CREATE DOMAIN wide AS bigint;
+		CREATE VIEW lists AS SELECT ARRAY['\x00ff'::bytea] AS b, ARRAY[1::bigint, NULL] AS n, ARRAY['2026-01-31Z'::timestamptz] AS t, 0.1::real AS r, 7::wide AS w`)
+	a.expect(`{lists(where: {r: {_eq: 0.1}}) {b n t r w} __typename}`, "",
+		`{"lists": [{"b": ["0x00ff"], "n": ["1", null], "t": ["2026-01-31T00:00:00+00:00"], "r": 0.1, "w": "7"}], "__typename": "query_root"}`)
+	a.sql(`UPDATE transfers SET memo = '\",{NULL' WHERE fee = 1`)
+	a.expect(`query ($in: [String!]) {transfers(where: {memo: {_in: $in}}) {fee}}`, `"in": ["\\\",{NULL", "NULL", ""]`, `{"transfers": [{"fee": 1}]}`)
+}

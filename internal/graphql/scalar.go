@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/rowjson"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -16,47 +17,45 @@ type scalar struct {
 	name        string
 	description string // empty for GraphQL's own scalars
 	sqlType     string
-	// output is a format that turns an SQL expression into one whose to_json is the answer.
-	output string
 	// parse checks a client's value, and returns it as PostgreSQL reads it.
 	parse   func(text string) (string, error)
 	ordered bool // it has min and max
 }
 
 var (
-	stringScalar  = &scalar{name: "String", sqlType: "text", output: "%s", parse: parseText, ordered: true}
-	intScalar     = &scalar{name: "Int", sqlType: "int8", output: "%s", parse: parseInteger, ordered: true}
-	booleanScalar = &scalar{name: "Boolean", sqlType: "bool", output: "%s", parse: parseText}
+	stringScalar  = &scalar{name: "String", sqlType: "text", parse: parseText, ordered: true}
+	intScalar     = &scalar{name: "Int", sqlType: "int8", parse: parseInteger, ordered: true}
+	booleanScalar = &scalar{name: "Boolean", sqlType: "bool", parse: parseText}
 	bigintScalar  = &scalar{
-		name: "bigint", sqlType: "int8", output: "%s::text", parse: parseInteger, ordered: true,
+		name: "bigint", sqlType: "int8", parse: parseInteger, ordered: true,
 		description: "A 64-bit integer. It is sent as a string, and accepted as a string or a number.",
 	}
 	numericScalar = &scalar{
-		name: "numeric", sqlType: "numeric", output: "%s::text", parse: parseNumber, ordered: true,
+		name: "numeric", sqlType: "numeric", parse: parseNumber, ordered: true,
 		description: "An exact number of any size. It is sent as a string, and accepted as a string or a number.",
 	}
 	floatScalar = &scalar{
-		name: "float8", sqlType: "float8", output: "%s", parse: parseNumber, ordered: true,
+		name: "float8", sqlType: "float8", parse: parseNumber, ordered: true,
 		description: "A floating-point number.",
 	}
 	timestamptzScalar = &scalar{
-		name: "timestamptz", sqlType: "timestamptz", output: "%s", parse: parseTime, ordered: true,
+		name: "timestamptz", sqlType: "timestamptz", parse: parseTime, ordered: true,
 		description: "A time in RFC 3339. A date, a time without a zone (both taken as UTC) and Unix seconds are accepted too.",
 	}
 	timestampScalar = &scalar{
-		name: "timestamp", sqlType: "timestamp", output: "%s", parse: parseTime, ordered: true,
+		name: "timestamp", sqlType: "timestamp", parse: parseTime, ordered: true,
 		description: "A time without a zone.",
 	}
 	dateScalar = &scalar{
-		name: "date", sqlType: "date", output: "%s", parse: parseTime, ordered: true,
+		name: "date", sqlType: "date", parse: parseTime, ordered: true,
 		description: "A day, such as 2026-01-31.",
 	}
 	byteaScalar = &scalar{
-		name: "bytea", sqlType: "bytea", output: "'0x' || encode(%s, 'hex')", parse: parseBytes,
+		name: "bytea", sqlType: "bytea", parse: parseBytes,
 		description: "Bytes, as 0x and hex digits.",
 	}
 	jsonbScalar = &scalar{
-		name: "jsonb", sqlType: "jsonb", output: "%s", parse: parseText,
+		name: "jsonb", sqlType: "jsonb", parse: parseText,
 		description: "Any JSON value.",
 	}
 
@@ -73,10 +72,8 @@ func scalarFor(typeName string) (s *scalar, conversion string) {
 		return intScalar, "%s"
 	case "int8":
 		return bigintScalar, "%s"
-	case "float4":
-		return floatScalar, "%s::float8"
-	case "_int8", "_numeric":
-		return jsonbScalar, "to_jsonb(%s::text[])"
+	case "float4": // a direct cast would turn 0.1 into 0.10000000149011612
+		return floatScalar, "%s::text::float8"
 	}
 	for _, s := range scalars {
 		if s.sqlType == typeName {
@@ -84,7 +81,7 @@ func scalarFor(typeName string) (s *scalar, conversion string) {
 		}
 	}
 	if typeName == "json" || strings.HasPrefix(typeName, "_") { // the names of array types begin so
-		return jsonbScalar, "to_jsonb(%s)"
+		return jsonbScalar, "to_jsonb(" + rowjson.SQL(typeName, "%s") + ")"
 	}
 	return stringScalar, "%s::text"
 }
@@ -110,7 +107,10 @@ func (s *scalar) aggregate(function string) *scalar {
 
 // json returns SQL for the JSON text of an expression, which is NULL if that is.
 func (s *scalar) json(expr string) string {
-	return "to_json(" + fmt.Sprintf(s.output, expr) + ")::text"
+	if s != intScalar { // its columns are narrower than its operands
+		expr = rowjson.SQL(s.sqlType, expr)
+	}
+	return "to_json(" + expr + ")::text"
 }
 
 func parseText(text string) (string, error) {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/99designs/gqlgen/graphql/handler/lru"
 	"github.com/vektah/gqlparser/v2"
 	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/gqlerror"
 
 	"github.com/indexerd/indexerd/internal/config"
 )
@@ -24,8 +24,11 @@ type schema struct {
 	// problems say what was left out.
 	problems []error
 
-	documents  *lru.LRU[*ast.QueryDocument]
-	statements *lru.LRU[*statement]
+	// forcesRowSecurity says that a policy would hide rows of one of indexerd's own tables.
+	forcesRowSecurity bool
+
+	documents  cache[string, *ast.QueryDocument]
+	statements cache[requestKey, *statement]
 }
 
 // SDL returns the schema that would serve the temporary tables in db.
@@ -60,14 +63,14 @@ func HasRelations(cfg *config.Config) bool {
 
 // newSchema takes the answer to catalogSQL.
 func newSchema(cfg *config.Config, catalogJSON []byte) (*schema, error) {
-	shapes, err := parseCatalog(catalogJSON)
+	found, err := parseCatalog(catalogJSON)
 	if err != nil {
 		return nil, err
 	}
-	tables, problems := model(cfg, shapes)
+	tables, problems := model(cfg, found.Shapes)
 	s := &schema{
 		limits: cfg.GraphQL, tables: map[string]*table{}, streams: []string{}, sdl: writeSDL(tables), problems: problems,
-		documents: lru.New[*ast.QueryDocument](cacheEntries), statements: lru.New[*statement](cacheEntries),
+		forcesRowSecurity: found.ForcesRowSecurity,
 	}
 	for _, t := range tables {
 		s.tables[t.name] = t
@@ -82,4 +85,21 @@ func newSchema(cfg *config.Config, catalogJSON []byte) (*schema, error) {
 	}
 	delete(s.ast.Directives, "defer") // the parser declares it, and nothing here implements it
 	return s, nil
+}
+
+// prepare validates a request, and compiles it.
+func (s *schema) prepare(r request) (*statement, gqlerror.List) {
+	doc, errs := s.document(r.Query)
+	if errs != nil {
+		return nil, errs
+	}
+	op := doc.Operations.ForName(r.Operation)
+	if op == nil {
+		return nil, refusal(codeInvalid, nil, "the request needs a query, and an operationName that picks one of its operations")
+	}
+	vars, errs := s.variables(op, r.Variables)
+	if errs != nil {
+		return nil, errs
+	}
+	return s.compile(op, vars)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -46,6 +47,43 @@ func TestSwapIsNeverSeenHalfDone(t *testing.T) {
 	}
 	close(swapping)
 	readers.Wait()
+}
+
+// The swap commits after the catalog's statement has taken its snapshot, and before it looks up the tables.
+func TestCatalogIsReadInOneSnapshot(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.sql(`CREATE FUNCTION held_up() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); LOCK shop.secrets IN ACCESS SHARE MODE; RETURN true; END';
+		CREATE OR REPLACE VIEW shop_indexerd.relations AS SELECT relname::text AS name FROM pg_class WHERE (SELECT held_up())`)
+	swap, err := pgx.Connect(t.Context(), a.database)
+	must(t, err)
+	defer func() { must(t, swap.Close(t.Context())) }()
+	_, err = swap.Exec(t.Context(), `BEGIN; SET search_path = shop; SELECT pg_advisory_xact_lock(1);
+		CREATE TABLE next AS TABLE totals; DROP TABLE totals; ALTER TABLE next RENAME TO totals`)
+	must(t, err)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		if s, err := a.server.engine.schemaSince(t.Context(), time.Now()); err != nil || s.tables["totals"] == nil {
+			t.Errorf("the schema lacks the table: %v", err)
+		}
+	})
+	testkit.Eventually(t, "the catalog's statement to wait", func() bool {
+		return a.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()")[0] == "1"
+	})
+	_, err = swap.Exec(t.Context(), "COMMIT")
+	must(t, err)
+	reader.Wait()
+}
+
+func TestInterruptedQueryRunsAgain(t *testing.T) {
+	a := tokenAPI(t, "  once: SELECT 1\n")
+	a.sql(`CREATE TABLE pause AS SELECT 600 AS seconds; CREATE VIEW once AS SELECT pg_sleep(seconds)::text AS x FROM pause`)
+	var reader sync.WaitGroup
+	reader.Go(func() { a.expect("{once {x}}", "", `{"once": [{"x": ""}]}`) })
+	const sleepers = " FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+	testkit.Eventually(t, "the query to start", func() bool { return a.sql("SELECT count(*)" + sleepers)[0] == "1" })
+	a.sql("UPDATE pause SET seconds = 0")
+	a.sql("SELECT pg_cancel_backend(pid)" + sleepers) // as a swap does
+	reader.Wait()
 }
 
 func TestAnyNameIsServed(t *testing.T) {
