@@ -16,7 +16,7 @@ streams:
 
   open_orders:
     source: thru
-    state: {program: *book, abi: book.abi.yaml, type: Arena}
+    state: {program: *book, abi: book.abi.yaml, type: Arena, sizes: any}
     each: data.orders
     columns:
       market: data.market

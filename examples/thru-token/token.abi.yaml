@@ -1,4 +1,4 @@
-# The events and accounts of Thru's token program, in the layouts of its ABI 0.1.0.
+# The events, the accounts and the transfer instruction of Thru's token program, in the layouts of its ABI 0.1.0.
 abi:
   package: example.token
   abi-version: 1
@@ -9,7 +9,7 @@ abi:
     - {type: onchain, address: ta1blxgaYR0dei5aldWJe1vbUtt-LkVEBOzNJtSRhHQcTG, target: abi, network: alphanet, revision: latest}
   options:
     program-metadata:
-      root-types: {events: Event, account-root: Account}
+      root-types: {events: Event, account-root: Account, instruction-root: Instruction}
 
 types:
   - name: Event
@@ -44,6 +44,30 @@ types:
                 variants:
                   - {name: token_account, expected-size: 73, variant-type: {type-ref: {name: Holding}}}
                   - {name: mint_account, expected-size: 115, variant-type: {type-ref: {name: Mint}}}
+
+  - name: Instruction
+    kind:
+      struct:
+        packed: true
+        fields:
+          - {name: tag, field-type: *u8}
+          - name: body
+            field-type:
+              enum:
+                packed: true
+                tag-ref: {field-ref: {path: [tag]}}
+                variants:
+                  - {name: transfer, tag-value: 2, variant-type: {type-ref: {name: TransferCall}}}
+
+  # An instruction names an account by its place in the transaction's list.
+  - name: TransferCall
+    kind:
+      struct:
+        packed: true
+        fields:
+          - {name: source_account_index, field-type: {primitive: u16}}
+          - {name: dest_account_index, field-type: {primitive: u16}}
+          - {name: amount, field-type: {primitive: u64}}
 
   - name: Transfer
     kind:

@@ -178,6 +178,7 @@ type Mirror interface {
 // A Replica is a state stream's stored data. It is safe for concurrent use.
 type Replica interface {
 	// Put commits records, except those older than what is stored. Deletes are remembered too.
+	// A pending record marks a key whose value the node cannot give, until a record of that version or a later one is put.
 	Put(ctx context.Context, records []Raw) error
 	// Advance is Put that also moves the checkpoint: every change through the seal's height is now stored.
 	Advance(ctx context.Context, records []Raw, seal Seal) error
@@ -185,4 +186,12 @@ type Replica interface {
 	Get(ctx context.Context, keys []string) ([]Raw, error)
 	// Versions returns up to limit keys that are not deleted, above `after` in byte order, without their data.
 	Versions(ctx context.Context, after string, limit int) ([]Raw, error)
+}
+
+// A ChildReplica is the Replica of a feed with a Factory.
+type ChildReplica interface {
+	Replica
+	// Children returns the addresses that the factory has named, and the height through which they are complete.
+	// The checkpoint must not pass that height. During one call of Mirror, addresses are only ever appended.
+	Children(ctx context.Context) (addresses []string, through int64, err error)
 }

@@ -17,12 +17,13 @@ type Replica struct {
 
 	mu      sync.Mutex // guards the rest
 	records map[string]source.Raw
+	pending map[string]source.Position
 	seal    source.Seal
 }
 
 // NewReplica returns an empty replica.
 func NewReplica() *Replica {
-	return &Replica{advanced: make(chan struct{}), records: map[string]source.Raw{}, seal: source.Seal{Height: -1}}
+	return &Replica{advanced: make(chan struct{}), records: map[string]source.Raw{}, pending: map[string]source.Position{}, seal: source.Seal{Height: -1}}
 }
 
 // Put implements source.Replica.
@@ -43,10 +44,27 @@ func (r *Replica) put(records []source.Raw) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, record := range records {
-		if stored, known := r.records[record.Key]; !known || record.Compare(stored.Position) >= 0 {
-			r.records[record.Key] = record
+		stored, known := r.records[record.Key]
+		if record.Pending || known && record.Compare(stored.Position) < 0 {
+			continue
+		}
+		r.records[record.Key] = record
+		if record.Compare(r.pending[record.Key]) >= 0 {
+			delete(r.pending, record.Key)
 		}
 	}
+	for _, record := range records {
+		if record.Pending && record.Compare(r.records[record.Key].Position) >= 0 {
+			r.pending[record.Key] = record.Position
+		}
+	}
+}
+
+// Pending returns the keys whose values the node could not give.
+func (r *Replica) Pending() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Sorted(maps.Keys(r.pending))
 }
 
 // Advance implements source.Replica.

@@ -6,13 +6,19 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/thru/abi"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
-const maxAccountSize = 16 << 20
+const (
+	maxAccountSize = 16 << 20
+	// maxSizes keeps a listing's filter within the length that a node takes.
+	maxSizes = 64
+)
 
 // An account is one version of an account. The slot comes before the sequence number
 // in that version, since an account that is created again counts from 0.
@@ -38,6 +44,11 @@ type accountFeed struct {
 	program   []byte
 	sizes     []int    // sorted; empty for any
 	addresses []string // keys, sorted; empty for any
+	// children stands in for addresses in the mirror of a factory's child.
+	children *children
+	// exactSize, unless negative, is the size of a type that cannot tell its accounts from those of other kinds.
+	exactSize int
+	warnings  *warnings
 }
 
 func (c *chain) openAccounts(ctx context.Context, selector source.Selector) (source.Feed, error) {
@@ -46,45 +57,103 @@ func (c *chain) openAccounts(ctx context.Context, selector source.Selector) (sou
 	if err != nil {
 		return nil, err
 	}
-	f := &accountFeed{chain: c, sizes: slices.Compact(slices.Sorted(slices.Values(s.Sizes)))}
+	f := &accountFeed{chain: c, exactSize: -1, warnings: &warnings{}}
 	if f.program, err = address(selector.Section.Get("program"), s.Program); err != nil {
 		return nil, err
 	}
-	if f.layout, err = c.openLayout(ctx, selector); err != nil {
+	if f.layout, err = c.openLayout(ctx, selector, accountRoot); err != nil {
 		return nil, err
 	}
-	fetchKey := "accounts of " + s.Program
-	if n := len(f.sizes); n > 0 {
-		if n > maxSizes || f.sizes[0] < 0 || f.sizes[n-1] > maxAccountSize {
-			return nil, selector.Section.Get("sizes").Errorf("must be at most %d sizes, each from 0 to %d bytes", maxSizes, maxAccountSize)
-		}
-		fetchKey += fmt.Sprint(" of size ", f.sizes)
-	}
-	s.Address = slices.Compact(slices.Sorted(slices.Values(s.Address)))
-	for _, text := range s.Address {
-		key, err := address(selector.Section.Get("address"), text)
-		if err != nil {
-			return nil, err
-		}
-		f.addresses = append(f.addresses, string(key))
-	}
-	if slices.Sort(f.addresses); len(f.addresses) > 0 {
-		fetchKey += fmt.Sprint(" at ", s.Address)
-	}
-	f.info = f.layout.describe(fetchKey, value.Member("address", value.ID), value.Member("balance", value.Numeric), value.Member("seq", value.Numeric))
+	f.info = f.layout.describe("accounts of "+s.Program, value.Member("address", value.ID), value.Member("balance", value.Numeric), value.Member("seq", value.Numeric))
 	f.info.Key = &source.Key{Name: "address", Kind: value.ID, Value: addressValue}
 	f.names = f.info.Shape.Names()
+	anySize := strings.EqualFold(s.Sizes.Text(), "any")
+	if !anySize {
+		if err := f.selectSizes(s.Sizes); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.selectAddresses(s.Address); err != nil {
+		return nil, err
+	}
+	if f.layout.custom && !f.layout.decoder.BySize && !anySize && f.sizes == nil && !f.isNamed() {
+		return f, f.selectByType(selector.Section.Get("type"))
+	}
 	return f, nil
 }
 
+func (f *accountFeed) selectSizes(section config.Section) error {
+	var sizes []int
+	if err := section.Decode(&sizes); err != nil || len(sizes) == 0 {
+		return err
+	}
+	slices.Sort(sizes)
+	f.sizes = slices.Compact(sizes)
+	if len(f.sizes) > maxSizes || f.sizes[0] < 0 || slices.Max(f.sizes) > maxAccountSize {
+		return section.Errorf("must be at most %d sizes, each from 0 to %d bytes", maxSizes, maxAccountSize)
+	}
+	f.info.FetchKey += fmt.Sprint(" of size ", f.sizes)
+	return nil
+}
+
+func (f *accountFeed) selectAddresses(section config.Section) error {
+	if section.IsMapping() {
+		var factory struct {
+			Stream string `yaml:"stream,required"`
+			Column string `yaml:"column,required"`
+		}
+		err := section.Decode(&factory)
+		f.info.Factory = &source.Factory{Stream: factory.Stream, Column: factory.Column}
+		f.info.FetchKey += " at the addresses"
+		return err
+	}
+	var texts []string
+	if err := section.Decode(&texts); err != nil || len(texts) == 0 {
+		return err
+	}
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+	for _, text := range texts {
+		key, err := address(section, text)
+		if err != nil {
+			return err
+		}
+		f.addresses = append(f.addresses, string(key))
+	}
+	slices.Sort(f.addresses)
+	f.info.FetchKey += fmt.Sprint(" at ", texts)
+	return nil
+}
+
+// selectByType keeps a type from decoding the program's other kinds of account, which it would, since bytes may follow a value.
+func (f *accountFeed) selectByType(at config.Section) error {
+	f.exactSize = f.layout.decoder.Size
+	if f.exactSize < 0 {
+		return at.Errorf("%s varies in size, so it would also decode the program's other kinds of account. Which accounts are of this type? "+
+			"Give their `sizes`, their `address`, or `address: {stream, column}` for those that an event names. If all are, write `sizes: any`", at.Text())
+	}
+	f.info.DecodeKey += " of its own size"
+	return nil
+}
+
+// isNamed reports whether the accounts are given by address, and so need no listing.
+func (f *accountFeed) isNamed() bool { return f.addresses != nil || f.info.Factory != nil }
+
 func addressValue(key string) value.Value { return abi.AsAddress.Of([]byte(key)) }
 
-func (f *accountFeed) Info() source.Info { return f.info }
+func (f *accountFeed) Info() source.Info {
+	info := f.info
+	info.Warnings = f.warnings.all()
+	return info
+}
 
 func (f *accountFeed) Decode(raw source.Raw) (source.Record, error) {
 	a, err := storedAccount(raw)
 	if err != nil {
 		return source.Record{}, err
+	}
+	if f.exactSize >= 0 && a.size != f.exactSize {
+		return source.Record{}, source.ErrSkip
 	}
 	data, root, err := f.layout.decode(a.data)
 	if err != nil {
@@ -100,20 +169,30 @@ func (f *accountFeed) selects(a *account) bool {
 }
 
 func (f *accountFeed) follows(key string) bool {
+	if f.children != nil {
+		return f.children.has(key)
+	}
 	_, named := slices.BinarySearch(f.addresses, key)
 	return named || len(f.addresses) == 0 && len(key) == abi.AddressSize
 }
 
-// A raw account is this, its balance and sequence number as varints, and its data.
-const accountForm = 0
+// A raw account is one of these, its balance and sequence number as varints, and its data.
+const (
+	liveAccount = iota
+	archivedAccount
+)
 
 // record is the raw form of an account, which is a delete if it is not selected.
 func (f *accountFeed) record(a *account) source.Raw {
 	if !f.selects(a) {
 		return tombstone(a.key, a.version)
 	}
+	form := byte(liveAccount)
+	if a.archived {
+		form = archivedAccount
+	}
 	b := make([]byte, 0, 1+2*binary.MaxVarintLen64+len(a.data))
-	b = binary.AppendUvarint(binary.AppendUvarint(append(b, accountForm), a.balance), a.seq)
+	b = binary.AppendUvarint(binary.AppendUvarint(append(b, form), a.balance), a.seq)
 	return source.Raw{Position: a.version, Key: a.key, Data: append(b, a.data...)}
 }
 
@@ -123,10 +202,11 @@ func tombstone(key string, version source.Position) source.Raw {
 
 func storedAccount(raw source.Raw) (account, error) {
 	r := reader{rest: raw.Data}
-	if r.number() != accountForm {
+	form := r.number()
+	if form > archivedAccount {
 		return account{}, errDamaged
 	}
-	a := account{key: raw.Key, version: raw.Position, balance: r.number(), seq: r.number()}
+	a := account{key: raw.Key, version: raw.Position, balance: r.number(), seq: r.number(), archived: form == archivedAccount}
 	a.data, a.size = r.rest, len(r.rest)
 	return a, r.err
 }

@@ -22,7 +22,7 @@ func (f *follower) store(ctx context.Context) error {
 	for key, h := range f.waiting {
 		switch first := h[0]; {
 		case first.needsRead:
-		case f.settles(first) && (!now.closed || f.selects(first.account) || first.deleted && bytes.Equal(first.owner, f.program)):
+		case f.settles(first) && (!now.closed || f.children != nil || f.selects(first.account) || first.deleted && bytes.Equal(first.owner, f.program)):
 			// While a listing is under way, even a stranger's delete is kept: the listing may be about to store that account.
 			f.apply(key, nil)
 		default:
@@ -41,7 +41,7 @@ func (f *follower) store(ctx context.Context) error {
 	}
 	records := f.ready
 	f.ready, f.advanced = nil, time.Now()
-	return f.advance(ctx, records, f.newestEvidence().seal(through))
+	return f.advance(ctx, records, through)
 }
 
 // apply replays an account's history. What is left of it waits for a read.
@@ -51,7 +51,13 @@ func (f *follower) apply(key string, base *account) {
 	if reached != nil && (reached.owner != nil || reached.deleted) {
 		f.ready = append(f.ready, f.record(reached))
 	}
-	if delete(f.waiting, key); len(rest) > 0 {
+	f.awaitRead(key, rest)
+}
+
+// awaitRead leaves only the rest of an account's history waiting, to be applied once the account has been read.
+func (f *follower) awaitRead(key string, rest history) {
+	delete(f.waiting, key)
+	if len(rest) > 0 {
 		rest[0].needsRead = true
 		f.waiting[key] = rest
 	}
@@ -59,10 +65,7 @@ func (f *follower) apply(key string, base *account) {
 
 // buildOnStored overlays pages on the stored bytes, where the stream has missed no change to those.
 func (f *follower) buildOnStored(ctx context.Context, changed []*account, now coverage) error {
-	keys := make([]string, len(changed))
-	for i, a := range changed {
-		keys[i] = a.key
-	}
+	keys := keysOf(changed)
 	if err := f.commitIfLarge(ctx); err != nil {
 		return err
 	}
@@ -81,7 +84,7 @@ func (f *follower) buildOnStored(ctx context.Context, changed []*account, now co
 		switch {
 		case len(h) == 1 && f.settles(h[0]) && (!known || raw.Deleted):
 			delete(f.waiting, key) // the table has no such account to lose
-		case err == nil && !raw.Deleted && (now.closed || raw.Height > now.gap):
+		case err == nil && !raw.Deleted && (now.closed || raw.Height > now.gap) && !f.children.unread(key):
 			base.data = bytes.Clone(base.data)
 			f.apply(key, &base)
 		default:
@@ -98,11 +101,8 @@ func (f *follower) repair(ctx context.Context) error {
 		return nil
 	}
 	f.repaired = time.Now()
-	var at cursor
-	if err := f.try(ctx, func(n *node) (err error) {
-		at, err = n.cursor(ctx)
-		return err
-	}); err != nil {
+	at, err := f.recentCursor(ctx)
+	if err != nil {
 		return err
 	}
 	var wanted []*account
@@ -119,21 +119,43 @@ func (f *follower) repair(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, a := range found {
-			// An account that is missing has been deleted since, and the stream will say so.
+		var doubts []doubt
+		for i, a := range found {
+			key := part[i].key
+			h := f.waiting[key]
+			readable := h.through(at.stored)
+			last := readable[len(readable)-1]
 			switch {
-			case a == nil || !a.reaches(f.waiting[a.key][0].version):
-			case a.whole():
-				f.apply(a.key, a)
-			default:
-				delete(f.waiting, a.key) // archived, and its bytes are not to be had
+			case a.reaches(h[0].version) && (!last.archived || a.reaches(last.version)):
+				f.apply(key, a)
+			case last.archived:
+				doubts = append(doubts, doubt{key: key, told: last.account, read: a, changed: readable.lastChange()})
+				f.awaitRead(key, h[len(readable):])
 			}
+			// Any other account has been deleted or archived since, and the stream will say so.
 		}
-		return nil
+		return f.resolveAll(ctx, doubts)
 	})
 }
 
-// tally counts the bytes that still wait, and returns the last slot of which nothing does.
+// resolveAll settles archived accounts against the replica, which must have all that was applied before.
+func (f *follower) resolveAll(ctx context.Context, doubts []doubt) error {
+	if len(doubts) == 0 {
+		return nil
+	}
+	if err := f.commit(ctx); err != nil {
+		return err
+	}
+	if err := f.addStored(ctx, doubts); err != nil {
+		return err
+	}
+	for _, d := range doubts {
+		f.ready = append(f.ready, f.resolve(d)...)
+	}
+	return nil
+}
+
+// tally sets f.bytes to the size of the waiting updates, and returns the last slot whose updates have all been applied.
 func (f *follower) tally() (through int64) {
 	through, f.bytes = f.finished, 0
 	for _, h := range f.waiting {

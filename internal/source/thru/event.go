@@ -144,7 +144,9 @@ const (
 	oddEvent
 )
 
-func (e *event) size() int {
+func (e event) height() int64 { return e.slot }
+
+func (e event) size() int {
 	return 16 + len(e.signature) + len(e.feePayer) + len(e.oddID) + len(e.payload)
 }
 

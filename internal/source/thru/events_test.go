@@ -10,6 +10,9 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
 	sim "github.com/indexerd/indexerd/internal/sim/thru"
 	"github.com/indexerd/indexerd/internal/sim/thru/thrutest"
@@ -36,7 +39,12 @@ func nestedChain(slots int) (history *sim.Chain, payloads []byte) {
 	return history, payloads
 }
 
-func fetch(t testing.TB, f *eventFeed, from, to int64) source.Batch {
+type fetcher interface {
+	source.Feed
+	source.Fetcher
+}
+
+func fetch(t testing.TB, f fetcher, from, to int64) source.Batch {
 	t.Helper()
 	request := source.Request{From: from, To: to}
 	batch := must(f.Fetch(t.Context(), request))(t)
@@ -100,6 +108,53 @@ func TestNothingIsFinalBeforeItIsListed(t *testing.T) {
 		if batch := fetch(t, f, 0, 99); batch.Seal.Height != final || len(batch.Records) != 8*int(final+1) {
 			t.Errorf("%+v gave %d events through slot %d", switches, len(batch.Records), batch.Seal.Height)
 		}
+	}
+}
+
+func TestAPollIsOneCall(t *testing.T) {
+	history, _ := nestedChain(1)
+	node := thrutest.Serve(t, history, sim.Switches{})
+	f := open[*eventFeed](t, "url: "+node.URL, ourEvents)
+	must(f.Head(t.Context()))(t)
+	before := node.Served()
+	for range 10 {
+		slot := history.Add()
+		if head := must(f.Head(t.Context()))(t); head.Final != slot || head.Latest != slot {
+			t.Errorf("at slot %d the head is %+v", slot, head)
+		}
+	}
+	if calls := node.Served() - before; calls != 10 {
+		t.Errorf("10 polls took %d calls", calls)
+	}
+}
+
+func TestOldSlotsNeedNoCursorButALaggingNodeIsStillFound(t *testing.T) {
+	history, _ := nestedChain(20)
+	history.Idle(settledSlots)
+	node := thrutest.Serve(t, history, sim.Switches{})
+	f := open[*eventFeed](t, "url: "+node.URL, ourEvents)
+	must(f.Head(t.Context()))(t)
+	before := node.Requests("GetActiveStateHashes")
+	if batch := fetch(t, f, 0, 9); len(batch.Records) != 80 || node.Requests("GetActiveStateHashes") != before {
+		t.Errorf("got %d events, after %d more readings of the cursor", len(batch.Records), node.Requests("GetActiveStateHashes")-before)
+	}
+	node.Set(func(s *sim.Switches) { s.Lag = settledSlots + 5 })
+	if batch := fetch(t, f, 10, 19); batch.Seal.Height != 14 || len(batch.Records) != 40 {
+		t.Errorf("a node that has stored slot 14 gave %d events through slot %d", len(batch.Records), batch.Seal.Height)
+	}
+}
+
+func TestARateLimitShrinksNoPage(t *testing.T) {
+	history, _ := nestedChain(100)
+	node := thrutest.Serve(t, history, sim.Switches{})
+	node.Intercept(func(method string) error {
+		if method == "ListEvents" && node.Requests(method) <= 5 {
+			return status.Error(codes.ResourceExhausted, "rate limit exceeded")
+		}
+		return nil
+	})
+	if batch := fetch(t, open[*eventFeed](t, "url: "+node.URL, ourEvents), 0, 99); len(batch.Records) != 800 || node.Requests("ListEvents") != 6 {
+		t.Errorf("%d events took %d calls", len(batch.Records), node.Requests("ListEvents"))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
@@ -32,7 +31,7 @@ type follower struct {
 
 func (m *mirror) follow(ctx context.Context) error {
 	messages := make(chan *pb.StreamAccountUpdatesResponse, 1024)
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := source.NewGroup(ctx)
 	group.Go(func() error {
 		return subscription[pb.StreamAccountUpdatesResponse]{silence: m.silence, open: m.subscribe, receive: func(message *pb.StreamAccountUpdatesResponse) {
 			select {
@@ -58,7 +57,7 @@ func (m *mirror) subscribe(ctx context.Context, n *node) (grpc.ServerStreamingCl
 	if len(m.addresses) == 1 {
 		f = filter("account_address.value == params.address", map[string][]byte{"address": []byte(m.addresses[0])})
 	}
-	return n.StreamAccountUpdates(ctx, &pb.StreamAccountUpdatesRequest{View: pb.AccountView_ACCOUNT_VIEW_FULL, Filter: f})
+	return n.StreamAccountUpdates(ctx, &pb.StreamAccountUpdatesRequest{View: fullView, Filter: f})
 }
 
 func (f *follower) run(ctx context.Context, messages <-chan *pb.StreamAccountUpdatesResponse) error {
@@ -91,11 +90,13 @@ func (f *follower) run(ctx context.Context, messages <-chan *pb.StreamAccountUpd
 func (f *follower) receive(message *pb.StreamAccountUpdatesResponse) bool {
 	switch m := message.GetMessage().(type) {
 	case *pb.StreamAccountUpdatesResponse_Update:
-		if u := fromUpdate(m.Update); f.follows(u.key) && !u.archived {
+		u := fromUpdate(m.Update)
+		f.heard.Store(max(f.heard.Load(), u.version.Height))
+		if f.follows(u.key) {
 			f.open = append(f.open, u)
 		}
 	case *pb.StreamAccountUpdatesResponse_Snapshot:
-		if a := fromMessage(m.Snapshot); f.selects(a) && !m.Snapshot.GetData().GetCompressed() && a.whole() {
+		if a := fromMessage(m.Snapshot); f.selects(a) && a.whole() {
 			f.snapshots, f.dirty = append(f.snapshots, f.record(a)), true
 		}
 	case *pb.StreamAccountUpdatesResponse_Finished:
@@ -107,6 +108,7 @@ func (f *follower) receive(message *pb.StreamAccountUpdatesResponse) bool {
 
 func (f *follower) finish(marker *pb.BlockFinished) {
 	slot := signed(marker.GetSlot())
+	f.streamed(slot)
 	// Pages of later slots may still be missing.
 	open := f.open
 	f.open = nil

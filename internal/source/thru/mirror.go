@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/source"
 )
@@ -27,8 +26,13 @@ type mirror struct {
 	coverage coverage
 	evidence block // the newest block that is known to be on this chain
 
-	advancing  sync.Mutex // guards checkpoint
-	checkpoint int64
+	// heard is the slot of the newest update that the stream has sent, for any account.
+	heard atomic.Int64
+
+	advancing sync.Mutex // guards the next three
+	// reached is the slot through which the followed accounts are current. The checkpoint
+	// is that slot, or the ceiling if lower: the height through which a factory's children are read.
+	reached, ceiling, checkpoint int64
 }
 
 // coverage is what the current subscription can be trusted with.
@@ -44,81 +48,69 @@ const (
 	// openEnded is the gap until a subscription shows that it works.
 	openEnded = math.MaxInt64
 	// evidenceAge is how often a live mirror looks at a newer block to seal its checkpoint with.
-	evidenceAge = 5 * time.Second
+	evidenceAge = time.Minute
+	// archiveRetry is the pause before a node that would not list its archived accounts is asked again.
+	archiveRetry = 10 * time.Minute
 )
 
 var errReset = source.Permanent(errors.New("the node is on another chain, as after a network's reset; to index that chain, delete the stream's checkpoint"))
 
 func (f *accountFeed) Mirror(ctx context.Context, replica source.Replica) error {
-	m := &mirror{accountFeed: f, replica: replica, coverage: coverage{gap: openEnded}, evidence: noBlock, checkpoint: -1}
-	// With this block, the follower can tell that each subscription is to the same chain.
-	if _, _, err := m.look(ctx); err != nil {
+	feed := *f
+	m := &mirror{accountFeed: &feed, replica: replica, coverage: coverage{gap: openEnded}, evidence: noBlock, reached: -1, ceiling: openEnded, checkpoint: -1}
+	m.heard.Store(-1)
+	if f.info.Factory != nil {
+		child, ok := replica.(source.ChildReplica)
+		if !ok {
+			return source.Permanent(errors.New("the accounts are named by another stream, which is not at hand"))
+		}
+		m.children, m.ceiling = &children{replica: child, read: map[string]bool{}}, -1
+	}
+	if err := m.adopt(ctx); err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	// With the block that this finds, the follower can tell that each subscription is to the same chain.
+	at, err := m.look(ctx)
+	if err != nil {
+		return err
+	}
+	group, ctx := source.NewGroup(ctx)
 	group.Go(func() error { return m.follow(ctx) })
-	group.Go(func() error { return m.closeGaps(ctx) })
+	group.Go(func() error { return (&gapCloser{mirror: m}).run(ctx, at) })
 	return group.Wait()
 }
 
-func (m *mirror) closeGaps(ctx context.Context) error {
-	listed := cursor{stored: math.MinInt64}
-	var rested time.Time
-	for {
-		now := m.current()
-		at, sealed, err := m.look(ctx)
-		if err != nil {
-			return err
-		}
-		// Until one reconciliation can close the gap, occasional ones keep the table moving without the stream.
-		closes := at.complete >= now.gap
-		if !now.closed && (closes || at.stored > listed.stored && time.Now().After(rested)) {
-			began := time.Now()
-			if err := m.reconcile(ctx, min(at.stored, now.gap), at.stored); err != nil {
-				return err
-			}
-			// A chain that is shorter than the safety margin has been listed all the same.
-			if err := m.advance(ctx, nil, sealed.seal(max(at.complete, 0))); err != nil {
-				return err
-			}
-			listed, rested = at, time.Now().Add(2*time.Second+4*time.Since(began))
-			m.update(func(c *coverage) { c.closed = closes && c.subscription == now.subscription })
-		}
-		if err := m.rest(ctx); err != nil {
-			return err
-		}
-	}
+// recentCursor costs no request while the source's head is polled.
+func (m *mirror) recentCursor(ctx context.Context) (at cursor, err error) {
+	const polls = 4
+	err = m.try(ctx, func(n *node) error {
+		at, err = n.recentCursor(ctx, polls*m.poll)
+		return err
+	})
+	return at, err
 }
 
-// rest waits for one poll, and then for as long as there is no gap and the evidence is fresh.
-func (m *mirror) rest(ctx context.Context) error {
-	for began := time.Now(); ; {
-		if err := source.Sleep(ctx, m.poll); err != nil || !m.current().closed || time.Since(began) > evidenceAge {
-			return err
-		}
-	}
-}
-
-// look reads a node's cursor and a block that seals it, and fails if the chain is another one.
-func (m *mirror) look(ctx context.Context) (at cursor, sealed block, err error) {
+// look reads a node's cursor and a newer block as evidence, and fails if the chain is another one.
+func (m *mirror) look(ctx context.Context) (at cursor, err error) {
+	var newest block
 	err = m.try(ctx, func(n *node) error {
 		if at, err = n.cursor(ctx); err != nil {
 			return err
 		}
-		if sealed = m.newestEvidence(); sealed.slot == at.complete {
-			return m.sameChain(ctx, n)
-		}
-		if sealed, err = n.newestBlock(ctx, max(at.complete, 0)); err != nil {
+		if newest, err = n.newestBlock(ctx, max(at.complete, 0)); err != nil {
 			return err
+		}
+		if newest == m.newestEvidence() {
+			return nil
 		}
 		return m.sameChain(ctx, n)
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil && sealed.slot > m.evidence.slot {
-		m.evidence = sealed
+	if err == nil && newest.slot > m.evidence.slot {
+		m.evidence = newest
 	}
-	return at, sealed, err
+	return at, err
 }
 
 func (m *mirror) sameChain(ctx context.Context, n *node) error {
@@ -154,15 +146,34 @@ func (m *mirror) update(change func(*coverage)) {
 	change(&m.coverage)
 }
 
-// advance stores records, and moves the checkpoint unless it is already further.
-func (m *mirror) advance(ctx context.Context, records []source.Raw, seal source.Seal) error {
+// advance stores records, notes that the followed accounts are current through a slot, and moves the checkpoint if it can.
+func (m *mirror) advance(ctx context.Context, records []source.Raw, slot int64) error {
 	m.advancing.Lock()
 	defer m.advancing.Unlock()
-	if seal.Height <= m.checkpoint {
+	m.reached = max(m.reached, slot)
+	height := min(m.reached, m.ceiling)
+	if height <= m.checkpoint {
 		return m.put(ctx, records)
 	}
-	m.checkpoint = seal.Height
-	return m.replica.Advance(ctx, records, seal)
+	m.checkpoint = height
+	return m.replica.Advance(ctx, records, m.newestEvidence().seal(height))
+}
+
+// raiseCeiling moves the checkpoint at once only if the follower's next commit would not.
+func (m *mirror) raiseCeiling(ctx context.Context, height int64) error {
+	m.advancing.Lock()
+	m.ceiling = height
+	m.advancing.Unlock()
+	if m.current().closed {
+		return nil
+	}
+	return m.advance(ctx, nil, -1)
+}
+
+func (m *mirror) reachedSlot() int64 {
+	m.advancing.Lock()
+	defer m.advancing.Unlock()
+	return m.reached
 }
 
 func (m *mirror) put(ctx context.Context, records []source.Raw) error {

@@ -54,14 +54,23 @@ func (b *bench) write(accounts ...sim.Account) int64 { return b.Add(sim.Tx{Write
 // catchUp adds empty blocks until the checkpoint has passed all that has happened, and compares.
 func (b *bench) catchUp() {
 	b.Helper()
+	b.pass()
+	if got, want := b.stored(), b.truth(); !slices.Equal(got, want) {
+		b.Fatalf("stored %q\nthe node has %q", got, want)
+	}
+	if pending := b.replica.Pending(); len(pending) > 0 {
+		b.Fatalf("%x are marked as out of date", pending)
+	}
+}
+
+// pass adds empty blocks until the checkpoint has passed all that has happened.
+func (b *bench) pass() {
+	b.Helper()
 	head := b.Head()
 	testkit.Eventually(b.T, "the checkpoint", func() bool {
 		b.Add()
 		return b.replica.Seal().Height >= head
 	})
-	if got, want := b.stored(), b.truth(); !slices.Equal(got, want) {
-		b.Fatalf("stored %q\nthe node has %q", got, want)
-	}
 }
 
 // live waits until the stream alone moves the checkpoint, which then passes the lagging lists.
@@ -190,6 +199,7 @@ func TestRandomHistoriesUnderFaultsConverge(t *testing.T) {
 			switches := sim.Switches{
 				Legacy: coin(), Lag: random.Int64N(12), ShortPages: 3, EmptyPages: coin(), SubscribeDelay: 3 * time.Millisecond,
 				CutRate: 0.004, BareDeletes: coin(), CompressDeletes: coin(), Snapshots: seed%5 == 0, StartMarker: coin(),
+				Archive: sim.Archive(seed % 4), Listings: 2,
 			}
 			selector := []string{"", "", ", sizes: [10, 9000]", ", address: " + owned(1, nil).Address.String()}[seed%4]
 			b := newBench(t, switches, ", timeout: 6s", selector)
@@ -229,7 +239,7 @@ func mutate(random *rand.Rand, accounts map[int]sim.Account) sim.Tx {
 	case roll == 0:
 		a.Deleted = true
 	case roll == 1:
-		// A node of release 0.3.7 does not list it while it is compressed, so it comes straight back.
+		// Not every node gives a compressed account's bytes, so it comes straight back.
 		away := a
 		away.Compressed = true
 		return sim.Tx{Writes: []sim.Account{away, a}}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -21,13 +22,17 @@ import (
 type node struct {
 	pb.QueryServiceClient
 	pb.StreamingServiceClient
-	margin int64
+	endpoint *source.Endpoint
+	margin   int64
 	// batches says that it reads many accounts in one call.
 	batches bool
 	// durable says that it reveals the last slot that it has stored.
 	durable bool
 	// retained is the lowest slot that had not expired when the node was last asked.
 	retained atomic.Int64
+	// shown is the cursor that the node gave last.
+	shown atomic.Pointer[shownCursor]
+	polls atomic.Int64
 	// probes lets the listings that begin together share one reading of the cursor.
 	probes source.Flights[struct{}, cursor]
 }
@@ -42,10 +47,10 @@ func (c *chain) try(ctx context.Context, attempt func(*node) error) error {
 
 // admit tells the API generations apart by what they do, since no version number is known to.
 func (c *chain) admit(ctx context.Context, e *source.Endpoint) error {
-	n := &node{QueryServiceClient: pb.NewQueryServiceClient(e), StreamingServiceClient: pb.NewStreamingServiceClient(e), margin: c.margin}
+	n := &node{QueryServiceClient: pb.NewQueryServiceClient(e), StreamingServiceClient: pb.NewStreamingServiceClient(e), endpoint: e, margin: c.margin}
 	n.retained.Store(math.MaxInt64)
-	n.probes = source.NewFlights[struct{}, cursor]()
-	_, err := n.BatchGetRawAccounts(ctx, batchRequest([]string{string(make([]byte, abi.AddressSize))}))
+	n.shown.Store(&shownCursor{cursor: cursor{-1, -1}})
+	_, err := n.BatchGetRawAccounts(ctx, batchRequest([]string{string(make([]byte, abi.AddressSize))}, fullView))
 	if n.batches = err == nil; n.batches {
 		// Release 0.3.7 has this call too, but answers from slots that it has not stored.
 		_, err = n.GetActiveStateHashes(ctx, &pb.GetActiveStateHashesRequest{EndSlot: new(uint64(1 << 53))})
@@ -68,7 +73,39 @@ type cursor struct {
 	complete int64
 }
 
+type shownCursor struct {
+	cursor
+	at time.Time
+}
+
 func (n *node) cursor(ctx context.Context) (cursor, error) {
+	at, err := n.readCursor(ctx)
+	if err == nil {
+		n.shown.Store(&shownCursor{at, time.Now()})
+	}
+	return at, err
+}
+
+// lastCursor returns what the node has shown before, at no cost.
+func (n *node) lastCursor() cursor { return n.shown.Load().cursor }
+
+// recentCursor asks the node only if no poll has done so within maxAge. Callers that ask together share the answer.
+func (n *node) recentCursor(ctx context.Context, maxAge time.Duration) (cursor, error) {
+	if shown := n.shown.Load(); time.Since(shown.at) < maxAge {
+		return shown.cursor, nil
+	}
+	return n.probes.Do(ctx, struct{}{}, func() (cursor, error) { return n.cursor(ctx) })
+}
+
+// hasShown is hasStored, but content with what the node has shown before.
+func (n *node) hasShown(ctx context.Context, slot int64) error {
+	if n.lastCursor().stored >= slot {
+		return nil
+	}
+	return n.hasStored(ctx, slot)
+}
+
+func (n *node) readCursor(ctx context.Context) (cursor, error) {
 	if !n.durable {
 		newest, err := n.newestBlock(ctx, math.MaxInt64)
 		return cursor{newest.slot, max(newest.slot-n.margin, -1)}, err
@@ -111,16 +148,25 @@ func errExpired(slot int64) error {
 	return source.Permanent(fmt.Errorf("the node no longer has slot %d: use a node with more history, or a later start", slot))
 }
 
-func notRetained(err error) bool {
+func notRetained(err error) bool { return errorType(err) == pb.ErrorType_ERROR_TYPE_NOT_RETAINED }
+
+func errorType(err error) pb.ErrorType {
 	s, _ := status.FromError(err)
 	for _, detail := range s.Proto().GetDetails() {
 		var d pb.ErrorDetail
 		if strings.HasSuffix(detail.GetTypeUrl(), ".ErrorDetail") && proto.Unmarshal(detail.GetValue(), &d) == nil {
-			return d.GetErrorType() == pb.ErrorType_ERROR_TYPE_NOT_RETAINED
+			return d.GetErrorType()
 		}
 	}
-	return false
+	return pb.ErrorType_ERROR_TYPE_UNSPECIFIED
 }
+
+// tooLarge reports whether an answer was refused for its size. The same code also stands for the rate limit, which says nothing of size.
+func tooLarge(err error) bool {
+	return status.Code(err) == codes.ResourceExhausted && source.Classify(err).Wait == 0
+}
+
+var errSameToken = errors.New("the node gave the same page token twice")
 
 // eachPage calls list with the same request and each token, until the listing ends or list has had enough.
 // A short or empty page is not the end.
@@ -132,7 +178,7 @@ func eachPage(page *pb.PageRequest, list func() (next *pb.PageResponse, enough b
 		case err != nil || enough || token == "":
 			return err
 		case token == page.GetPageToken():
-			return errors.New("the node gave the same page token twice")
+			return errSameToken
 		}
 		page.PageToken = &token
 	}

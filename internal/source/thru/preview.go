@@ -97,6 +97,7 @@ func (t *tip) subscribe(ctx context.Context, f *eventFeed) {
 		},
 		receive: func(e *pb.StreamEventsResponse) {
 			if program := e.GetProgram().GetValue(); e != nil && (program == nil || bytes.Equal(program, f.program)) {
+				f.streamed(signed(e.GetSlot()))
 				t.add(streamed(e))
 			}
 		},

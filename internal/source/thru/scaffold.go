@@ -17,7 +17,7 @@ import (
 // lastWord is all of a package's name, which is a stranger's text, that goes into a file's.
 var lastWord = regexp.MustCompile(`\w{1,64}$`)
 
-// Scaffold proposes a stream for each event and each kind of account in a program's ABI.
+// Scaffold proposes a stream for each event and each kind of account in a program's ABI, or failing those for each instruction.
 // Without a file it reads the published ABI, from hints.Address if that is set.
 func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffold, error) {
 	if hints.Program == "" {
@@ -54,8 +54,16 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 			accounts[i].Name += "_account"
 		}
 	}
-	if scaffold.Streams = append(events, accounts...); len(scaffold.Streams) == 0 {
-		return scaffold, fmt.Errorf("%s defines neither events nor an account-root among its root-types; write a stream with `type`, for which %s", name, config.Suggest("", file.Types()))
+	scaffold.Streams = append(events, accounts...)
+	if len(scaffold.Streams) == 0 {
+		selector = append(selector, [2]string{"kind", "transaction"})
+		scaffold.Streams, err = propose(file, file.InstructionRoot, source.Proposal{Comment: "A row for each %s instruction.", Selector: selector})
+		if err != nil {
+			return scaffold, err
+		}
+	}
+	if len(scaffold.Streams) == 0 {
+		return scaffold, fmt.Errorf("%s defines no events, account-root or instruction-root among its root-types; write a stream with `type`, for which %s", name, config.Suggest("", file.Types()))
 	}
 	return scaffold, nil
 }

@@ -13,29 +13,40 @@ import (
 )
 
 type eventsSelector struct {
-	Program string `yaml:"program,required" doc:"Address of the program that emits the events"`
+	Kind    string `yaml:"kind" enum:"event transaction" doc:"What a record is: an event (the default), or a transaction sent to the program"`
+	Program string `yaml:"program,required" doc:"Address of the program that emits the events, or is sent the transactions"`
 	ABI     string `yaml:"abi" doc:"The program's *.abi.yaml file. Without it, payloads stay bytes"`
-	Name    string `yaml:"name" doc:"The event: a variant of the ABI's events type. Without it, data is the whole type"`
-	Type    string `yaml:"type" doc:"The ABI type of a payload, in place of the ABI's events root"`
+	Name    string `yaml:"name" doc:"The event or instruction: a variant of the ABI's events type or instruction root. Without it, data is the whole type"`
+	Type    string `yaml:"type" doc:"The ABI type of a payload or an instruction, in place of the ABI's root"`
 	Filter  string `yaml:"filter" doc:"A CEL condition that the node applies, such as first1Byte(event.payload) == uint(2)"`
+	Failed  bool   `yaml:"failed" doc:"With kind: transaction, adds the transactions that failed, and the column status"`
 }
 
 type stateSelector struct {
-	Program string   `yaml:"program,required" doc:"Address of the program that owns the accounts"`
-	ABI     string   `yaml:"abi" doc:"The program's *.abi.yaml file. Without it, account data stays bytes"`
-	Name    string   `yaml:"name" doc:"The kind of account: a variant of the ABI's account type. Without it, data is the whole type"`
-	Type    string   `yaml:"type" doc:"The ABI type of an account's data, in place of the ABI's account root"`
-	Sizes   []int    `yaml:"sizes" doc:"Only accounts whose data has one of these sizes, in bytes"`
-	Address []string `yaml:"address" doc:"Only these accounts"`
+	Program string         `yaml:"program,required" doc:"Address of the program that owns the accounts"`
+	ABI     string         `yaml:"abi" doc:"The program's *.abi.yaml file. Without it, account data stays bytes"`
+	Name    string         `yaml:"name" doc:"The kind of account: a variant of the ABI's account type. Without it, data is the whole type"`
+	Type    string         `yaml:"type" doc:"The ABI type of an account's data, in place of the ABI's account root"`
+	Sizes   config.Section `yaml:"sizes" doc:"Only accounts whose data has one of these sizes, in bytes; or any, if the type describes every account of the program"`
+	Address config.Section `yaml:"address" doc:"Only this account, a list of them, or {stream, column} for those that an event stream names"`
 }
 
 // A layout turns a payload or an account's data into the `data` and `root` of a record.
 type layout struct {
 	decoder *abi.Decoder // nil without an ABI
+	// custom says that the user chose a type other than the ABI's root.
+	custom bool
 }
 
+// The keys of an ABI's root-types.
+const (
+	eventsRoot      = "events"
+	accountRoot     = "account-root"
+	instructionRoot = "instruction-root"
+)
+
 // openLayout reads the keys abi, type and name, which both selectors have.
-func (c *chain) openLayout(ctx context.Context, selector source.Selector) (layout, error) {
+func (c *chain) openLayout(ctx context.Context, selector source.Selector, rootKey string) (layout, error) {
 	path, typeName, name := selector.Section.Get("abi"), selector.Section.Get("type"), selector.Section.Get("name")
 	if !path.Present() {
 		if typeName.Present() || name.Present() {
@@ -58,18 +69,16 @@ func (c *chain) openLayout(ctx context.Context, selector source.Selector) (layou
 	if err != nil {
 		return layout{}, path.Errorf("%w", err)
 	}
-	root, rootKey := file.EventsRoot, "events"
-	if selector.State {
-		root, rootKey = file.AccountRoot, "account-root"
-	}
-	if root = cmp.Or(typeName.Text(), root); root == "" {
+	declared := map[string]string{eventsRoot: file.EventsRoot, accountRoot: file.AccountRoot, instructionRoot: file.InstructionRoot}[rootKey]
+	root := cmp.Or(typeName.Text(), declared)
+	if root == "" {
 		return layout{}, typeName.Errorf("is needed, since the ABI has no %s among its root-types; %s", rootKey, config.Suggest("", file.Types()))
 	}
 	decoder, err := file.Compile(root, name.Text())
 	_, noVariant := errors.AsType[*abi.NoVariantError](err)
 	switch {
 	case err == nil:
-		return layout{decoder}, nil
+		return layout{decoder: decoder, custom: root != declared}, nil
 	case nodeErr != nil:
 		return layout{}, fmt.Errorf("reading an import of %s from the chain: %w", path.Text(), nodeErr)
 	case noVariant:

@@ -40,12 +40,13 @@ func (s subscription[M]) listen(ctx context.Context, n *node) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer s.receive(nil)
-	watchdog := time.AfterFunc(s.silence, cancel)
-	defer watchdog.Stop()
 	stream, err := s.open(ctx, n)
 	if err != nil {
 		return err
 	}
+	// The opening may have waited for the rate limit, which is no silence.
+	watchdog := time.AfterFunc(s.silence, cancel)
+	defer watchdog.Stop()
 	for heard := false; ; heard = true {
 		message, err := stream.Recv()
 		switch code := status.Code(err); {

@@ -1,4 +1,4 @@
-// Package thru reads the events and accounts of a Thru program, from nodes of either API generation.
+// Package thru reads the events, transactions and accounts of a Thru program, from nodes of either API generation.
 package thru
 
 import (
@@ -7,21 +7,19 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/source/thru/abi"
 )
 
 const (
 	pollInterval = 250 * time.Millisecond
 	maxPageSize  = 1000
-	// alphanetManager owns the published ABIs under release 0.3.7.
-	alphanetManager = "taAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAACrG7"
+	// pollsPerHeight is how many polls share one reading of the node's height.
+	pollsPerHeight = 20
 )
 
 // Driver makes sources of `type: thru`.
@@ -36,42 +34,56 @@ var Driver = source.Driver{
 
 type options struct {
 	SafetyMargin int64  `yaml:"safety_margin" doc:"Slots to stay behind the newest stored block, on a node that cannot tell how far its lists are complete. Default 64"`
-	ABIManager   string `yaml:"abi_manager" doc:"Address of the program that holds this network's published ABIs"`
+	ABIManager   string `yaml:"abi_manager" doc:"Address of the program that holds this network's published ABIs, if it is neither of Thru's known two"`
 }
 
 // A chain is a Thru network.
 type chain struct {
 	transport   *source.Transport
 	margin      int64
-	manager     []byte
+	managers    [][]byte
 	pageSize    uint32
 	concurrency int
 	poll        time.Duration
 	// silence is how long the account stream, which marks the end of every slot, may say nothing.
 	silence time.Duration
 
-	nodes sync.Map // of *node, by *source.Endpoint
-	tips  sync.Map // of *tip, by fetch key
+	// latest is the newest slot that a node is known to have executed.
+	latest atomic.Int64
+
+	nodes    sync.Map // of *node, by *source.Endpoint
+	tips     sync.Map // of *tip, by fetch key
+	listings listings
+	// archiveTurn lets one page of compressed accounts be in flight, since a node admits only two from all its clients.
+	archiveTurn chan struct{}
 }
 
 func newSource(cfg config.Source, transport *source.Transport) (source.Source, error) {
-	o := options{SafetyMargin: 64, ABIManager: alphanetManager}
+	o := options{SafetyMargin: 64}
 	if err := cfg.Options.Decode(&o); err != nil {
 		return nil, err
 	}
-	manager, err := abi.ParseAddress(o.ABIManager)
 	switch {
-	case err != nil:
-		return nil, cfg.Options.Get("abi_manager").Errorf("%w", err)
 	case o.SafetyMargin < 0:
 		return nil, cfg.Options.Get("safety_margin").Errorf("must be a number of slots, 0 or more")
 	case cfg.PageSize > maxPageSize:
 		return nil, cfg.At.Get("page_size").Errorf("a Thru node allows at most %d", maxPageSize)
 	}
 	c := &chain{
-		transport: transport, margin: o.SafetyMargin, manager: manager,
+		transport: transport, margin: o.SafetyMargin,
 		pageSize: uint32(cmp.Or(cfg.PageSize, maxPageSize)), concurrency: cfg.Concurrency,
-		poll: cmp.Or(cfg.PollInterval, pollInterval), silence: cfg.Timeout / 3,
+		poll: cmp.Or(cfg.PollInterval, pollInterval), silence: cfg.Timeout / 3, archiveTurn: make(chan struct{}, 1),
+	}
+	managers := knownManagers
+	if o.ABIManager != "" {
+		managers = []string{o.ABIManager}
+	}
+	for _, text := range managers {
+		manager, err := address(cfg.Options.Get("abi_manager"), text)
+		if err != nil {
+			return nil, err
+		}
+		c.managers = append(c.managers, manager)
 	}
 	transport.Admit = c.admit
 	return c, nil
@@ -86,18 +98,34 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 	return identity, err
 }
 
+// Head reads the cursor, which is all that indexing waits for. The height only shows in status, so few polls ask for it.
 func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 	err = c.try(ctx, func(n *node) error {
-		var at cursor
-		var heights *pb.GetHeightResponse
-		var both errgroup.Group
-		both.Go(func() (err error) { at, err = n.cursor(ctx); return err })
-		both.Go(func() (err error) { heights, err = n.GetHeight(ctx, &pb.GetHeightRequest{}); return err })
-		err := both.Wait()
-		head = source.Head{Latest: max(signed(heights.GetFinalized()), signed(heights.GetLocallyExecuted()), at.stored), Final: at.complete}
-		return err
+		before := n.lastCursor()
+		at, err := n.cursor(ctx)
+		if err != nil {
+			return err
+		}
+		// A cursor that falls may mean a reset, after which the last height is wrong.
+		if n.polls.Load()%pollsPerHeight == 0 || at.stored < before.stored {
+			heights, err := n.GetHeight(ctx, &pb.GetHeightRequest{})
+			if err != nil {
+				return err
+			}
+			c.latest.Store(signed(max(heights.GetFinalized(), heights.GetLocallyExecuted())))
+		}
+		n.polls.Add(1)
+		head = source.Head{Latest: max(c.latest.Load(), at.stored), Final: at.complete}
+		return nil
 	})
 	return head, err
+}
+
+// streamed notes a slot that a subscription has shown, which is a height that costs no request.
+func (c *chain) streamed(slot int64) {
+	if slot > c.latest.Load() {
+		c.latest.Store(slot)
+	}
 }
 
 func (c *chain) Open(ctx context.Context, selector source.Selector) (source.Feed, error) {
@@ -107,7 +135,14 @@ func (c *chain) Open(ctx context.Context, selector source.Selector) (source.Feed
 	if selector.State {
 		return c.openAccounts(ctx, selector)
 	}
-	return c.openEvents(ctx, selector)
+	var s eventsSelector
+	if err := selector.Section.Decode(&s); err != nil {
+		return nil, err
+	}
+	if s.Kind == "transaction" {
+		return c.openTransactions(ctx, selector, s)
+	}
+	return c.openEvents(ctx, selector, s)
 }
 
 func (c *chain) Close() error { return nil }

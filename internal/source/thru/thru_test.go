@@ -2,10 +2,9 @@ package thru
 
 import (
 	"context"
-	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/indexerd/indexerd/internal/sim/thru/thrutest"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/conformance"
+	"github.com/indexerd/indexerd/internal/source/thru/abi"
 )
 
 const tokenABI = "../../../examples/thru-token/token.abi.yaml"
@@ -81,6 +81,7 @@ func TestConformance(t *testing.T) {
 sources: {thru: {type: thru, url: %q}}
 streams:
   transfers: {source: thru, events: {program: %s, abi: %s, name: transfer}}
+  calls: {source: thru, events: {kind: transaction, program: %[2]s, abi: %[3]s, name: transfer}}
   accounts: {source: thru, state: {program: %[2]s, abi: %[3]s, name: token_account}}
 `, thrutest.Serve(t, token.Chain, switches).URL, sim.TokenProgram, tokenABI))
 		})
@@ -96,6 +97,11 @@ func TestMistakesNameTheirKey(t *testing.T) {
 		{url, "events: {" + ours + ", abi: " + tokenABI + ", name: Transfer}", `events.name: Event has no variant "Transfer"; did you mean "transfer"?`},
 		{url, "events: {" + ours + ", abi: " + tokenABI + ", type: Transfr}", `events.type: token.abi.yaml has no type "Transfr"; did you mean "Transfer"?`},
 		{url, "state: {" + ours + ", abi: ../../../examples/thru-order-book/book.abi.yaml}", "state.type: is needed"},
+		{url, "state: {" + ours + ", abi: ../../../examples/thru-order-book/book.abi.yaml, type: Arena}", "Which accounts are of this type?"},
+		{url, "state: {" + ours + ", address: {stream: markets}}", "column"},
+		{url, "events: {" + ours + ", failed: true}", "events.failed: needs kind: transaction"},
+		{url, "events: {" + ours + ", kind: block}", "events.kind"},
+		{url, "events: {" + ours + ", kind: transaction, abi: ../../../examples/thru-order-book/book.abi.yaml}", "no instruction-root"},
 		{url, "state: {" + ours + ", sizes: -1}", "state.sizes"},
 		{url, "state: {" + ours + ", address: [abc]}", "state.address"},
 		{url + ", page_size: 1001", "events: {" + ours + "}", "page_size: a Thru node allows at most 1000"},
@@ -115,23 +121,72 @@ func TestTheFetchKeyIgnoresDecoding(t *testing.T) {
 	}
 }
 
-func TestScaffoldFromAFileAndFromTheChain(t *testing.T) {
+func TestScaffoldFromAFileAndFromEachManager(t *testing.T) {
 	text := must(os.ReadFile(tokenABI))(t)
-	history := newChain()
-	history.Add()
-	c, _, _ := tryOpen(t, "url: "+thrutest.Serve(t, history, sim.Switches{}).URL, "events: {"+ours+"}")
-	_, err := c.Scaffold(t.Context(), source.Hints{Program: program.String()})
-	wantError(t, err, "--abi")
+	own := sim.Named("manager")
+	for name, c := range map[string]struct {
+		manager sim.Key
+		typed   bool
+		keys    string
+	}{
+		"later": {sim.Manager, true, ""}, "later, before the type byte": {sim.Manager, false, ""},
+		"0.3.7": {sim.LegacyManager, false, ""}, "the user's": {own, true, ", abi_manager: " + own.String()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			history := newChain()
+			history.Add()
+			chain, _, _ := tryOpen(t, "url: "+thrutest.Serve(t, history, sim.Switches{}).URL+c.keys, "events: {"+ours+"}")
+			_, err := chain.Scaffold(t.Context(), source.Hints{Program: program.String()})
+			wantError(t, err, "--abi")
 
-	data := slices.Concat(binary.LittleEndian.AppendUint32(make([]byte, 41), uint32(len(text))), text, []byte("spare room"))
-	history.Add(sim.Tx{Writes: []sim.Account{{Address: sim.Key(officialABI(c.manager, program[:])), Data: data}}})
-	for _, file := range []string{"", tokenABI} {
-		scaffold := must(c.Scaffold(t.Context(), source.Hints{Program: program.String(), ABI: file, Dir: "."}))(t)
-		if n := len(scaffold.Streams); n != 10 || scaffold.Streams[2].Name != "transfer" || !scaffold.Streams[8].State {
-			t.Fatalf("got %+v", scaffold.Streams)
-		}
-		if saved := scaffold.Files[scaffold.Streams[0].Selector[1][1]]; (string(saved) == string(text)) != (file == "") {
-			t.Errorf("with the file %q, %d bytes are to be saved", file, len(saved))
+			meta, content := sim.Publish(c.manager, program, text, c.typed)
+			content.Compressed = true
+			history.Add(sim.Tx{Writes: []sim.Account{meta, content}})
+			for _, file := range []string{"", tokenABI} {
+				scaffold := must(chain.Scaffold(t.Context(), source.Hints{Program: program.String(), ABI: file, Dir: "."}))(t)
+				if n := len(scaffold.Streams); n != 10 || scaffold.Streams[2].Name != "transfer" || !scaffold.Streams[8].State {
+					t.Fatalf("got %+v", scaffold.Streams)
+				}
+				if saved := scaffold.Files[scaffold.Streams[0].Selector[1][1]]; (string(saved) == string(text)) != (file == "") {
+					t.Errorf("with the file %q, %d bytes are to be saved", file, len(saved))
+				}
+			}
+			if got := must(chain.published(t.Context(), abi.Import{Address: meta.Address.String(), Target: "abi-meta"}))(t); string(got) != string(text) {
+				t.Errorf("through the meta account, got %d bytes", len(got))
+			}
+		})
+	}
+}
+
+// This program's authors find their ABI at that address on betanet.
+func TestAKnownABIAddress(t *testing.T) {
+	c, _, _ := tryOpen(t, "url: 'http://127.0.0.1:1'", "events: {"+ours+"}")
+	keys := must(c.abiAccounts(t.Context(), abi.Import{Address: "taLnTXq4qblEsC-HkN4QG35Lp72Vnle8gk8UkiAtASymFD"}))(t)
+	if got := abi.Address(keys[0]); got != "taPciIseW9AzTnNaB6VJyhHkiOwEDfZYwUbdPdfvbvUQuS" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnOldABIHeaderMayBeginWithTheTypeByte(t *testing.T) {
+	_, content := sim.Publish(sim.LegacyManager, program, []byte("abi: {}"), false)
+	content.Data[0] = 2
+	if text, ok := abiText(content.Data); !ok || string(text) != "abi: {}" {
+		t.Errorf("got %q, %v", text, ok)
+	}
+	if text, ok := abiText(append(content.Data, 0)); ok {
+		t.Errorf("an account of another size gave %q", text)
+	}
+}
+
+func TestATypeAloneSelectsItsSize(t *testing.T) {
+	for keys, want := range map[string]error{
+		"type: Holding": source.ErrSkip, "type: Holding, sizes: any": nil, "type: Holding, sizes: 115": nil, "type: Account": nil,
+	} {
+		f := open[*accountFeed](t, "url: 'http://127.0.0.1:1'", "state: {"+ours+", abi: "+tokenABI+", "+keys+"}")
+		for size, want := range map[int]error{73: nil, 115: want} {
+			if _, err := f.Decode(source.Raw{Key: string(program[:]), Data: make([]byte, 3+size)}); !errors.Is(err, want) {
+				t.Errorf("with %s, %d bytes gave %v, want %v", keys, size, err, want)
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package thru
 
 import (
+	"math"
 	"slices"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
@@ -26,13 +27,16 @@ func fromUpdate(m *pb.AccountUpdate) update {
 	a.deleted = a.deleted || m.GetDelete() && !a.archived
 	a.data = m.GetPage().GetPageData()
 	u := update{account: a, offset: int(m.GetPage().GetPageIdx()) * accountPageSize}
-	u.opaque = a.owner == nil || m.GetPage().GetCompressed() ||
+	u.opaque = a.owner == nil || a.archived || m.GetPage().GetCompressionAlgorithm() != "" ||
 		m.GetPage() != nil && (u.offset >= a.size || len(a.data) < min(accountPageSize, a.size-u.offset))
 	return u
 }
 
 // settles reports whether an update gives the whole new state of its account, whatever was there before.
 func (f *accountFeed) settles(u update) bool {
+	if u.isBlank() {
+		return false
+	}
 	return u.deleted || u.owner != nil && (u.size == 0 || !f.selects(u.account)) || !u.opaque && u.offset == 0 && len(u.data) >= u.size
 }
 
@@ -60,7 +64,7 @@ func (f *accountFeed) replay(base *account, h history) (*account, history) {
 	} else if base != nil {
 		h = h.after(base.version)
 	}
-	for len(h) > 0 && now != nil && !now.deleted && now.whole() {
+	for len(h) > 0 && now != nil && !now.deleted && !now.archived && now.whole() {
 		rest := h.after(h[0].version)
 		pages := h[:len(h)-len(rest)]
 		if slices.ContainsFunc(pages, func(u update) bool { return u.opaque || u.size > now.size }) {
@@ -84,10 +88,24 @@ func (h history) after(version source.Position) history {
 	return h
 }
 
+// through returns the updates of the slots through one.
+func (h history) through(slot int64) history {
+	return h[:len(h)-len(h.after(source.Position{Height: slot, Index: math.MaxInt64}))]
+}
+
+// lastChange returns the version of the last update that did more than archive the account.
+func (h history) lastChange() source.Position {
+	for _, u := range slices.Backward(h) {
+		if !u.archived || u.data != nil {
+			return u.version
+		}
+	}
+	return source.Position{}
+}
+
 func (h history) size() (bytes int) {
-	const overhead = 256
 	for _, u := range h {
-		bytes += overhead + len(u.data)
+		bytes += accountOverhead + len(u.data)
 	}
 	return bytes
 }

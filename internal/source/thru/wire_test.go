@@ -46,7 +46,7 @@ func TestWireVectors(t *testing.T) {
 			t.Errorf("%s:\ngot %v\nwant %v", v.Message, got, want)
 		}
 	}
-	if checked < 33 {
+	if checked < 35 {
 		t.Errorf("only %d of %d vectors were checked", checked, len(vectors))
 	}
 }

@@ -63,6 +63,9 @@ func compile(variant string, types ...string) (*Decoder, error) {
 var (
 	u8     = prim("u8")
 	varied = packed("n", u8, "b", list(path("n"), u8))
+	blob   = unpacked("n", prim("u32"), "b", list(path("n"), u8))
+	either = variants("union: {", "n", prim("u32"), "v", varied)
+	rest   = packed("b", list(path("__buffer_size"), u8))
 )
 
 // Each case gives JSON, or a part of an error.
@@ -81,6 +84,17 @@ var cases = []struct{ name, kind, hex, want string }{
 	{"padding after bytes", unpacked("v", varied, "w", prim("u32"), "z", u8), "01aa 0000 05000000 09", `{"v":{"n":1,"b":"0xaa"},"w":5,"z":9}`},
 	{"padding counts from its struct", packed("a", u8, "s", unpacked("b", u8, "c", prim("u16"))), "01 02ff0300", `{"a":1,"s":{"b":2,"c":3}}`},
 	{"an enum aligns to its widest", unpacked("t", u8, "e", enum(path("t"), "a, tag-value: 0", u8, "b, tag-value: 1", prim("u32"))), "00ffffff07", `{"t":0,"e":{"a":7}}`},
+	{"only fixed fields align a struct", packed("box", unpacked("a", u8, "blob", blob, "z", u8), "amount", prim("u32")), "01000000 01000000 09000000 03 2a000000 00000000",
+		`{"box":{"a":1,"blob":{"n":1,"b":"0x09"},"z":3},"amount":42}`},
+	{"an empty array is aligned too", packed("s", unpacked("n", u8, "p", list(path("n"), prim("u64")), "m", u8), "z", u8), "00ffffffffffffff 07 09", `{"s":{"n":0,"p":[],"m":7},"z":9}`},
+	{"a union of a padded variant", variants("union: {packed: true,", "n", prim("u32"), "blob", blob), "01000000 09000000", `{"n":1,"blob":{"n":1,"b":"0x09"}}`},
+	{"a union spans its fixed variant", packed("u", either, "z", u8), "02090900 07", `{"u":{"n":592130,"v":{"n":2,"b":"0x0909"}},"z":7}`},
+	{"a union spans its longest variant", packed("u", either, "z", u8), "050102030405 07", `{"u":{"n":50462981,"v":{"n":5,"b":"0x0102030405"}},"z":7}`},
+	{"every variant of a union must fit", either, "09000000", "too few bytes"},
+	{"the whole buffer", rest, "616263", `{"b":"0x616263"}`},
+	{"the buffer from its struct", packed("kind", u8, "note", rest), "01 616263", `{"kind":1,"note":{"b":"0x616263"}}`},
+	{"the buffer includes earlier fields", packed("a", prim("u16"), "s", packed("n", u8, "b", list(op("sub", path("__buffer_size"), lit(1)), u8))), "0000 01 6162",
+		`{"a":0,"s":{"n":1,"b":"0x6162"}}`},
 	{"the inner field wins", packed("n", u8, "s", varied), "02 01aabb", `{"n":2,"s":{"n":1,"b":"0xaa"}}`},
 	{"the outer field", packed("n", u8, "s", packed("n", u8, "b", list(path("../n"), u8))), "02 01aabb", `{"n":2,"s":{"n":1,"b":"0xaabb"}}`},
 	{"a path through an open struct", packed("s", packed("n", u8, "b", list(path("s, n"), u8))), "01aa", `{"s":{"n":1,"b":"0xaa"}}`},
@@ -165,6 +179,21 @@ func TestAVariantNeedsNoOtherVariantsTypes(t *testing.T) {
 	}
 	if _, err := compile("payd", "T", event(u8)); err == nil || !strings.Contains(err.Error(), `did you mean "paid"`) {
 		t.Errorf("a misspelt variant gave %v", err)
+	}
+}
+
+func TestAVariantIsLaidOutAsInTheWholeType(t *testing.T) {
+	tagged := packed("t", u8, "e", enum(path("t"), "a, tag-value: 0", u8, "b, tag-value: 1", u8))
+	kind := packed("s", unpacked("head", tagged, "wide", prim("u32"), "tail", u8), "z", u8)
+	for _, variant := range []string{"", "a"} {
+		decoder, err := compile(variant, "T", kind)
+		if err != nil {
+			t.Fatal(err)
+		}
+		root, _, err := decoder.Decode(unhex(t, "0001ffff 02000000 03ffffff 04"))
+		if got := root.Field("z").String(); err != nil || got != "4" {
+			t.Errorf("with the variant %q, z is %s: %v", variant, got, err)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/indexerd/indexerd/internal/value"
 )
@@ -17,6 +18,7 @@ type choice struct {
 type variant struct {
 	name   []string // of one element, for value.OfStruct
 	node   *node    // nil when another variant was asked for
+	size   int      // variable too when the variant is not compiled
 	picked bool
 }
 
@@ -30,7 +32,7 @@ func (c *compiler) choice(at place, decl *choiceDecl, key func(variantDecl) stri
 	}
 	at.selectable = false
 	for _, d := range decl.Variants {
-		v := &variant{name: []string{d.Name}, picked: selects && d.Name == c.wanted}
+		v := &variant{name: []string{d.Name}, size: variable, picked: selects && d.Name == c.wanted}
 		ch.variants = append(ch.variants, v)
 		if key != nil {
 			k, err := parseInteger(key(d))
@@ -49,7 +51,8 @@ func (c *compiler) choice(at place, decl *choiceDecl, key func(variantDecl) stri
 		if err != nil {
 			return nil, nil, err
 		}
-		if n.align = max(n.align, body.align); wanted {
+		v.size, n.align = body.size, max(n.align, body.align)
+		if wanted {
 			v.node, n.shape.Fields = body, append(n.shape.Fields, value.Field{Name: d.Name, Type: body.shape})
 		}
 		if v.picked {
@@ -108,10 +111,10 @@ func (c *compiler) enum(at place, decl *choiceDecl) (*node, error) {
 func (ch *choice) commonSize() int {
 	size := variable
 	for i, v := range ch.variants {
-		if v.node == nil || i > 0 && v.node.size != size {
+		if i > 0 && v.size != size {
 			return variable
 		}
-		size = v.node.size
+		size = v.size
 	}
 	return size
 }
@@ -128,6 +131,7 @@ func (c *compiler) bySize(at place, decl *choiceDecl) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.pickedBySize = c.pickedBySize || at.selectable
 	n.size, n.bySize = variable, &sized{choice: ch}
 	n.read = n.bySize.read
 	return n, nil
@@ -146,33 +150,40 @@ func (s *sized) read(d *decoder) value.Value {
 	return body
 }
 
-// union gives every reading of the bytes, since nothing says which is meant. Only the first must succeed.
+// union gives every reading of the bytes, since nothing says which is meant, and spans the longest.
+// Each must fit, but only the first must know its tags.
 func (c *compiler) union(at place, decl *choiceDecl) (*node, error) {
 	c.note("union")
 	ch, n, err := c.choice(at, decl, nil)
 	if err != nil {
 		return nil, err
 	}
+	least := 0
 	for _, v := range ch.variants {
-		if v.node.size == variable {
-			return nil, errors.New("each variant of a union must have a fixed size")
-		}
-		n.size = max(n.size, v.node.size)
+		least = max(least, v.size)
+	}
+	n.size = least
+	if slices.ContainsFunc(ch.variants, func(v *variant) bool { return v.size == variable }) {
+		n.size = variable
 	}
 	if decl.Packed && decl.Aligned == 0 {
 		n.align = 1
 	}
-	names, size := n.shape.Names(), n.size
+	names := n.shape.Names()
 	n.read = func(d *decoder) value.Value {
 		start, readings := d.pos, d.values(len(names))
-		d.take(size)
+		d.take(least)
+		end := d.pos
 		for i := 0; i < len(names) && d.err == nil; i++ {
 			d.pos = start
-			if readings[i] = ch.variants[i].node.read(d); i > 0 && errors.Is(d.err, ErrTag) {
+			readings[i] = ch.variants[i].node.read(d)
+			if i > 0 && errors.Is(d.err, ErrTag) {
 				readings[i], d.err = value.Value{}, nil
+				continue
 			}
-			d.pos = start + size
+			end = max(end, d.pos)
 		}
+		d.pos = end
 		return value.OfStruct(names, readings)
 	}
 	return n, nil

@@ -47,6 +47,8 @@ type compiler struct {
 	wanted   string
 	picked   *node
 	variants []string
+	// pickedBySize says that the variants on offer are told apart by their size.
+	pickedBySize bool
 }
 
 type declared struct {
@@ -60,7 +62,7 @@ type place struct {
 	scope *scope
 	// selectable holds where every record has exactly one value: outside arrays and variants.
 	selectable bool
-	// padded holds where the kind's alignment matters.
+	// padded holds inside an unpacked struct, whose layout depends on the kind's alignment and on whether its size is fixed.
 	padded bool
 }
 
@@ -79,7 +81,7 @@ func (f *File) Compile(typeName, variant string) (*Decoder, error) {
 		return nil, &NoVariantError{Type: typeName, Name: variant, Known: c.variants}
 	}
 	return &Decoder{
-		Root: root.shape, Data: c.picked.shape, Size: root.size, Digest: hex.EncodeToString(c.digest.Sum(nil)[:16]),
+		Root: root.shape, Data: c.picked.shape, Size: root.size, BySize: c.pickedBySize, Digest: hex.EncodeToString(c.digest.Sum(nil)[:16]),
 		root: root, whole: variant == "", parts: c.parts, spans: c.spans,
 	}, nil
 }

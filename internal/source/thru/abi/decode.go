@@ -26,6 +26,8 @@ type Decoder struct {
 	Root, Data value.Type
 	// Size is the type's size, or negative if that varies.
 	Size int
+	// BySize says that the type tells its variants apart by the size of the bytes, and so refuses any other size.
+	BySize bool
 	// Digest changes when the decoding may.
 	Digest string
 

@@ -17,8 +17,8 @@ const maxFileBytes = 16 << 20
 // so a flaw in a part that nobody decodes does no harm. It is not safe for concurrent use.
 type File struct {
 	Package string
-	// EventsRoot and AccountRoot name the types of payloads and of account data, or are empty.
-	EventsRoot, AccountRoot string
+	// The roots name the types of payloads, of account data and of instruction data, or are empty.
+	EventsRoot, AccountRoot, InstructionRoot string
 
 	path    string
 	imports []Import
@@ -55,8 +55,9 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 			Options struct {
 				Program struct {
 					Roots struct {
-						Events  string
-						Account string `yaml:"account-root"`
+						Events      string
+						Account     string `yaml:"account-root"`
+						Instruction string `yaml:"instruction-root"`
 					} `yaml:"root-types"`
 				} `yaml:"program-metadata"`
 			}
@@ -75,7 +76,7 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 	}
 	roots := document.ABI.Options.Program.Roots
 	f := &File{
-		EventsRoot: roots.Events, AccountRoot: roots.Account,
+		EventsRoot: roots.Events, AccountRoot: roots.Account, InstructionRoot: roots.Instruction,
 		path: path, Package: document.ABI.Package, imports: document.ABI.Imports,
 		types: map[string]*yaml.Node{}, library: l,
 	}

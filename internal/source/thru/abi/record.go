@@ -16,6 +16,7 @@ type record struct {
 	// padTo is the multiple that the size is rounded up to.
 	padTo int
 	fixed bool
+	span  int // where decoding notes the struct's start; 0 until an expression needs it
 }
 
 type field struct {
@@ -32,12 +33,15 @@ type scope struct {
 	outer   *scope
 	record  *record
 	current string // the field being compiled
+	// outermost says that the struct begins where the buffer does.
+	outermost bool
 }
 
 func (c *compiler) record(at place, decl *structDecl) (*node, error) {
 	c.note("struct", decl.Packed)
 	r := &record{byName: map[string]*field{}, padTo: 1, fixed: true}
-	at.scope, at.padded = &scope{outer: at.scope, record: r}, !decl.Packed
+	at.scope = &scope{outer: at.scope, record: r, outermost: at.scope == nil && at.selectable}
+	at.padded = at.padded || !decl.Packed
 	n := &node{record: r, read: r.read, align: 1, shape: value.StructOf()}
 	for _, d := range decl.Fields {
 		if d.Role == "synthetic" {
@@ -47,11 +51,16 @@ func (c *compiler) record(at place, decl *structDecl) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
+		r.fixed = r.fixed && f.size != variable
 		if !decl.Packed {
-			f.padTo, n.align = f.align, max(n.align, f.align)
+			f.padTo = f.align
+		}
+		// Only the fields before the first of variable size count towards the struct's alignment.
+		if r.fixed {
+			n.align = max(n.align, f.padTo)
 		}
 		f.offset = roundUp(n.size, f.padTo)
-		n.size, r.fixed = f.offset+f.size, r.fixed && f.size != variable
+		n.size = f.offset + f.size
 		r.fields, r.names, r.byName[f.name] = append(r.fields, f), append(r.names, f.name), f
 		n.shape.Fields = append(n.shape.Fields, value.Field{Name: f.name, Type: f.shape})
 	}
@@ -102,6 +111,7 @@ func (c *compiler) watch(f *field) int {
 
 func (r *record) read(d *decoder) value.Value {
 	start, values := d.pos, d.values(len(r.fields))
+	d.spans[r.span] = span{start, start}
 	for i, f := range r.fields {
 		if f.padTo > 1 {
 			d.take(padding(d.pos-start, f.padTo))

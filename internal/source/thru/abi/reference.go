@@ -16,7 +16,7 @@ type location struct {
 func (c *compiler) reference(innermost *scope, path []string) (expr, error) {
 	spelled := strings.Join(path, "/")
 	if spelled == "__buffer_size" {
-		return expr{eval: func(d *decoder) uint64 { return uint64(len(d.buf)) }}, nil
+		return c.bufferSize(innermost), nil
 	}
 	start, steps := innermost, strings.FieldsFunc(spelled, func(r rune) bool { return r == '/' || r == '.' })
 	for i := strings.Count(spelled, ".."); i > 0 && start != nil; i-- {
@@ -43,6 +43,20 @@ func (c *compiler) reference(innermost *scope, path []string) (expr, error) {
 		}
 		return at.primitive.bits(d.buf[s.start+at.offset:])
 	}}, nil
+}
+
+// bufferSize counts the bytes from the start of the enclosing struct to the end of the buffer.
+func (c *compiler) bufferSize(enclosing *scope) expr {
+	if enclosing == nil || enclosing.outermost {
+		return expr{eval: func(d *decoder) uint64 { return uint64(len(d.buf)) }}
+	}
+	c.note("from its struct")
+	r := enclosing.record
+	if r.span == 0 {
+		c.spans++
+		r.span = c.spans
+	}
+	return expr{eval: func(d *decoder) uint64 { return uint64(d.end - d.spans[r.span].start) }}
 }
 
 // lookUp finds the finished field at which a path begins, from a scope outwards.
