@@ -48,6 +48,9 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
+	if err := config.CheckYAMLSize(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
 	var document struct {
 		ABI struct {
 			Package string
