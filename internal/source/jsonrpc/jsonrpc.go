@@ -4,7 +4,6 @@ package jsonrpc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/go-json-experiment/json"
@@ -22,17 +21,6 @@ type Call struct {
 	Err error
 }
 
-// An Error is the node's refusal of a call. Its `data` is dropped, as it may hold a stack trace.
-type Error struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("error %d: %.500q", e.Code, e.Message) }
-
-// ErrUnanswered means that the response held neither a result nor an error for a call.
-var ErrUnanswered = errors.New("the node left a call unanswered")
-
 // Do makes one call, and decodes its result into the pointer result.
 func Do(ctx context.Context, endpoint *source.Endpoint, method string, result any, params ...any) error {
 	return Batch(ctx, endpoint, &Call{Method: method, Params: params, Result: result})
@@ -40,6 +28,7 @@ func Do(ctx context.Context, endpoint *source.Endpoint, method string, result an
 
 // Batch makes calls in one HTTP request, which is named after the last. A lone call is not sent as an array.
 // The error is that of the request or else the first call's that has one; other calls may have succeeded.
+// A refusal that speaks of a rate limit is marked as source.Throttled.
 func Batch(ctx context.Context, endpoint *source.Endpoint, calls ...*Call) error {
 	body, err := encode(calls)
 	if err != nil {
@@ -48,18 +37,12 @@ func Batch(ctx context.Context, endpoint *source.Endpoint, calls ...*Call) error
 	for _, call := range calls {
 		call.Err = ErrUnanswered
 	}
-	request := source.HTTPRequest{Name: calls[len(calls)-1].Method, Body: body}
-	return endpoint.HTTP(ctx, request, func(body io.Reader) error {
-		if err := readResponse(body, calls); err != nil {
-			return err
-		}
-		for _, call := range calls {
-			if call.Err != nil {
-				return call.Err
-			}
-		}
-		return nil
-	})
+	request := source.HTTPRequest{Name: calls[len(calls)-1].Method, Body: body, Calls: len(calls)}
+	err = endpoint.HTTP(ctx, request, func(body io.Reader) error { return readResponse(body, calls) })
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.isRateLimit() {
+		return source.Throttled(err, 0)
+	}
+	return err
 }
 
 // encode numbers the calls from 1.

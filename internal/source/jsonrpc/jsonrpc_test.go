@@ -71,13 +71,34 @@ func TestBadResponsesAreErrors(t *testing.T) {
 		`[7]`:                        "not JSON-RPC",
 		`[{"id":1,"result":1}]`:      "unanswered",
 		`[{"id":9,"result":1}]`:      "not made",
-		`[{"id":1,"result":"text"}]`: "Go int",
+		`[{"id":1,"result":"text"}]`: `unexpected kind at "/0/result"`,
 		`[{"id":1,"result":1},{"id":2,"result":2}`:        "EOF",
 		`{"id":null,"error":{"message":"batch limit 1"}}`: "batch limit 1",
 	} {
 		_, err := exchange(t, response, &jsonrpc.Call{Result: new(int)}, &jsonrpc.Call{Result: new(int)})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", response, err, want)
+		}
+	}
+}
+
+func TestRefusalsInEveryForm(t *testing.T) {
+	for _, c := range []struct {
+		item, want string
+		throttled  bool
+	}{
+		{`{"code":-32005,"message":"Too Many Requests","data":{"see":"x"}}`, "Too Many Requests", true},
+		{`{"id":null,"error":{"code":-32007,"message":"25/second request limit reached"}}`, "25/second", true},
+		{`{"id":1,"error":{"code":429,"message":"slow down"}}`, "slow down", true},
+		{`{"id":1,"error":"daily quota used"}`, "daily quota", true},
+		{`{"id":1,"error":{"code":"-32005","message":"request limit: range of 100 blocks"}}`, "error -32005", false},
+		{`{"id":1,"error":{"code":3,"message":"execution reverted: rate limit"}}`, "reverted", false},
+		{`{"id":1,"error":{"reason":"no"}}`, "reason", false},
+	} {
+		var second int
+		_, err := exchange(t, `[`+c.item+`,{"id":2,"result":7}]`, &jsonrpc.Call{Result: new(int)}, &jsonrpc.Call{Result: &second})
+		if err == nil || !strings.Contains(err.Error(), c.want) || (source.Classify(err).Wait > 0) != c.throttled || second != 7 {
+			t.Errorf("%s: error = %v, wait = %s, second result = %d", c.item, err, source.Classify(err).Wait, second)
 		}
 	}
 }

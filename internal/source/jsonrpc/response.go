@@ -29,22 +29,52 @@ func readResponse(body io.Reader, calls []*Call) error {
 	r.buffered.Reset(body)
 	r.decoder.Reset(r.buffered, lenient)
 	err := readAnswers(&r.decoder, calls)
-	if r.buffered.Reset(nil); r.decoder.InputOffset() > 1<<20 {
+	r.buffered.Reset(nil)
+	if r.decoder.InputOffset() > 1<<20 {
 		r.decoder = jsontext.Decoder{} // its buffer may have grown as large
 	}
 	readers.Put(r) // not after a panic, which would leave the decoder in use
 	return err
 }
 
+// readAnswers settles each call that the response answers, and returns the first error.
 func readAnswers(dec *jsontext.Decoder, calls []*Call) error {
+	// stray is a refusal that names no call. It stands for all that are left unanswered.
+	var stray *Error
+	readOne := func() error {
+		a, err := readAnswer(dec, calls)
+		if err != nil {
+			return err
+		}
+		if a.call == nil && a.refusal != nil {
+			stray = a.refusal
+			return nil
+		}
+		return a.settle()
+	}
+	if err := readOneOrMany(dec, readOne); err != nil {
+		return err
+	}
+	for _, call := range calls {
+		if errors.Is(call.Err, ErrUnanswered) && stray != nil {
+			return stray
+		}
+		if call.Err != nil {
+			return call.Err
+		}
+	}
+	return nil
+}
+
+func readOneOrMany(dec *jsontext.Decoder, read func() error) error {
 	if dec.PeekKind() != '[' {
-		return readAnswer(dec, calls)
+		return read()
 	}
 	if _, err := dec.ReadToken(); err != nil {
 		return err
 	}
 	for dec.PeekKind() != ']' {
-		if err := readAnswer(dec, calls); err != nil {
+		if err := read(); err != nil {
 			return err
 		}
 	}
@@ -56,32 +86,35 @@ func readAnswers(dec *jsontext.Decoder, calls []*Call) error {
 type answer struct {
 	call    *Call
 	refusal *Error
+	// bare is an error's members at the top of the answer, where some gateways put them.
+	bare    wireError
 	decoded bool
 	// early is a result that came before its id.
 	early jsontext.Value
 }
 
-func readAnswer(dec *jsontext.Decoder, calls []*Call) error {
+func readAnswer(dec *jsontext.Decoder, calls []*Call) (*answer, error) {
 	token, err := dec.ReadToken()
 	if err != nil {
-		return fmt.Errorf("the answer is not JSON-RPC: %w", err)
+		return nil, fmt.Errorf("the answer is not JSON-RPC: %w", err)
 	}
 	if token.Kind() != '{' {
-		return errors.New("the answer is not JSON-RPC")
+		return nil, errors.New("the answer is not JSON-RPC")
 	}
-	var a answer
+	a := new(answer)
 	if len(calls) == 1 {
 		a.call = calls[0]
 	}
 	for dec.PeekKind() != '}' {
 		if err := a.readMember(dec, calls); err != nil {
-			return err
+			return nil, withoutGoTypes(err)
 		}
 	}
-	if _, err := dec.ReadToken(); err != nil {
-		return err
+	if a.refusal == nil && a.bare.Message != nil && !a.decoded && a.early == nil {
+		a.refusal = a.bare.asError()
 	}
-	return a.settle()
+	_, err = dec.ReadToken()
+	return a, err
 }
 
 func (a *answer) readMember(dec *jsontext.Decoder, calls []*Call) error {
@@ -91,7 +124,13 @@ func (a *answer) readMember(dec *jsontext.Decoder, calls []*Call) error {
 	}
 	switch name := name.String(); {
 	case name == "error":
-		return json.UnmarshalDecode(dec, &a.refusal)
+		text, err := dec.ReadValue()
+		a.refusal = parseError(text)
+		return err
+	case name == "code":
+		return json.UnmarshalDecode(dec, &a.bare.Code)
+	case name == "message":
+		return json.UnmarshalDecode(dec, &a.bare.Message)
 	case name == "id" && a.call == nil:
 		id, err := dec.ReadValue()
 		if n, _ := strconv.Atoi(string(bytes.Trim(id, `"`))); n >= 1 && n <= len(calls) {
@@ -109,8 +148,6 @@ func (a *answer) readMember(dec *jsontext.Decoder, calls []*Call) error {
 
 func (a *answer) settle() error {
 	switch {
-	case a.call == nil && a.refusal != nil: // of the whole batch
-		return a.refusal
 	case a.call == nil:
 		return errors.New("the answer is to a call that was not made")
 	case a.refusal != nil:
@@ -118,8 +155,24 @@ func (a *answer) settle() error {
 	case a.decoded:
 		a.call.Err = nil
 	case a.early != nil:
+		if err := json.Unmarshal(a.early, a.call.Result, lenient); err != nil {
+			return withoutGoTypes(err)
+		}
 		a.call.Err = nil
-		return json.Unmarshal(a.early, a.call.Result, lenient)
 	}
 	return nil
+}
+
+// withoutGoTypes respells a failure to decode a result in terms of the node's answer alone.
+func withoutGoTypes(err error) error {
+	mismatch, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !ok:
+		return err
+	case mismatch.Err != nil:
+		return withoutGoTypes(mismatch.Err)
+	case mismatch.JSONPointer == "":
+		return errors.New("the node's result is of an unexpected kind")
+	}
+	return fmt.Errorf("the node's answer has a value of an unexpected kind at %.200q", mismatch.JSONPointer)
 }
