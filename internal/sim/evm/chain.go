@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/indexerd/indexerd/internal/source/evm/abi"
 )
@@ -17,11 +16,14 @@ const (
 	BlockSeconds = 12
 )
 
-// A Log is emitted by a transaction of its own. Address and Topics are in lower-case hex.
+// A Log is emitted by a transaction of its own, unless SameTx adds it to that of the log before. Address and Topics are in lower-case hex.
 type Log struct {
 	Address string
 	Topics  []string
 	Data    []byte
+	SameTx  bool
+	// Spelling gives the JSON of some fields, in place of the usual.
+	Spelling map[string]string
 }
 
 // A Block is immutable.
@@ -29,32 +31,8 @@ type Block struct {
 	Number       int64
 	Hash, Parent string
 	Logs         []Log
-}
-
-// Behaviour is how a node answers. The zero value is a sound node without limits, whose head is final.
-type Behaviour struct {
-	// ChainID is 31337 unless set.
-	ChainID int64
-	// Finality is how far the finalized block is below the head.
-	Finality int64
-	Latency  time.Duration
-
-	MaxBlocks, MaxLogs, MaxCalls, MaxAddresses int
-	// NeedsAddress refuses log queries for any contract.
-	NeedsAddress bool
-	// Refusal replaces the wording of an exceeded limit, and RefusalStatus its HTTP status.
-	Refusal       string
-	RefusalStatus int
-
-	NoTimestamps, NoFinalized, NoReceipts bool
-	// Disorder sends logs backwards, and one of them twice.
-	Disorder bool
-	// Lag hides the newest blocks from all but the tags, as when another backend announces the head.
-	// LogLag hides them only from log ranges, as when a proxy splits batches. Both cut ranges short without an error.
-	Lag, LogLag int64
-
-	// Before runs before each call, and may change the node. An error becomes the call's answer.
-	Before func(method string) error
+	// Vacant marks a height without a block. Its Hash is that of the last block before it.
+	Vacant bool
 }
 
 // A Node is a chain and its http.Handler. It is safe for concurrent use.
@@ -66,6 +44,7 @@ type Node struct {
 	byHash   map[string]*Block
 	calls    map[string]int
 	requests int
+	ranges   int
 }
 
 // New returns a node whose chain is the empty block 0.
@@ -99,6 +78,14 @@ func (n *Node) mine(logs []Log) *Block {
 	return b
 }
 
+// Skip adds a height without a block.
+func (n *Node) Skip() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	last := n.canonical[len(n.canonical)-1]
+	n.canonical = append(n.canonical, &Block{Number: last.Number + 1, Hash: last.Hash, Parent: last.Hash, Vacant: true})
+}
+
 // MineEmpty adds blocks without logs.
 func (n *Node) MineEmpty(count int) {
 	for range count {
@@ -128,6 +115,23 @@ func (n *Node) Calls(method string) int {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.calls[method]
+}
+
+// AllCalls returns how many calls were made, of any method.
+func (n *Node) AllCalls() (total int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, count := range n.calls {
+		total += count
+	}
+	return total
+}
+
+// RangeQueries returns how many log queries were for more than one block.
+func (n *Node) RangeQueries() int {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.ranges
 }
 
 // Requests returns the count of HTTP requests.

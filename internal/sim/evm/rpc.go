@@ -25,6 +25,17 @@ type answer struct {
 	ID      jsontext.Value `json:"id"`
 	Result  jsontext.Value `json:"result,omitzero"`
 	Error   *refusal       `json:"error,omitzero"`
+
+	bare bool
+}
+
+// MarshalJSONTo writes a bare error without the answer around it.
+func (a answer) MarshalJSONTo(enc *jsontext.Encoder) error {
+	type usual answer
+	if a.bare && a.Error != nil {
+		return json.MarshalEncode(enc, a.Error)
+	}
+	return json.MarshalEncode(enc, usual(a))
 }
 
 type refusal struct {
@@ -95,7 +106,7 @@ func respond(w http.ResponseWriter, batch bool, answers ...answer) {
 }
 
 func (n *Node) answer(c call) answer {
-	a := answer{Version: "2.0", ID: c.ID}
+	a := answer{Version: "2.0", ID: c.ID, bare: n.view().BareErrors}
 	result, err := n.run(c)
 	if err == nil {
 		a.Result, err = json.Marshal(result)
@@ -126,31 +137,21 @@ func (n *Node) run(c call) (any, error) {
 		return v.getLogs(first)
 	case c.Method == "eth_getBlockByNumber":
 		b, err := v.block(first)
-		return b.header(), err
+		return v.header(b), err
 	case c.Method == "eth_getBlockReceipts" && !v.NoReceipts:
 		b, err := v.block(first)
-		return v.receipts(b), err
+		if err != nil {
+			return nil, err
+		}
+		return v.receipts(b)
+	case c.Method == "eth_syncing" && v.SyncingTo > v.head():
+		return map[string]quantity{"currentBlock": quantity(v.head()), "highestBlock": quantity(v.SyncingTo)}, nil
+	case c.Method == "eth_syncing":
+		return false, nil
+	case c.Method == "eth_getCode" && len(c.Params) == 2:
+		return v.code(c.Params[1])
 	}
 	return nil, &refusal{Code: -32601, Message: fmt.Sprintf("the method %s does not exist/is not available", c.Method)}
-}
-
-// block returns the block of a tag or number, or nil.
-func (v view) block(param jsontext.Value) (*Block, error) {
-	head := int64(len(v.canonical) - 1)
-	switch string(param) {
-	case `"latest"`:
-		return v.canonical[head], nil
-	case `"finalized"`:
-		if v.NoFinalized {
-			return nil, errors.New("finalized block not found")
-		}
-		return v.canonical[max(head-v.Finality, 0)], nil
-	}
-	var number quantity
-	if err := json.Unmarshal(param, &number); err != nil || int64(number) > head-v.Lag {
-		return nil, err
-	}
-	return v.canonical[number], nil
 }
 
 type quantity int64

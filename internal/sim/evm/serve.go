@@ -42,6 +42,8 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.MaxBlocks, "max-blocks", 0, "refuse log queries over more blocks")
 	flags.IntVar(&o.MaxLogs, "max-logs", 0, "refuse log queries with more results")
 	flags.IntVar(&o.MaxCalls, "max-calls", 0, "refuse batches of more calls")
+	flags.IntVar(&o.SilentCap, "silent-cap", 0, "cut log answers at so many logs, without an error")
+	flags.Int64Var(&o.PrunedBelow, "pruned-below", 0, "leave out the logs and receipts below this block, without an error")
 	flags.BoolVar(&o.NoTimestamps, "no-timestamps", false, "leave blockTimestamp out of logs")
 }
 

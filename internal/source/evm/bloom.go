@@ -1,13 +1,14 @@
 package evm
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/source/evm/abi"
 )
 
-// A bloom sums up the addresses and topics of a block's logs. It is zero on chains that keep none.
+// A bloom sums up the addresses and topics of a block's logs.
 type bloom [256]byte
 
 func (b *bloom) UnmarshalJSON(text []byte) error {
@@ -37,27 +38,50 @@ func (b *bloom) has(p probe) bool {
 	return true
 }
 
-// A sieve is a filter as blooms see it. Each of its lists must have a probe that hits.
-type sieve [][]probe
+// isBlank reports whether the bloom tells nothing: chains that keep none send no bits, or all of them.
+func (b *bloom) isBlank() bool {
+	return (b[0] == 0 || b[0] == 0xff) && bytes.Count(b[:], b[:1]) == len(b)
+}
 
-func (f filter) sieve() sieve {
-	s := make(sieve, 1+len(f.Topics))
+// A sieve is some filters as blooms see them. A filter passes if each of its lists has a probe that hits.
+type sieve [][][]probe
+
+func sieveOf(filters []filter) sieve {
+	s := make(sieve, len(filters))
+	for i, f := range filters {
+		s[i] = f.probes()
+	}
+	return s
+}
+
+func (f filter) probes() [][]probe {
+	lists := make([][]probe, 1+len(f.Topics))
 	for _, a := range f.Addresses {
-		s[0] = append(s[0], probeFor(a[:]))
+		lists[0] = append(lists[0], probeFor(a[:]))
 	}
 	for i, choices := range f.Topics {
 		for _, topic := range choices {
-			s[1+i] = append(s[1+i], probeFor(topic[:]))
+			lists[1+i] = append(lists[1+i], probeFor(topic[:]))
 		}
 	}
-	return slices.DeleteFunc(s, func(probes []probe) bool { return len(probes) == 0 })
+	return slices.DeleteFunc(lists, func(probes []probe) bool { return len(probes) == 0 })
 }
 
-// admits reports whether a block may hold a log that passes the filter. An empty bloom
-// counts only beside no gas, and only from a node that has not been seen to leave logs out of one.
-func (s sieve) admits(h *header, n *node) bool {
-	if h.Bloom == (bloom{}) {
-		return n.lacksBlooms.Load() || h.GasUsed == nil || *h.GasUsed > 0
+// passes reports whether a bloom promises logs for one of the filters.
+func (s sieve) passes(b *bloom) bool {
+	misses := func(probes []probe) bool { return !slices.ContainsFunc(probes, b.has) }
+	return slices.ContainsFunc(s, func(lists [][]probe) bool { return !slices.ContainsFunc(lists, misses) })
+}
+
+// mayHaveLogs reports whether a block may hold a wanted log. Its bloom rules that out
+// only if it is not blank, and the node has not been seen to leave a log out of one.
+func (r *reading) mayHaveLogs(h *header) bool {
+	switch poor := r.node.hasPoorBlooms.Load(); {
+	case h.vacant:
+		return false
+	case h.Bloom.isBlank():
+		return poor || h.isActive()
+	default:
+		return poor && h.isActive() || r.sieve().passes(&h.Bloom)
 	}
-	return !slices.ContainsFunc(s, func(probes []probe) bool { return !slices.ContainsFunc(probes, h.Bloom.has) })
 }

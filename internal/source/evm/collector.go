@@ -1,10 +1,10 @@
 package evm
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"sort"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -14,21 +14,36 @@ import (
 // maxCollected leaves room above the size that the pipeline aims for, since passing it wastes a download.
 const maxCollected = 2 * source.MaxBatchBytes
 
-// An overflow ends the reading of a range that holds too much. What was read is
-// no prefix to keep, because nodes do not always send logs in order.
-type overflow struct{ height int64 }
+// A narrower says that a range cannot be read at once, and is to be asked for again in a smaller part.
+type narrower struct {
+	reason string
+	// blocks is how many are likely to fit, or 0 if that is not known.
+	blocks int64
+}
 
-func (o *overflow) Error() string {
-	return fmt.Sprintf("the logs up to block %d fill a batch", o.height)
+func (n *narrower) Error() string { return n.reason }
+
+// A scope is the logs that a request wants.
+type scope struct {
+	emitters emitters
+	topics   topicFilter
+}
+
+// includes gives a log the benefit of the doubt in each part that could not be read.
+func (s scope) includes(l *eventLog, height int64) bool {
+	return (l.lacks(topicsField) || s.topics.matches(l.topics)) && (l.lacks(addressField) || s.emitters.include(l.address, height))
 }
 
 // A collector turns answers into raw records as they arrive.
 type collector struct {
 	from, to int64
-	emitters emitters
-	topics   topicFilter
+	scope
+	// keepsAll keeps the logs outside the scope too, which the numbering of a whole block needs.
+	keepsAll bool
 
 	records []source.Raw
+	// origins has an entry for each record.
+	origins []origin
 	// expected is the room to make for records, once the answer has begun.
 	expected int
 	// blocks holds the hash of each block that the answers had a log of, wanted or not.
@@ -39,79 +54,188 @@ type collector struct {
 	log   eventLog
 }
 
-// UnmarshalJSONFrom reads an array of logs.
-func (c *collector) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	c.records = slices.Grow(c.records, max(c.expected-len(c.records), 0))
-	return readEach(dec, '[', func() error {
-		if err := c.log.read(dec); err != nil || c.log.removed {
-			return err
-		}
-		return c.add(&c.log)
-	})
+// An origin is what the numbering of logs needs beside their records.
+type origin struct {
+	txIndex int64
+	// unnumbered says that the node gave no logIndex, so that the record's index is a guess.
+	unnumbered bool
+	unwanted   bool
 }
 
-func (c *collector) add(l *eventLog) error {
-	height := int64(l.height)
-	if height < c.from || height > c.to {
-		return fmt.Errorf("asked for blocks %d to %d, the node gave a log of block %d", c.from, c.to, height)
+func newCollector(from, to int64, wanted scope) collector {
+	return collector{from: from, to: to, scope: wanted, blocks: map[int64]hash{}}
+}
+
+// add takes the log that was just read, and returns its height.
+func (c *collector) add() (int64, error) {
+	l := &c.log
+	height := int64(l.height.value)
+	switch {
+	case !l.height.known && c.from == c.to:
+		height = c.from
+	case !l.height.known:
+		return 0, &narrower{reason: "the node gave a log without its block's number"}
+	case height < c.from || height > c.to:
+		return 0, fmt.Errorf("%w: asked for blocks %d to %d, it gave a log of block %d", errStrayLog, c.from, c.to, height)
 	}
-	if known, seen := c.blocks[height]; !seen {
-		c.blocks[height] = l.block
-	} else if known != l.block {
-		return errMixedForks(height)
+	if err := c.noteBlock(height, l.block); err != nil {
+		return 0, err
 	}
-	if !c.topics.matches(l.topics) || !c.emitters.include(l.address, height) {
-		return nil
+	wanted := c.includes(l, height)
+	if !wanted && !c.keepsAll {
+		return height, nil
 	}
 	size := l.storedSize()
-	if c.bytes += size; c.bytes > maxCollected && c.to > c.from {
-		return &overflow{height}
+	c.bytes += size
+	if c.bytes > maxCollected && c.to > c.from {
+		// What was read is no prefix to keep, because nodes do not always send logs in order.
+		return 0, &narrower{fmt.Sprintf("the logs up to block %d fill a batch", height), max(height-c.from, 1)}
 	}
 	if cap(c.arena) < size {
 		c.arena = make([]byte, 0, max(size, min(c.bytes, 128<<10)))
 	}
 	stored := l.appendStored(c.arena)
 	c.arena = stored[size:]
-	record := source.Raw{Position: source.Position{Height: height, Index: int64(l.index)}, Data: stored[:size:size]}
-	if l.time > 0 {
+	record := source.Raw{Position: source.Position{Height: height, Index: int64(l.index.value)}, Data: stored[:size:size]}
+	if last := len(c.records) - 1; !l.index.known && last >= 0 && c.records[last].Height == height {
+		record.Index = c.records[last].Index + 1
+	}
+	// A record without a time gets its block's header, which also has the hash.
+	if l.time.value > 0 && l.block != (hash{}) {
 		record.Time = l.time.asTime()
 	}
 	c.records = append(c.records, record)
-	return nil
+	c.origins = append(c.origins, origin{txIndex: int64(l.txIndex.value), unnumbered: !l.index.known, unwanted: !wanted})
+	return height, nil
 }
 
-func (q quantity) asTime() time.Time { return time.Unix(int64(q), 0).UTC() }
+var errStrayLog = errors.New("the node does not keep to the query")
+
+func (c *collector) noteBlock(height int64, block hash) error {
+	switch known, seen := c.blocks[height]; {
+	case block == hash{}, known == block:
+	case seen:
+		return errMixedForks(height)
+	default:
+		c.blocks[height] = block
+	}
+	return nil
+}
 
 func errMixedForks(height int64) error {
 	return fmt.Errorf("the node's answers hold two versions of block %d", height)
 }
 
-// order sorts the records, and drops exact repeats.
-func (c *collector) order() (err error) {
-	slices.SortFunc(c.records, func(a, b source.Raw) int { return a.Compare(b.Position) })
-	c.records = slices.CompactFunc(c.records, func(a, b source.Raw) bool {
-		if a.Position == b.Position && !bytes.Equal(a.Data, b.Data) {
-			err = fmt.Errorf("the node gave two different logs with index %d in block %d", a.Index, a.Height)
-		}
-		return a.Position == b.Position
-	})
-	return err
+// within returns where a block's records begin and end, once they are in order.
+func (c *collector) within(height int64) (begin, end int) {
+	begin = sort.Search(len(c.records), func(i int) bool { return c.records[i].Height >= height })
+	end = sort.Search(len(c.records), func(i int) bool { return c.records[i].Height > height })
+	return begin, end
 }
 
-// receipts collects from the answer of eth_getBlockReceipts.
-type receipts struct{ logs *collector }
+// count returns how many records a block has, once they are in order.
+func (c *collector) count(height int64) int {
+	begin, end := c.within(height)
+	return end - begin
+}
+
+// replace puts another collector's records in the place of a block's.
+func (c *collector) replace(height int64, other *collector) {
+	begin, end := c.within(height)
+	c.records = slices.Replace(c.records, begin, end, other.records...)
+	c.origins = slices.Replace(c.origins, begin, end, other.origins...)
+}
+
+// An answer passes the logs of one query to a collector, and measures them, wanted or not.
+type answer struct {
+	into *collector
+	// count is 0 for an empty answer, and the other fields then mean nothing.
+	count int
+	// first and last are the lowest and highest blocks with a log, and inFirst and inLast count their logs.
+	first, last     int64
+	inFirst, inLast int
+	// witness is a log of the first block, unless none of its logs was readable.
+	witness *witness
+}
+
+// UnmarshalJSONFrom reads an array of logs.
+func (a *answer) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	c := a.into
+	*a = answer{into: c}
+	room := max(c.expected-len(c.records), 0)
+	c.records, c.origins = slices.Grow(c.records, room), slices.Grow(c.origins, room)
+	return a.readLogs(dec)
+}
+
+func (a *answer) readLogs(dec *jsontext.Decoder) error {
+	c := a.into
+	return readEach(dec, '[', func() error {
+		if dec.PeekKind() == 'n' {
+			return dec.SkipValue()
+		}
+		if err := c.log.read(dec); err != nil || c.log.removed {
+			return err
+		}
+		height, err := c.add()
+		if err == nil {
+			a.measure(&c.log, height)
+		}
+		return err
+	})
+}
+
+func (a *answer) measure(l *eventLog, height int64) {
+	if a.count == 0 || height < a.first {
+		a.first, a.inFirst, a.witness = height, 0, nil
+	}
+	if a.count == 0 || height > a.last {
+		a.last, a.inLast = height, 0
+	}
+	a.count++
+	if height == a.last {
+		a.inLast++
+	}
+	if height == a.first {
+		a.inFirst++
+	}
+	if height == a.first && a.witness == nil && l.flaw == "" {
+		a.witness = witnessOf(l, height)
+	}
+}
+
+// receipts is the answer of eth_getBlockReceipts.
+type receipts struct {
+	logs answer
+	// given is false for a null.
+	given bool
+	count int
+}
 
 func (r *receipts) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	*r = receipts{logs: answer{into: r.logs.into}, given: dec.PeekKind() != 'n'}
 	return readEach(dec, '[', func() error {
-		return readEach(dec, '{', func() error {
-			name, err := dec.ReadValue()
-			if err != nil {
-				return err
-			}
-			if string(name) != `"logs"` {
-				return dec.SkipValue()
-			}
-			return r.logs.UnmarshalJSONFrom(dec)
-		})
+		if dec.PeekKind() != 'n' {
+			r.count++
+		}
+		return readEach(dec, '{', func() error { return r.readMember(dec) })
 	})
+}
+
+func (r *receipts) readMember(dec *jsontext.Decoder) error {
+	name, err := dec.ReadValue()
+	if err != nil {
+		return err
+	}
+	switch string(name) {
+	case `"logs"`:
+		return r.logs.readLogs(dec)
+	case `"blockHash"`:
+		text, err := dec.ReadValue()
+		var block hash
+		if err != nil || block.UnmarshalJSON(text) != nil {
+			return err
+		}
+		return r.logs.into.noteBlock(r.logs.into.from, block)
+	}
+	return dec.SkipValue()
 }

@@ -3,6 +3,7 @@ package evm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync"
@@ -46,6 +47,10 @@ type chain struct {
 	times     *source.Cache[hash, time.Time]
 	// firstID is what the first of several endpoints said, which the others must then say too.
 	firstID atomic.Int64
+	// latest is the head that was last seen, or -1.
+	latest atomic.Int64
+	// witness is the lowest that any endpoint has shown.
+	witness lowestWitness
 
 	mu    sync.Mutex // guards nodes
 	nodes map[*source.Endpoint]*node
@@ -69,6 +74,10 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	case c.FinalityDepth != nil && *c.FinalityDepth < 0:
 		return nil, cfg.Options.Get("finality_depth").Errorf("must not be negative")
 	}
+	if cfg.CallLimit > 0 {
+		c.BatchSize = min(c.BatchSize, max(int64(cfg.CallLimit), 1))
+	}
+	c.latest.Store(-1)
 	transport.Admit = func(ctx context.Context, endpoint *source.Endpoint) error { return c.checkID(ctx, c.node(endpoint)) }
 	return c, nil
 }
@@ -79,7 +88,7 @@ func (c *chain) node(endpoint *source.Endpoint) *node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.nodes[endpoint] == nil {
-		c.nodes[endpoint] = &node{endpoint: endpoint, batchSize: c.BatchSize}
+		c.nodes[endpoint] = newNode(c, endpoint)
 	}
 	return c.nodes[endpoint]
 }
@@ -106,7 +115,7 @@ func (c *chain) checkID(ctx context.Context, n *node, others ...*jsonrpc.Call) e
 	return nil
 }
 
-// Identity is the chain id. Only on a development chain is the first block added, since pruned nodes lack it.
+// Identity is the chain id. Only on a development chain is the first block added, unless the node has pruned it.
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 	err = c.try(ctx, func(n *node) error {
 		id, genesis := n.id.Load(), askHeaders()
@@ -115,16 +124,19 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 		}
 		if err := c.checkID(ctx, n, genesis.calls...); err != nil {
 			return err
-		} else if now := n.id.Load(); now != id {
+		}
+		if now := n.id.Load(); now != id {
 			return fmt.Errorf("the node has gone from chain %d to chain %d", id, now)
-		} else if err := genesis.check(); err != nil {
-			return err
 		}
 		identity = fmt.Sprintf("evm chain %d", id)
-		for _, first := range genesis.headers {
-			identity += fmt.Sprintf(" with genesis %s", first.Hash)
+		err := genesis.complete(ctx, n)
+		if errors.Is(err, errPruned) {
+			return nil
 		}
-		return nil
+		if err == nil && developmentChains[id] {
+			identity += fmt.Sprintf(" with genesis %s", genesis.headers[0].Hash)
+		}
+		return err
 	})
 	return identity, err
 }

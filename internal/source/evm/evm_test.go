@@ -65,6 +65,16 @@ func open(t testing.TB, node http.Handler, events string, keys ...string) subjec
 	return s
 }
 
+// another opens a second stream on the subject's source.
+func (s subject) another(t testing.TB, events string) subject {
+	t.Helper()
+	cfg, err := config.Parse("indexerd.yaml", fmt.Appendf(nil, "sources:\n  eth: {type: evm, url: http://127.0.0.1}\nstreams:\n  s: {source: eth, events: {%s}}\n", events))
+	must(t, err)
+	feed, err := s.Open(t.Context(), source.Selector{Section: cfg.Streams[0].Events})
+	must(t, err)
+	return subject{s.Source, feed, feed.(source.Fetcher)}
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

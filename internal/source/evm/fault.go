@@ -27,40 +27,53 @@ const (
 	tooManyBlocks
 	tooManyCalls
 	badAddresses // too many, or none
+	noSuchMethod
 )
+
+// prunedCode is the code that the execution API gives to history that has expired.
+const prunedCode = 4444
+
+func matching(pattern string) func(string) bool { return regexp.MustCompile(pattern).MatchString }
 
 // Providers use the same codes for different faults, so messages decide. The first match counts.
 // Wording only saves requests: a query that is refused in other words shrinks too.
 var wordings = []struct {
 	fault   fault
-	pattern *regexp.Regexp
+	matches func(string) bool
 }{
-	{pruned, regexp.MustCompile(`pruned`)},
-	{behind, regexp.MustCompile(`(header|block) not found|unknown block|current head|out ?of ?range|last accepted|invalid block range|unfinalized`)},
-	{tooManyLogs, regexp.MustCompile(`results|logs matched|too many logs|response (size|(is )?too)`)},
-	{tooManyBlocks, regexp.MustCompile(`\b(range|ranges|blocks)\b`)},
-	{throttled, regexp.MustCompile(`rate.?limit|request (rate|limit|count)|too many requests|compute units|credits|capacity limit|quota`)},
-	{tooManyCalls, regexp.MustCompile(`batch`)},
-	{badAddresses, regexp.MustCompile(`address|filters`)},
+	{pruned, matching(`prun(ed|ing)|lowest height|earliest available|history is available from|data before txnum`)},
+	{behind, matching(`(header|block) not found|unknown block|current head|out ?of ?range|last accepted|invalid block range|unfinalized`)},
+	{tooManyLogs, matching(`results|logs matched|too many logs|response (size|(is )?too)`)},
+	{tooManyBlocks, matching(`\b(range|ranges|blocks)\b`)},
+	{throttled, jsonrpc.SpeaksOfRate},
+	{tooManyCalls, matching(`batch`)},
+	{badAddresses, matching(`address|filters`)},
+	{noSuchMethod, matching(`\bmethod\b`)},
 }
 
 func diagnose(err error) fault {
-	_, overflowed := errors.AsType[*overflow](err)
+	_, narrow := errors.AsType[*narrower](err)
+	call, isCall := errors.AsType[*jsonrpc.Error](err)
 	switch {
 	case err == nil:
 		return healthy
 	case errors.Is(err, errBehind):
 		return behind
-	case overflowed, errors.Is(err, source.ErrTooLarge):
+	case errors.Is(err, errPruned), isCall && call.Code == prunedCode:
+		return pruned
+	case narrow, errors.Is(err, source.ErrTooLarge):
 		return tooManyLogs
+	case errors.Is(err, errStrayLog):
+		return refused
+	case isCall && call.Code == jsonrpc.MethodNotFound:
+		return noSuchMethod
 	}
 	message := messageOf(err)
 	for _, wording := range wordings {
-		if wording.pattern.MatchString(message) {
+		if wording.matches(message) {
 			return wording.fault
 		}
 	}
-	call, isCall := errors.AsType[*jsonrpc.Error](err)
 	status, isStatus := errors.AsType[*source.StatusError](err)
 	switch known := source.Classify(err); {
 	case known.Permanent:
@@ -76,7 +89,7 @@ func diagnose(err error) fault {
 // isRefusal reports whether the node turned a call down, and not just for now.
 func isRefusal(err error) bool {
 	fault := diagnose(err)
-	return fault != failed && fault != throttled && fault != forbidden
+	return fault != healthy && fault != failed && fault != throttled && fault != forbidden
 }
 
 var messageMember = regexp.MustCompile(`"message"\s*:\s*"((?:[^"\\]|\\.)*)"`)
@@ -103,8 +116,8 @@ var (
 
 // suggestedBlocks returns how many blocks from a height an error says would fit, or 0.
 func suggestedBlocks(err error, from int64) int64 {
-	if full, ok := errors.AsType[*overflow](err); ok {
-		return max(full.height-from, 1)
+	if narrow, ok := errors.AsType[*narrower](err); ok {
+		return narrow.blocks
 	}
 	m := rangePattern.FindStringSubmatch(messageOf(err))
 	if m == nil {

@@ -25,7 +25,9 @@ type feed struct {
 	addresses []address
 	topics    topicFilter
 	// blocks limits a query over the stretch of chain that is being read.
-	blocks ceiling
+	blocks source.Ceiling
+	// throttles counts the queries in a row that were turned down in the words of a rate limit.
+	throttles atomic.Int64
 	// lastCount is the records in the last batch, and so about the room that the next one needs.
 	lastCount atomic.Int64
 }
@@ -87,21 +89,24 @@ func spell[T fmt.Stringer](list []T) string {
 func (f *feed) Info() source.Info { return f.info }
 
 func (f *feed) Decode(raw source.Raw) (source.Record, error) {
-	topics, data, err := splitStored(raw.Data)
-	if err != nil {
-		return source.Record{}, err
+	var record source.Record
+	log, err := splitStored(raw.Data)
+	if log.tx != nil {
+		record.Tx = abi.Hex(log.tx)
 	}
-	record := source.Record{Tx: abi.Hex(raw.Data[txAt:topicsAt])}
-	if len(topics) > 0 && slices.Contains(f.lookalikes, hash(topics)) {
+	if err != nil {
+		return record, err
+	}
+	if len(log.topics) > 0 && slices.Contains(f.lookalikes, hash(log.topics)) {
 		return record, source.ErrSkip
 	}
-	inputs, err := f.event.Decode(topics, data)
+	inputs, err := f.event.Decode(log.topics, log.data)
 	if errors.Is(err, abi.ErrOtherEvent) {
 		return record, source.ErrSkip
 	}
 	if err != nil {
 		return record, err
 	}
-	record.Value = value.OfStruct(recordFields, []value.Value{inputs, abi.InHex.Of(raw.Data[addressAt:blockAt]), abi.InHex.Of(raw.Data[blockAt:txAt])})
+	record.Value = value.OfStruct(recordFields, []value.Value{inputs, abi.InHex.Of(log.address), abi.InHex.Of(log.block)})
 	return record, nil
 }

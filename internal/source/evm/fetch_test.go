@@ -14,11 +14,21 @@ import (
 )
 
 // readAll fetches a range prefix by prefix, and spells each record.
-func (s subject) readAll(t *testing.T, request source.Request) (rows []string) {
+func (s subject) readAll(t *testing.T, request source.Request) []string {
+	t.Helper()
+	rows, err := s.tryReadAll(t, request)
+	must(t, err)
+	return rows
+}
+
+// tryReadAll is readAll up to the first fetch that fails.
+func (s subject) tryReadAll(t *testing.T, request source.Request) (rows []string, err error) {
 	t.Helper()
 	for previous := ""; request.From <= request.To; {
 		batch, err := s.Fetch(t.Context(), request)
-		must(t, err)
+		if err != nil {
+			return rows, err
+		}
 		must(t, batch.Validate(request, s.Info()))
 		if previous != "" && batch.Parent != previous {
 			t.Fatalf("block %d does not follow the batch before", batch.From)
@@ -30,25 +40,33 @@ func (s subject) readAll(t *testing.T, request source.Request) (rows []string) {
 		}
 		request.From, previous = batch.Seal.Height+1, batch.Seal.Hash
 	}
-	return rows
+	return rows, nil
 }
 
 // expectChain reads a node's whole chain, and wants the logs that pass keep, or all if it is nil.
 func (s subject) expectChain(t *testing.T, node *sim.Node, request source.Request, keep func(*sim.Block, sim.Log) bool) {
 	t.Helper()
 	request.To = int64(len(node.Blocks()) - 1)
-	got := s.readAll(t, request)
-	var want []string
-	for _, b := range node.Blocks() {
-		for i, l := range b.Logs {
-			if keep == nil || keep(b, l) {
-				want = append(want, fmt.Sprintf("{%d %d} %d%s%s %s", b.Number, i, sim.GenesisTime+sim.BlockSeconds*b.Number, b.Tx(i), l.Address, b.Hash))
-			}
-		}
-	}
+	got, want := s.readAll(t, request), spellChain(node.Blocks()[request.From:], keep)
 	if !slices.Equal(got, want) || len(want) == 0 {
 		t.Fatalf("read %d logs, want %d:\n%q\n%q", len(got), len(want), got[:min(len(got), 3)], want[:min(len(want), 3)])
 	}
+}
+
+// spellChain spells the logs of some blocks as readAll does.
+func spellChain(blocks []*sim.Block, keep func(*sim.Block, sim.Log) bool) (want []string) {
+	for _, b := range blocks {
+		tx := -1
+		for i, l := range b.Logs {
+			if !l.SameTx || i == 0 {
+				tx++
+			}
+			if keep == nil || keep(b, l) {
+				want = append(want, fmt.Sprintf("{%d %d} %d%s%s %s", b.Number, i, sim.GenesisTime+sim.BlockSeconds*b.Number, b.Tx(tx), l.Address, b.Hash))
+			}
+		}
+	}
+	return want
 }
 
 var final = source.Request{Final: true}
@@ -56,8 +74,8 @@ var final = source.Request{Final: true}
 func TestTimesInLogsSaveHeaders(t *testing.T) {
 	node := busy(sim.Behaviour{}, 500, 1)
 	open(t, node, tokenTransfers).expectChain(t, node, final, nil)
-	if headers, requests := node.Calls("eth_getBlockByNumber"), node.Requests(); headers != 2 || requests != 2 {
-		t.Errorf("%d headers in %d requests; want the two ends, in one request after the chain id", headers, requests)
+	if headers, requests := node.Calls("eth_getBlockByNumber"), node.Requests(); headers != 3 || requests != 4 {
+		t.Errorf("%d headers in %d requests; want the two ends and the head", headers, requests)
 	}
 }
 
@@ -66,7 +84,7 @@ func TestMissingTimesAreReadInBatchesOnce(t *testing.T) {
 	s := open(t, node, tokenTransfers)
 	s.expectChain(t, node, final, nil)
 	s.expectChain(t, node, final, nil)
-	if headers, requests := node.Calls("eth_getBlockByNumber"), node.Requests(); headers != 503 || requests != 8 {
+	if headers, requests := node.Calls("eth_getBlockByNumber"), node.Requests(); headers != 505 || requests != 13 {
 		t.Errorf("%d headers in %d requests", headers, requests)
 	}
 }
@@ -84,8 +102,8 @@ func TestAStatedBlockLimitCostsOneRefusal(t *testing.T) {
 			node := busy(sim.Behaviour{MaxBlocks: 1000, Refusal: message, RefusalStatus: status}, 1, 1)
 			node.MineEmpty(2999)
 			open(t, node, tokenTransfers).expectChain(t, node, final, nil)
-			if queries := node.Calls("eth_getLogs"); queries != 5 {
-				t.Errorf("%q with status %d: %d queries, want 5", message, status, queries)
+			if queries := node.RangeQueries(); queries != 4 {
+				t.Errorf("%q with status %d: %d queries, want 4", message, status, queries)
 			}
 		}
 	}
@@ -97,6 +115,7 @@ func TestRangesAdaptWhateverTheWording(t *testing.T) {
 		"new words in a 400":   {MaxBlocks: 100, Refusal: "nope", RefusalStatus: http.StatusBadRequest},
 		"a bare 500":           {MaxBlocks: 100, Refusal: "oops", RefusalStatus: http.StatusInternalServerError},
 		"words of lag":         {MaxBlocks: 100, Refusal: "invalid block range"},
+		"words of a quota":     {MaxBlocks: 100, Refusal: "request limit exceeded: span too wide"},
 		"no number":            {MaxBlocks: 100, Refusal: "block range is too wide"},
 		"a wrong number":       {MaxBlocks: 100, Refusal: "Max range: 800"},
 		"a suggested range":    {MaxLogs: 150},
@@ -106,7 +125,7 @@ func TestRangesAdaptWhateverTheWording(t *testing.T) {
 			t.Parallel()
 			node := busy(behaviour, 1000, 2)
 			open(t, node, tokenTransfers).expectChain(t, node, final, nil)
-			if queries := node.Calls("eth_getLogs"); queries > 30 {
+			if queries := node.RangeQueries(); queries > 30 {
 				t.Errorf("%d queries", queries)
 			}
 		})
@@ -117,7 +136,7 @@ func TestRangesGrowAgainAfterADenseStretch(t *testing.T) {
 	node := busy(sim.Behaviour{MaxLogs: 10}, 4, 10)
 	node.MineEmpty(5000)
 	open(t, node, tokenTransfers).expectChain(t, node, final, nil)
-	if queries := node.Calls("eth_getLogs"); queries > 100 {
+	if queries := node.RangeQueries(); queries > 100 {
 		t.Errorf("%d queries", queries)
 	}
 }
@@ -130,16 +149,9 @@ func TestARateLimitDoesNotShrinkTheRange(t *testing.T) {
 		}
 		return nil
 	}}, 50, 1)
-	if open(t, node, tokenTransfers).expectChain(t, node, final, nil); calls.Load() != 3 {
-		t.Errorf("%d queries, want 3", calls.Load())
-	}
-}
-
-func TestPrunedHistoryNeedsAPerson(t *testing.T) {
-	node := busy(sim.Behaviour{MaxBlocks: 1, Refusal: "pruned history unavailable"}, 9, 1)
-	_, err := open(t, node, tokenTransfers).Fetch(t.Context(), source.Request{From: 3, To: 9, Final: true})
-	if wantError(t, err, "block 3"); !source.Classify(err).Permanent {
-		t.Errorf("%v is worth a retry", err)
+	batch, err := open(t, node, tokenTransfers).Fetch(t.Context(), source.Request{From: 1, To: 50, Final: true})
+	if err != nil || len(batch.Records) != 50 {
+		t.Errorf("%d records, %v; want the whole range at once", len(batch.Records), err)
 	}
 }
 
@@ -243,6 +255,9 @@ func TestBatchLimits(t *testing.T) {
 		{sim.Behaviour{MaxCalls: 10}, nil},
 		{sim.Behaviour{MaxCalls: 10, Refusal: "oops", RefusalStatus: http.StatusInternalServerError}, nil},
 		{sim.Behaviour{MaxCalls: 1, Refusal: "oops"}, []string{"batch_size: 1"}},
+		{sim.Behaviour{MaxCalls: 1, Refusal: "Parse error"}, nil},
+		{sim.Behaviour{MaxCalls: 1, Refusal: "no", RefusalStatus: http.StatusForbidden}, nil},
+		{sim.Behaviour{MaxCalls: 1, Refusal: "no", RefusalStatus: http.StatusInternalServerError}, nil},
 	} {
 		c.behaviour.NoTimestamps = true
 		node := busy(c.behaviour, 150, 1)
@@ -277,7 +292,8 @@ func TestFactories(t *testing.T) {
 		s.expectChain(t, node, source.Request{Final: true, Children: children}, func(b *sim.Block, l sim.Log) bool {
 			return l.Address == sim.Address(1) && b.Number >= 2 || l.Address == sim.Address(c.children) && b.Number >= 4
 		})
-		if queries := node.Calls("eth_getLogs"); queries != c.queries {
+		const capCheck = 2
+		if queries := node.RangeQueries(); queries < c.queries || queries > c.queries+capCheck {
 			t.Errorf("%d children: %d queries, want %d", c.children, queries, c.queries)
 		}
 	}

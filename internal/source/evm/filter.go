@@ -18,6 +18,8 @@ const (
 	maxChoices = 1000
 	// Past maxQueries for one range, it is cheaper to ask by topic alone and drop the logs of strangers.
 	maxQueries = 4
+
+	logsMethod = "eth_getLogs"
 )
 
 // A filter is the parameter of eth_getLogs. An empty list matches anything.
@@ -29,8 +31,14 @@ type filter struct {
 	Topics    topicFilter `json:"topics,omitempty"`
 }
 
-func (f filter) call(into *collector) *jsonrpc.Call {
-	return &jsonrpc.Call{Method: "eth_getLogs", Params: []any{f}, Result: into}
+// over returns the filter for an inclusive range of blocks.
+func (f filter) over(from, to int64) filter {
+	f.From, f.To = new(quantity(from)), new(quantity(to))
+	return f
+}
+
+func (f filter) call(into *answer) *jsonrpc.Call {
+	return &jsonrpc.Call{Method: logsMethod, Params: []any{f}, Result: into}
 }
 
 // A topicFilter lists the choices for each position, sorted. Its last position has some.
@@ -88,7 +96,7 @@ func (e emitters) include(a address, height int64) bool {
 
 // filters returns queries that together find the emitters' logs: none for a factory without children.
 func (e emitters) filters(n *node, topics topicFilter) []filter {
-	size := int(n.addresses.cap(maxChoices))
+	size := int(n.addresses.Cap(maxChoices))
 	anyone := len(e.listed) == 0 && e.children == nil
 	if anyone || len(e.listed) > maxQueries*size && len(topics) > 0 && !n.needsAddresses.Load() {
 		return []filter{{Topics: topics}}

@@ -36,13 +36,14 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 		return source.Head{}, err
 	}
 	if latest == nil {
-		return source.Head{}, errors.New("the node has no latest block")
+		return source.Head{}, errNoLatest
 	}
-	head := source.Head{Latest: int64(latest.Number), Hash: latest.Hash.String()}
+	c.latest.Store(latest.height())
+	head := source.Head{Latest: latest.height(), Hash: latest.Hash.String()}
 	switch {
 	case finalized != nil:
 		n.hasFinalized.Store(true)
-		head.Final = min(int64(finalized.Number), head.Latest)
+		head.Final = min(finalized.height(), head.Latest)
 	case n.hasFinalized.Load():
 		return source.Head{}, errors.New("the node no longer names its finalized block; if that lasts, set finality_depth")
 	case c.FinalityDepth == nil && !n.lacksFinalized.Swap(true):
@@ -57,7 +58,7 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 func (f *feed) Check(ctx context.Context, seal source.Seal) (verdict source.Verdict, err error) {
 	err = f.chain.try(ctx, func(n *node) error {
 		switch headers, err := n.headers(ctx, seal.Height); {
-		case diagnose(err) == behind:
+		case diagnose(err) == behind, diagnose(err) == pruned:
 			verdict = source.Unknown
 		case err != nil:
 			return err

@@ -11,64 +11,96 @@ import (
 
 // An eventLog is one log. Reading the next one reuses its slices.
 type eventLog struct {
-	height, index quantity
-	// time is 0 when the node does not say.
-	time      quantity
-	address   address
+	height, index, txIndex, time optional
+	address                      address
+	// block is zero when the node does not say.
 	block, tx hash
 	// topics are end to end.
 	topics, data []byte
 	removed      bool
+
+	// unreadable has a bit for each field that is needed and could not be read, and flaw tells of the first.
+	unreadable uint
+	flaw       string
 }
 
 // The stored form of a log is the count of its topics in one byte, then address, block hash,
-// transaction hash, topics and data. A first byte above 4 is free for later forms.
+// transaction hash, topics and data. A first byte above flawedForm is free for later forms.
 const (
 	addressAt = 1
 	blockAt   = addressAt + abi.AddressSize
 	txAt      = blockAt + abi.WordSize
 	topicsAt  = txAt + abi.WordSize
+
+	// flawedForm is the first byte of a log that could not be read. The reason stands in place of its topics and data.
+	flawedForm = abi.MaxTopics + 1
 )
 
-func (l *eventLog) storedSize() int { return topicsAt + len(l.topics) + len(l.data) }
+func (l *eventLog) storedSize() int {
+	if l.flaw != "" {
+		return topicsAt + len(l.flaw)
+	}
+	return topicsAt + len(l.topics) + len(l.data)
+}
 
 func (l *eventLog) appendStored(b []byte) []byte {
-	b = append(b, byte(len(l.topics)/abi.WordSize))
+	form := byte(len(l.topics) / abi.WordSize)
+	if l.flaw != "" {
+		form = flawedForm
+	}
+	b = append(b, form)
 	b = append(append(append(b, l.address[:]...), l.block[:]...), l.tx[:]...)
+	if l.flaw != "" {
+		return append(b, l.flaw...)
+	}
 	return append(append(b, l.topics...), l.data...)
 }
 
-// splitStored returns the topics and data of a stored log.
-func splitStored(stored []byte) (topics, data []byte, err error) {
-	if len(stored) == 0 || stored[0] > abi.MaxTopics || len(stored) < topicsAt+int(stored[0])*abi.WordSize {
-		return nil, nil, errors.New("the raw record is not a log")
+// A storedLog is the parts of a raw record.
+type storedLog struct{ address, block, tx, topics, data []byte }
+
+// splitStored takes a raw record apart. For a flawed log it returns what is known, with the flaw as the error.
+func splitStored(stored []byte) (storedLog, error) {
+	if len(stored) < topicsAt || stored[0] > flawedForm {
+		return storedLog{}, errNotALog
+	}
+	l := storedLog{address: stored[addressAt:blockAt], block: stored[blockAt:txAt], tx: stored[txAt:topicsAt]}
+	if stored[0] == flawedForm {
+		return l, errors.New(string(stored[topicsAt:]))
 	}
 	dataAt := topicsAt + int(stored[0])*abi.WordSize
-	return stored[topicsAt:dataAt], stored[dataAt:], nil
+	if len(stored) < dataAt {
+		return storedLog{}, errNotALog
+	}
+	l.topics, l.data = stored[topicsAt:dataAt], stored[dataAt:]
+	return l, nil
 }
 
+var errNotALog = errors.New("the raw record is not a log")
+
 // read parses a log without allocating, which reflection cannot: a backfill spends most of its time here.
+// A field that makes no sense is no error, so that one odd log does not hold up the rest.
 func (l *eventLog) read(dec *jsontext.Decoder) error {
 	*l = eventLog{topics: l.topics[:0], data: l.data[:0]}
-	var seen uint
+	hasAddress := false
 	err := readEach(dec, '{', func() error {
 		name, err := dec.ReadValue()
 		if err != nil {
 			return err
 		}
 		field := fieldNamed(name)
-		seen |= 1 << field
-		if field == topicsField {
+		hasAddress = hasAddress || field == addressField
+		if field == topicsField && dec.PeekKind() == '[' {
 			return readEach(dec, '[', func() error { return l.readTopic(dec) })
 		}
 		text, err := dec.ReadValue()
-		if err != nil {
-			return err
+		if err == nil {
+			l.note(field, l.set(field, text))
 		}
-		return l.set(field, text)
+		return err
 	})
-	if err == nil && seen&requiredFields != requiredFields {
-		return errors.New("a log lacks one of address, topics, data, blockNumber, blockHash, transactionHash and logIndex")
+	if !hasAddress {
+		l.note(addressField, errors.New("it is missing"))
 	}
 	return err
 }
@@ -79,16 +111,18 @@ const (
 	addressField logField = iota
 	topicsField
 	dataField
-	heightField
-	blockField
 	txField
+	blockField
+	heightField
 	indexField
+	txIndexField
 	timeField
 	removedField
 	otherField
-
-	requiredFields = 1<<timeField - 1
 )
+
+// neededFields names the fields without which a log is quarantined.
+var neededFields = [...]string{addressField: "address", topicsField: "topics", dataField: "data", txField: "transactionHash"}
 
 func fieldNamed(quoted []byte) logField {
 	switch string(quoted) {
@@ -106,6 +140,8 @@ func fieldNamed(quoted []byte) logField {
 		return txField
 	case `"logIndex"`:
 		return indexField
+	case `"transactionIndex"`:
+		return txIndexField
 	case `"blockTimestamp"`:
 		return timeField
 	case `"removed"`:
@@ -114,54 +150,61 @@ func fieldNamed(quoted []byte) logField {
 	return otherField
 }
 
+// set reads a field. Only one of neededFields can fail: the block's header and receipts make up for the others.
 func (l *eventLog) set(field logField, text jsontext.Value) (err error) {
 	switch field {
 	case addressField:
 		return l.address.UnmarshalJSON(text)
+	case topicsField:
+		if !isBlank(text) {
+			return fmt.Errorf("%.80q is not a list", []byte(text))
+		}
 	case dataField:
 		l.data, err = appendBytes(l.data[:0], text)
-	case heightField:
-		return l.height.UnmarshalJSON(text)
-	case blockField:
-		return l.block.UnmarshalJSON(text)
 	case txField:
 		return l.tx.UnmarshalJSON(text)
+	case blockField:
+		if l.block.UnmarshalJSON(text) != nil {
+			l.block = hash{}
+		}
+	case heightField:
+		return l.height.UnmarshalJSON(text)
 	case indexField:
 		return l.index.UnmarshalJSON(text)
+	case txIndexField:
+		return l.txIndex.UnmarshalJSON(text)
 	case timeField:
-		_ = l.time.UnmarshalJSON(text) // failing that, the header tells
+		return l.time.UnmarshalJSON(text)
 	case removedField:
 		l.removed = text.Kind() == 't'
 	}
 	return err
 }
 
-func (l *eventLog) readTopic(dec *jsontext.Decoder) error {
-	text, err := dec.ReadValue()
-	if err != nil {
-		return err
+// note marks a field as unreadable, if there is a reason.
+func (l *eventLog) note(field logField, reason error) {
+	if reason == nil {
+		return
 	}
-	if len(l.topics) == abi.MaxTopics*abi.WordSize {
-		return fmt.Errorf("a log has more than %d topics", abi.MaxTopics)
+	l.unreadable |= 1 << field
+	if l.flaw == "" {
+		l.flaw = fmt.Sprintf("the node's log is unreadable in %s: %v", neededFields[field], reason)
 	}
-	l.topics = append(l.topics, make([]byte, abi.WordSize)...)
-	return parseFixed(l.topics[len(l.topics)-abi.WordSize:], text)
 }
 
-// readEach reads an array or an object, and leaves each element or member to read.
-func readEach(dec *jsontext.Decoder, open jsontext.Kind, read func() error) error {
-	token, err := dec.ReadToken()
-	if err != nil {
+func (l *eventLog) lacks(field logField) bool { return l.unreadable&(1<<field) != 0 }
+
+func (l *eventLog) readTopic(dec *jsontext.Decoder) error {
+	text, err := dec.ReadValue()
+	switch {
+	case err != nil:
 		return err
+	case text.Kind() == 'n', string(text) == `""`: // some nodes pad the list to four
+	case len(l.topics) == abi.MaxTopics*abi.WordSize:
+		l.note(topicsField, fmt.Errorf("there are more than %d", abi.MaxTopics))
+	default:
+		l.topics = append(l.topics, make([]byte, abi.WordSize)...)
+		l.note(topicsField, parseWord(l.topics[len(l.topics)-abi.WordSize:], text))
 	}
-	if token.Kind() != open {
-		return fmt.Errorf("found %s in place of %s", token.Kind(), open)
-	}
-	for kind := dec.PeekKind(); kind != ']' && kind != '}'; kind = dec.PeekKind() {
-		if err := read(); err != nil {
-			return err
-		}
-	}
-	_, err = dec.ReadToken()
-	return err
+	return nil
 }

@@ -2,6 +2,7 @@ package evm
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"strings"
@@ -27,11 +28,10 @@ func transferJSON(block, index int) string {
 }
 
 func collect(logs []byte) (*collector, error) {
-	c := &collector{from: 1, to: 1000, blocks: map[int64]hash{}}
-	if err := json.UnmarshalRead(bytes.NewReader(logs), c, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		return c, err
-	}
-	return c, c.order()
+	c := newCollector(1, 1000, scope{})
+	err := json.UnmarshalRead(bytes.NewReader(logs), &answer{into: &c}, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	c.order()
+	return &c, err
 }
 
 func TestLogsAsNodesSendThem(t *testing.T) {
@@ -45,16 +45,22 @@ func TestLogsAsNodesSendThem(t *testing.T) {
 		{`"logIndex":"0x0"`, `"logIndex":"0xffffffff"`, "1 100"},
 		{`}`, `},` + first, "1 100"},
 		{`}`, `},` + strings.Replace(transferJSON(2, 0), "false", "true", 1), "1 100"},
-		{`}`, `},` + strings.Replace(first, `"data":"0x`, `"data":"0x01`, 1), "two different logs"},
+		{`}`, `},null`, "1 100"},
+		{`"0x64"`, `"0x174876e8000"`, "1 1600000000"},
+		{`"blockNumber":"0x1"`, `"blockNumber":"1"`, "1 100"},
+		{`}`, `},` + strings.Replace(first, `"data":"0x`, `"data":"0x01`, 1), "2 100"},
 		{`}`, `},` + strings.Replace(transferJSON(2, 1), `"0x2"`, `"0x1"`, 1), "two versions of block 1"},
 		{`"blockNumber":"0x1"`, `"blockNumber":"0x0"`, "a log of block 0"},
-		{`"blockNumber":"0x1"`, `"blockNumber":null`, "not a quantity"},
-		{`"blockHash"`, `"blockhash"`, "lacks"},
+		{`"blockNumber":"0x1"`, `"blockNumber":null`, "without its block's number"},
 		{`"data":"0x`, `"data":"0x0`, "not bytes in hex"},
 		{`"address":"0x`, `"address":"0x00`, "not 20 bytes"},
-		{`"topics":[`, `"topics":[` + strings.Repeat(`"`+hash{}.String()+`",`, 2), "more than 4 topics"},
+		{`"address"`, `"contract"`, "address: it is missing"},
+		{`"topics":[`, `"topics":[` + strings.Repeat(`"`+hash{}.String()+`",`, 2), "more than 4"},
 	} {
 		collected, err := collect([]byte("[" + strings.Replace(first, c.old, c.changed, 1) + "]"))
+		if err == nil {
+			_, err = splitStored(collected.records[0].Data)
+		}
 		got := fmt.Sprint(err)
 		if err == nil {
 			got = fmt.Sprint(len(collected.records), collected.records[0].Time.Unix())
@@ -96,7 +102,8 @@ func FuzzLogs(f *testing.F) {
 	f.Fuzz(func(t *testing.T, answer []byte) {
 		c, _ := collect(answer)
 		for _, raw := range c.records {
-			if _, _, err := splitStored(raw.Data); err != nil || len(raw.Data) > len(answer) {
+			const longestFlaw = 1000
+			if _, err := splitStored(raw.Data); errors.Is(err, errNotALog) || len(raw.Data) > len(answer)+longestFlaw {
 				t.Errorf("an answer of %d bytes gave a record of %d: %v", len(answer), len(raw.Data), err)
 			}
 			_, _ = (&feed{event: transferEvent}).Decode(raw)

@@ -3,63 +3,96 @@ package evm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/jsonrpc"
 )
 
-// A node is an endpoint, and what has been learned of it.
+// A node is an endpoint, and what it has shown to any stream of the source.
 type node struct {
-	endpoint  *source.Endpoint
-	batchSize int64
+	chain    *chain
+	endpoint *source.Endpoint
 	// id is the chain's, as the node last told it.
 	id atomic.Int64
-	// calls limits a batch; blocks and addresses limit a log query.
-	calls, blocks, addresses     ceiling
-	needsAddresses, lacksBlooms  atomic.Bool
-	hasFinalized, lacksFinalized atomic.Bool
+
+	// calls limits a batch; blocks and addresses limit a log query. widest is the most blocks that a query was answered for.
+	calls, blocks, addresses source.Ceiling
+	widest                   atomic.Int64
+
+	takesBatches, needsAddresses, ignoresHashes atomic.Bool
+	hasFinalized, lacksFinalized                atomic.Bool
+	hasReceipts, lacksReceipts                  atomic.Bool
+	// hasPoorBlooms, lags and misnumbers are faults that the node has been caught in.
+	hasPoorBlooms, lags, misnumbers atomic.Bool
+
+	history   history
+	caps      caps
+	numbering numbering
+	recent    recentHeaders
 }
 
-// Calls that a rate limit has turned down are sent again after throttlePause, then twice that, and so on up to longestPause.
-const (
-	throttlePause = 250 * time.Millisecond
-	longestPause  = 4 * time.Second
-)
+func newNode(c *chain, endpoint *source.Endpoint) *node {
+	return &node{
+		chain:     c,
+		endpoint:  endpoint,
+		history:   history{turn: semaphore.NewWeighted(1)},
+		caps:      caps{turn: semaphore.NewWeighted(1)},
+		numbering: numbering{turn: semaphore.NewWeighted(1)},
+		recent:    recentHeaders{turn: semaphore.NewWeighted(1), byHeight: map[int64]*header{}},
+	}
+}
+
+// maxRests is how often in a row send waits out a rate limit, before it leaves that to the transport.
+const maxRests = 5
 
 // send makes calls in order, in as few requests as the node allows. The first two, a header and
-// the query that it vouches for, are parted only if the node says that it takes no batches.
+// the query that it vouches for, are parted only if the node takes no batches.
 // Once they are answered, only the calls that fail are repeated: a limit that counts calls would never let all pass at once.
+// A header that the node denies is no error here, and is left to its headerQuery.
 func (n *node) send(ctx context.Context, calls ...*jsonrpc.Call) error {
-	total, pause := len(calls), throttlePause
-	for size := n.batchSize; len(calls) > 0; {
-		size = n.calls.cap(min(size, int64(len(calls))))
-		err := jsonrpc.Batch(ctx, n.endpoint, calls[:size]...)
+	total, rests := len(calls), 0
+	guarded := total > 1 && calls[0].Method == headerMethod && calls[1].Method == logsMethod
+	for size := n.chain.BatchSize; len(calls) > 0; {
+		size = n.calls.Cap(min(size, int64(len(calls))))
+		batch, before := calls[:size], len(calls)
+		err := jsonrpc.Batch(ctx, n.endpoint, batch...)
+		if size > 1 && answered(batch[0]) && answered(batch[1]) {
+			n.takesBatches.Store(true)
+		}
 		if err == nil {
-			n.calls.passed(size)
-			calls, pause = calls[size:], throttlePause
+			n.calls.Passed(size)
+			calls, rests = calls[size:], 0
 			continue
 		}
-		fault, before := diagnose(err), len(calls)
-		if before < total || size > 1 && answered(calls[0]) && answered(calls[1]) {
-			calls = append(slices.DeleteFunc(slices.Clone(calls[:size]), answered), calls[size:]...)
+		if before < total || size > 1 && answered(batch[0]) && answered(batch[1]) {
+			calls = append(slices.DeleteFunc(slices.Clone(batch), answered), calls[size:]...)
 		}
-		if len(calls) < before {
-			pause = throttlePause
-		} else if n.learn(ctx, fault, calls[:size]) {
+		fault, progressed := diagnose(err), len(calls) < before
+		if len(calls) == 0 {
+			return err // every call was answered, and then the response broke off
+		}
+		if progressed {
+			rests = 0
+		} else if !slices.ContainsFunc(batch, func(call *jsonrpc.Call) bool { return !answered(call) && !deniesBlock(call) }) {
+			calls = calls[size:]
+			continue
+		} else if n.learn(ctx, err, batch) {
 			continue
 		}
-		switch wait := max(pause, source.Classify(err).Wait); {
-		case fault == throttled && len(calls) < total && wait <= longestPause:
-			if err := source.Sleep(ctx, wait); err != nil {
+		switch {
+		case fault == throttled && (len(calls) < total || !guarded) && rests < maxRests:
+			rests++
+			if err := n.endpoint.Rest(ctx, asThrottled(err)); err != nil {
 				return err
 			}
-			pause *= 2
-		case len(calls) == before:
-			return classify(err, fault)
+		case fault == throttled:
+			return asThrottled(err)
+		case !progressed:
+			return err
 		}
 	}
 	return nil
@@ -67,70 +100,47 @@ func (n *node) send(ctx context.Context, calls ...*jsonrpc.Call) error {
 
 func answered(call *jsonrpc.Call) bool { return call.Err == nil }
 
+// asThrottled tells the transport of a rate limit that it cannot see in an HTTP status.
+func asThrottled(err error) error {
+	if source.Classify(err).Wait > 0 {
+		return err
+	}
+	return source.Throttled(err, 0)
+}
+
 // learn draws from a batch that got nowhere, and reports whether a smaller one is worth sending at once.
-func (n *node) learn(ctx context.Context, fault fault, batch []*jsonrpc.Call) bool {
-	size, whole := int64(len(batch)), !answered(batch[0])
+func (n *node) learn(ctx context.Context, err error, batch []*jsonrpc.Call) bool {
+	fault, size, whole := diagnose(err), int64(len(batch)), !answered(batch[0])
 	switch {
 	case fault == tooManyCalls && (size > 2 || size == 2 && whole):
-		n.calls.lower((size+1)/2, stated)
+		n.calls.State((size + 1) / 2)
 		return true
-	case answered(batch[size-1]) || ctx.Err() != nil:
+	case ctx.Err() != nil:
+	case size > 1 && fault != throttled && n.refusesAllBatches(ctx, err):
+		n.calls.State(1)
+		return true
+	case answered(batch[size-1]):
 	case fault == failed, fault == refused, whole && (fault == throttled || fault == tooManyLogs):
-		n.calls.failed(size, 3)
+		n.calls.Failed(size, 3)
 	}
 	return false
 }
 
-// classify tells the transport what it cannot see in an HTTP status.
-func classify(err error, fault fault) error {
-	switch {
-	case fault == throttled && source.Classify(err).Wait == 0:
-		return source.Throttled(err, 0)
-	case fault == pruned:
-		return source.Permanent(fmt.Errorf("%w; use a node that keeps this history, or a later start", err))
+// refusesAllBatches reports whether a node that has never answered a batch answers a harmless call, and not two of them.
+func (n *node) refusesAllBatches(ctx context.Context, refusal error) bool {
+	if n.takesBatches.Load() || errors.Is(refusal, source.ErrTimeout) {
+		return false
 	}
-	return err
-}
-
-func headerCall[T string | quantity](block T, into **header) *jsonrpc.Call {
-	return &jsonrpc.Call{Method: "eth_getBlockByNumber", Params: []any{block, false}, Result: into}
-}
-
-// errBehind means that a node lacks a block that it, or another behind the same URL, has announced.
-var errBehind = errors.New("the node is behind")
-
-// A headerQuery asks for the headers at some heights.
-type headerQuery struct {
-	heights []int64
-	headers []*header
-	calls   []*jsonrpc.Call
-}
-
-func askHeaders(heights ...int64) headerQuery {
-	q := headerQuery{heights, make([]*header, len(heights)), make([]*jsonrpc.Call, len(heights))}
-	for i, height := range heights {
-		q.calls[i] = headerCall(quantity(height), &q.headers[i])
-	}
-	return q
-}
-
-// check looks at the answers, once the calls have succeeded.
-func (q headerQuery) check() error {
-	for i, h := range q.headers {
-		if h == nil {
-			return fmt.Errorf("%w: it has no block %d", errBehind, q.heights[i])
+	harmless := func() *jsonrpc.Call { return &jsonrpc.Call{Method: "eth_chainId", Result: new(quantity)} }
+	// Twice, so that a node that fails now and then is not taken for one.
+	for range 2 {
+		err := jsonrpc.Batch(ctx, n.endpoint, harmless(), harmless())
+		if err == nil {
+			n.takesBatches.Store(true)
 		}
-		if int64(h.Number) != q.heights[i] || h.Hash == (hash{}) {
-			return fmt.Errorf("asked for block %d, the node gave block %d with the hash %s", q.heights[i], h.Number, h.Hash)
+		if err == nil || diagnose(err) == throttled || jsonrpc.Batch(ctx, n.endpoint, harmless()) != nil {
+			return false
 		}
 	}
-	return nil
-}
-
-func (n *node) headers(ctx context.Context, heights ...int64) ([]*header, error) {
-	q := askHeaders(heights...)
-	if err := n.send(ctx, q.calls...); err != nil {
-		return nil, err
-	}
-	return q.headers, q.check()
+	return true
 }

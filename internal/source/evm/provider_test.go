@@ -2,6 +2,7 @@ package evm_test
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,29 @@ import (
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/source"
 )
+
+// refusing is a gateway that turns down each request that holds some text, with an HTTP status or else with an error of JSON-RPC.
+func refusing(node http.Handler, text string, status int) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte(text)) {
+			w.WriteHeader(cmp.Or(status, http.StatusOK))
+			_, _ = io.WriteString(w, `{"id":null,"error":{"code":-32602,"message":"no"}}`)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		node.ServeHTTP(w, r)
+	})
+}
+
+// respelling is a gateway that replaces some text in every answer.
+func respelling(node http.Handler, old, changed string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer := httptest.NewRecorder()
+		node.ServeHTTP(answer, r)
+		_, _ = w.Write(bytes.ReplaceAll(answer.Body.Bytes(), []byte(old), []byte(changed)))
+	})
+}
 
 func TestItemsOfABatchFailAlone(t *testing.T) {
 	every := func(n int64, message string) func(string) error {
@@ -80,15 +104,7 @@ func TestAHeaderWithoutABloomMayHaveLogs(t *testing.T) {
 
 func TestAGatewayThatRefusesEveryRequestWithTheFinalizedTag(t *testing.T) {
 	node := busy(sim.Behaviour{}, 300, 0)
-	s := open(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		if bytes.Contains(body, []byte("finalized")) {
-			http.Error(w, `{"id":null,"error":{"code":-32602,"message":"malformed blocknumber"}}`, http.StatusBadRequest)
-			return
-		}
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		node.ServeHTTP(w, r)
-	}), transfer)
+	s := open(t, refusing(node, "finalized", http.StatusBadRequest), transfer)
 	if head, err := s.Head(t.Context()); err != nil || head.Latest != 300 || head.Final != 44 {
 		t.Errorf("head = %v, %v", head, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/jsonrpc"
@@ -14,117 +15,204 @@ import (
 // A reading is one attempt at a range, on one node.
 type reading struct {
 	collector
-	node *node
-	// headers holds the first and the last block and, above the final height, all between.
+	node  *node
+	final bool
+	// filters are the queries for the range, and answers has an entry for each that was sent.
+	filters []filter
+	answers []*answer
+	sieve   func() sieve
+	// nearFrom is the first height that is near the head.
+	nearFrom int64
+
+	// headers holds the first and the last block, all between if they are not final, and those that a check needed.
 	headers map[int64]*header
-	// unread are the heights, besides the last, whose headers are still to be asked for.
-	unread []int64
-	// headerFailed says that an error was not about logs.
-	headerFailed bool
+	// headerFailed says that an error was not about logs, and lacksFirst that the node gave no header for the first height.
+	headerFailed, lacksFirst bool
+	// looked holds the second looks at single blocks. The records of the adopted blocks are from those.
+	looked  map[int64]*block
+	adopted map[int64]bool
 }
 
-func newReading(n *node, request source.Request, blocks int64, wanted emitters, topics topicFilter) *reading {
-	r := &reading{
-		collector: collector{from: request.From, to: request.From + blocks - 1, emitters: wanted, topics: topics, blocks: map[int64]hash{}},
+func newReading(n *node, request source.Request, blocks int64, wanted scope) *reading {
+	filters := wanted.emitters.filters(n, wanted.topics)
+	return &reading{
+		collector: newCollector(request.From, request.From+blocks-1, wanted),
 		node:      n,
+		final:     request.Final,
+		filters:   filters,
+		sieve:     sync.OnceValue(func() sieve { return sieveOf(filters) }),
 		headers:   map[int64]*header{},
+		looked:    map[int64]*block{},
+		adopted:   map[int64]bool{},
 	}
-	for height := r.from; height < r.to && (height == r.from || !request.Final); height++ {
-		r.unread = append(r.unread, height)
-	}
-	return r
 }
 
-func (r *reading) readLogs(ctx context.Context, filters []filter) error {
-	if len(filters) == 0 {
+func (r *reading) readLogs(ctx context.Context) error {
+	if len(r.filters) == 0 {
 		return r.ask(ctx)
 	}
-	for _, f := range filters {
-		f.From, f.To = new(quantity(r.from)), new(quantity(r.to))
-		if err := r.ask(ctx, f.call(&r.collector)); err != nil {
+	for _, f := range r.filters {
+		a := &answer{into: &r.collector}
+		r.answers = append(r.answers, a)
+		if err := r.ask(ctx, f.over(r.from, r.to).call(a)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// readReceipts reads a block that has more logs than the node lets a query return.
-func (r *reading) readReceipts(ctx context.Context) error {
-	return r.ask(ctx, &jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []any{quantity(r.from)}, Result: &receipts{&r.collector}})
-}
+// A vacancy says that a range ends at a height without a block, whose header can vouch for no answer.
+type vacancy struct{ standIn *header }
+
+func (v *vacancy) Error() string { return fmt.Sprintf("height %d has no block", v.standIn.Number) }
 
 // ask sends a query right behind a call for the range's last header. A backend that lags
 // may cut the query's answer short without a word, but it cannot have that header.
 func (r *reading) ask(ctx context.Context, query ...*jsonrpc.Call) error {
-	q := askHeaders(append([]int64{r.to}, r.unread...)...)
+	others := heightsFrom(r.from, min(r.from, r.to-1))
+	if !r.final {
+		others = heightsFrom(r.from, r.to-1)
+	}
+	q := askHeaders(append([]int64{r.to}, r.unknown(others)...)...)
 	last := q.calls[0]
-	err := r.node.send(ctx, append(append([]*jsonrpc.Call{last}, query...), q.calls[1:]...)...)
-	if err == nil || last.Err == nil && q.headers[0] == nil {
-		err = q.check()
-		r.headerFailed = err != nil
-	} else if _, turnedDown := errors.AsType[*jsonrpc.Error](last.Err); turnedDown {
+	err := r.node.send(ctx, slices.Concat(q.calls[:1], query, q.calls[1:])...)
+	r.lacksFirst = len(q.heights) > 1 && q.lacks(1)
+	if q.lacks(0) {
 		r.headerFailed = true
+		return r.explainEnd(ctx, last.Err)
 	}
 	if err != nil {
+		_, r.headerFailed = errors.AsType[*jsonrpc.Error](last.Err)
 		return err
 	}
-	for i, h := range q.headers {
-		if earlier := r.headers[q.heights[i]]; earlier != nil && earlier.Hash != h.Hash {
-			return errMixedForks(q.heights[i])
-		}
-		r.headers[q.heights[i]] = h
+	if err := q.complete(ctx, r.node); err != nil {
+		r.headerFailed = true
+		return err
 	}
-	r.unread = nil
+	for _, h := range q.headers {
+		if earlier := r.headers[h.height()]; earlier != nil && earlier.Hash != h.Hash {
+			return errMixedForks(h.height())
+		}
+		r.headers[h.height()] = h
+	}
 	return nil
 }
 
-// verify ties the logs to the chain that the headers show.
-func (r *reading) verify(ctx context.Context, filters []filter) error {
-	var silent []*header
+// explainEnd says why the node gave no header for the range's last height.
+func (r *reading) explainEnd(ctx context.Context, refusal error) error {
+	h, err := r.node.explainGap(ctx, r.to, refusal)
+	switch {
+	case errors.Is(err, errPruned):
+		return r.node.missing(ctx, r.from, refusal) // names the block that the stream needs next
+	case err != nil:
+		return err
+	case h.vacant:
+		return &vacancy{h}
+	}
+	return errNoBlock(r.to)
+}
+
+// readWhole reads a lone block whose query the node has refused or cut, and reports whether that was possible.
+func (r *reading) readWhole(ctx context.Context, refusal error) (bool, error) {
+	b, err := r.look(ctx, r.from)
+	if err != nil {
+		return false, err
+	}
+	if b.whole {
+		r.adopt(b)
+		return true, nil
+	}
+	if b.denied && diagnose(refusal) != tooManyLogs {
+		return false, r.node.missing(ctx, r.from, refusal)
+	}
+	return false, nil
+}
+
+// unknown returns those heights whose headers the reading lacks.
+func (r *reading) unknown(heights []int64) []int64 {
+	return slices.DeleteFunc(slices.Clone(heights), func(height int64) bool { return r.headers[height] != nil })
+}
+
+func (r *reading) readHeaders(ctx context.Context, heights ...int64) error {
+	headers, err := r.node.headers(ctx, r.unknown(heights)...)
+	if err != nil {
+		return err
+	}
+	for _, h := range headers {
+		r.headers[h.height()] = h
+	}
+	return nil
+}
+
+// adopt takes a block's records from the second look at it.
+func (r *reading) adopt(b *block) {
+	r.replace(b.from, &b.collector)
+	r.adopted[b.from] = true
+	maps.Copy(r.blocks, b.blocks)
+}
+
+// endAt gives up the part of the range above a height.
+func (r *reading) endAt(ctx context.Context, height int64) error {
+	if err := r.readHeaders(ctx, height); err != nil {
+		return err
+	}
+	_, end := r.within(height)
+	r.to, r.records, r.origins = height, r.records[:end], r.origins[:end]
+	maps.DeleteFunc(r.headers, func(above int64, _ *header) bool { return above > height })
+	return nil
+}
+
+// verify makes sure that the answers hold all the range's logs, of one chain, and puts them in order.
+func (r *reading) verify(ctx context.Context) (err error) {
+	if len(r.answers) == 0 {
+		return r.checkLinks(ctx)
+	}
+	if r.nearFrom, err = r.node.nearFrom(ctx); err != nil {
+		return err
+	}
+	r.order()
+	r.learnFromLogs()
+	for _, step := range []func(context.Context) error{
+		r.checkLinks,
+		r.checkLengths,
+		r.readSilentEnd,
+		r.checkHistory,
+		r.checkPromises,
+		r.number,
+		r.checkLinks, // again, with the headers that the other steps have read
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// learnFromLogs notes what the answers' logs show of the node.
+func (r *reading) learnFromLogs() {
+	for _, a := range r.answers {
+		w := a.witness
+		if w == nil {
+			continue
+		}
+		if r.final {
+			r.node.history.witness.note(w)
+			r.node.chain.witness.note(w)
+		}
+		if h := r.headers[w.height]; h != nil && h.Hash == r.blocks[w.height] && !h.Bloom.has(probeFor(w.address[:])) {
+			r.node.hasPoorBlooms.Store(true)
+		}
+	}
+}
+
+// checkLinks ties the logs to the chain that the headers show.
+func (r *reading) checkLinks(context.Context) error {
 	for height, h := range r.headers {
 		if before := r.headers[height-1]; before != nil && before.Hash != h.Parent {
 			return errMixedForks(height - 1)
 		}
-		if logged, has := r.blocks[height]; !has {
-			silent = append(silent, h)
-		} else if logged != h.Hash {
+		if logged, has := r.blocks[height]; has && logged != h.Hash {
 			return errMixedForks(height)
-		} else if h.Bloom == (bloom{}) {
-			r.node.lacksBlooms.Store(true)
-		}
-	}
-	// A block with the logs of one query may still lack those of another.
-	if len(filters) > 1 {
-		silent = slices.Collect(maps.Values(r.headers))
-	}
-	if err := r.order(); err != nil {
-		return err
-	}
-	return r.confirm(ctx, filters, silent)
-}
-
-// confirm asks by hash about the blocks whose blooms promise logs. The range's answer
-// may have come from another fork, or another backend, and an absence bears no hash.
-func (r *reading) confirm(ctx context.Context, filters []filter, blocks []*header) error {
-	if len(blocks) == 0 {
-		return nil
-	}
-	again := collector{from: r.from, to: r.to, emitters: r.emitters, topics: r.topics, blocks: r.blocks}
-	var calls []*jsonrpc.Call
-	for _, f := range filters {
-		sieve := f.sieve()
-		for _, h := range blocks {
-			if f.Block = h.Hash; sieve.admits(h, r.node) {
-				calls = append(calls, f.call(&again))
-			}
-		}
-	}
-	if err := r.node.send(ctx, calls...); err != nil {
-		return err
-	}
-	for _, record := range again.records {
-		if _, found := slices.BinarySearchFunc(r.records, record.Position, source.Raw.Compare); !found {
-			return fmt.Errorf("%w: it left logs of block %d out of a range", errBehind, record.Height)
 		}
 	}
 	return nil

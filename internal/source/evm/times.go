@@ -6,56 +6,66 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 var errTimeUnknown = errors.New("the block's time is not cached")
 
-// fillTimes gives its block's time to each record that came without.
+// A stamp is what a log may lack of its block.
+type stamp struct {
+	time time.Time
+	hash hash
+}
+
+// fillTimes gives its block's time and hash to each record that came without either.
 func (c *chain) fillTimes(ctx context.Context, r *reading) error {
-	times := map[int64]time.Time{}
+	stamps := map[int64]stamp{}
 	var missing []int64
 	for _, record := range r.records {
 		if !record.Time.IsZero() {
 			continue
 		}
-		if _, seen := times[record.Height]; !seen {
-			known, ok := c.knownTime(ctx, r, record.Height)
-			if times[record.Height] = known; !ok {
-				missing = append(missing, record.Height)
-			}
+		if _, seen := stamps[record.Height]; seen {
+			continue
+		}
+		known, ok := c.knownStamp(ctx, r, record.Height)
+		stamps[record.Height] = known
+		if !ok {
+			missing = append(missing, record.Height)
 		}
 	}
-	fetched, err := c.fetchTimes(ctx, missing, r.blocks)
+	fetched, err := c.fetchStamps(ctx, missing, r.blocks)
 	if err != nil {
 		return err
 	}
 	for i, height := range missing {
-		times[height] = fetched[i]
+		stamps[height] = fetched[i]
 	}
 	for i := range r.records {
 		if record := &r.records[i]; record.Time.IsZero() {
-			record.Time = times[record.Height]
+			block := stamps[record.Height]
+			record.Time = block.time
+			copy(record.Data[blockAt:txAt], block.hash[:])
 		}
 	}
 	return nil
 }
 
-// knownTime looks in the reading's headers, then in what other streams have read. The cache goes by hash, so no reorg can spoil it.
-func (c *chain) knownTime(ctx context.Context, r *reading, height int64) (time.Time, bool) {
+// knownStamp looks in the reading's headers, then in what other streams have read. The cache goes by hash, so no reorg can spoil it.
+func (c *chain) knownStamp(ctx context.Context, r *reading, height int64) (stamp, bool) {
 	if h := r.headers[height]; h != nil {
-		return h.Time.asTime(), true
+		return stamp{h.Time.asTime(), h.Hash}, true
 	}
 	cached, err := c.times.Get(ctx, r.blocks[height], func() (time.Time, int, error) { return time.Time{}, 0, errTimeUnknown })
-	return cached, err == nil
+	return stamp{cached, r.blocks[height]}, err == nil
 }
 
-// fetchTimes reads headers in parallel batches. They must have the hashes that the logs named.
-func (c *chain) fetchTimes(ctx context.Context, heights []int64, hashes map[int64]hash) ([]time.Time, error) {
-	times := make([]time.Time, len(heights))
-	group, ctx := errgroup.WithContext(ctx)
+// fetchStamps reads headers in parallel batches. They must have the hashes that the logs named.
+func (c *chain) fetchStamps(ctx context.Context, heights []int64, hashes map[int64]hash) ([]stamp, error) {
+	stamps := make([]stamp, len(heights))
+	group, ctx := source.NewGroup(ctx)
 	group.SetLimit(c.cfg.Concurrency)
-	rest := times
+	rest := stamps
 	for part := range slices.Chunk(heights, int(c.BatchSize)) {
 		into := rest[:len(part)]
 		rest = rest[len(part):]
@@ -66,15 +76,15 @@ func (c *chain) fetchTimes(ctx context.Context, heights []int64, hashes map[int6
 					return err
 				}
 				for i, h := range headers {
-					if h.Hash != hashes[part[i]] {
+					if logged, named := hashes[part[i]]; h.vacant || named && h.Hash != logged {
 						return errMixedForks(part[i])
 					}
-					into[i] = h.Time.asTime()
-					_, _ = c.times.Get(ctx, h.Hash, func() (time.Time, int, error) { return into[i], 0, nil }) // only to store it
+					into[i] = stamp{h.Time.asTime(), h.Hash}
+					_, _ = c.times.Get(ctx, h.Hash, func() (time.Time, int, error) { return into[i].time, 0, nil }) // only to store it
 				}
 				return nil
 			})
 		})
 	}
-	return times, group.Wait()
+	return stamps, group.Wait()
 }
