@@ -32,6 +32,7 @@ sources:
     type: http
     url: %s
     head: {method: eth_blockNumber}
+    final: 0
     block:
       method: eth_getLogs
       params: '[{"fromBlock": "{height:hex}", "toBlock": "{height:hex}"}]'

@@ -53,26 +53,50 @@ func (r *reader) read(ctx context.Context, endpoint *source.Endpoint, from, to i
 	if err != nil {
 		return nil, 0, err
 	}
+	if err := source.Hold(ctx, len(answer.text)); err != nil {
+		return nil, 0, err
+	}
 	roots := []*node{answer}
 	if r.many {
-		if roots = answer.children(); answer.kind() != '[' {
-			return nil, 0, fmt.Errorf("the answer to `blocks` is not a list, so check its `path`: %s", answer.explain(nil))
+		roots, err = listed(answer, span{from, to})
+		if err != nil {
+			return nil, 0, err
 		}
 	}
 	blocks = make([]block, len(roots))
 	for i, root := range roots {
-		if blocks[i], err = r.parse(root); err != nil {
+		blocks[i], err = r.parse(root)
+		if err != nil {
 			return nil, 0, err
 		}
 	}
 	slices.SortFunc(blocks, func(a, b block) int { return cmp.Compare(a.height, b.height) })
-	return blocks, 2 * len(answer.text), r.verify(blocks, span{from, to}) // as text, and split
+	return blocks, len(answer.text) + len(blocks)*blockOverhead, r.verify(blocks, span{from, to})
+}
+
+// blockOverhead is about what the nodes of a block's outer members take.
+const blockOverhead = 2 << 10
+
+// listed returns the blocks of a list, which must be as many as were asked for.
+func listed(answer *node, s span) ([]*node, error) {
+	if answer.kind() != '[' {
+		return nil, fmt.Errorf("the answer to `blocks` is not a list, so check its `path`: %s", answer.explain(nil))
+	}
+	asked := s.to - s.from + 1
+	var roots []*node
+	for root := range answer.parts() {
+		roots = append(roots, root)
+		if int64(len(roots)) > asked {
+			break
+		}
+	}
+	if int64(len(roots)) != asked {
+		return nil, fmt.Errorf("the node gave %d blocks for the heights %d to %d; check the request's placeholders and the source's page_size", answer.length(), s.from, s.to)
+	}
+	return roots, nil
 }
 
 func (r *reader) verify(blocks []block, s span) error {
-	if int64(len(blocks)) != s.to-s.from+1 {
-		return fmt.Errorf("the node gave %d blocks for the heights %d to %d; check the request's placeholders and the source's page_size", len(blocks), s.from, s.to)
-	}
 	for i, b := range blocks {
 		switch want := s.from + int64(i); {
 		case b.height != want:
@@ -94,19 +118,22 @@ func (r *reader) parse(root *node) (block, error) {
 	}
 	b := block{height: height, root: root}
 	if r.hash != nil {
-		if b.hash = root.at(r.hash).scalar().String(); b.hash == "" {
+		b.hash = root.at(r.hash).scalar().String()
+		if b.hash == "" {
 			return block{}, lacks("hash", r.hash)
 		}
 	}
 	if r.linked() {
 		// The first block has no parent, and some chains number it 1.
-		if b.parent = root.at(r.parent).scalar().String(); b.parent == "" && height > 1 {
+		b.parent = root.at(r.parent).scalar().String()
+		if b.parent == "" && height > 1 {
 			return block{}, lacks("parent", r.parent)
 		}
 		b.parent = cmp.Or(b.parent, "none")
 	}
 	if r.time != nil {
-		if b.time, err = readTime(root.at(r.time).scalar(), r.timeUnit); err != nil {
+		b.time, err = readTime(root.at(r.time).scalar(), r.timeUnit)
+		if err != nil {
 			return block{}, fmt.Errorf("%w; %w", lacks("time", r.time), err)
 		}
 	}

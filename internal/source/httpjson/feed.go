@@ -54,13 +54,14 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	batch := source.Batch{From: request.From, Parent: blocks[0].parent}
 	total := 0
 	for _, b := range blocks {
-		records, size, err := f.extract(batch.Records, b)
+		records, size, err := f.extract(ctx, b)
 		if err != nil {
-			f.chain.pages.Clear() // the next answer may be whole
 			return source.Batch{}, fmt.Errorf("block %d: %w", b.height, err)
 		}
-		batch.Records, batch.Seal = records, source.Seal{Height: b.height, Hash: b.hash}
-		if total += size; total > source.MaxBatchBytes {
+		batch.Records = append(batch.Records, records...)
+		batch.Seal = source.Seal{Height: b.height, Hash: b.hash}
+		total += size
+		if total > source.MaxBatchBytes {
 			break
 		}
 	}
@@ -70,22 +71,42 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	return batch, nil
 }
 
-// extract appends a block's records, and returns their size.
-func (f *feed) extract(records []source.Raw, b block) (_ []source.Raw, size int, err error) {
-	first := len(records)
+// Until it is committed, a record takes about this many times its bytes (raw, packed and as a row), and this much beside.
+const (
+	recordCopies   = 3
+	recordOverhead = 256
+)
+
+// extract returns a block's records, and their size.
+func (f *feed) extract(ctx context.Context, b block) (records []source.Raw, size int, err error) {
 	if err := f.checkPresent(b.root); err != nil {
+		f.chain.pages.Clear() // the next answer may be whole
 		return nil, 0, err
 	}
+	var count, memory int64
+	most := f.chain.memory.OneHeight()
 	err = b.root.walk(f.records, make([]*node, 0, len(f.records)+1), func(trail []*node) error {
 		data, err := f.encode(trail)
-		if size += len(data); size > source.MaxResponseBytes {
-			return source.Permanent(fmt.Errorf("its records pass %d MiB; take less into each through `with`", source.MaxResponseBytes>>20))
+		if err != nil {
+			return err
 		}
-		records = append(records, source.Raw{Position: source.Position{Height: b.height, Index: int64(len(records) - first)}, Time: b.time, Data: data})
-		return err
+		cost := recordCopies*len(data) + recordOverhead
+		count++
+		memory += int64(cost)
+		if memory > most {
+			return errTooManyRecords
+		}
+		size += len(data)
+		records = append(records, source.Raw{Position: source.Position{Height: b.height, Index: count - 1}, Time: b.time, Data: data})
+		return source.Hold(ctx, cost)
 	})
+	if errors.Is(err, errTooManyRecords) {
+		return nil, 0, source.Permanent(fmt.Errorf("%w: the first %d take the %d MiB that is half of `memory`; raise `memory`, or take less through `records` and `with`", err, count, most>>20))
+	}
 	return records, size, err
 }
+
+var errTooManyRecords = errors.New("its records do not fit in memory")
 
 // checkPresent refuses a block that may have been served without its records. Null is how some nodes write an empty list.
 func (f *feed) checkPresent(root *node) error {
@@ -104,7 +125,8 @@ func (f *feed) encode(trail []*node) ([]byte, error) {
 	out := append(append(make([]byte, 0, len(record)+len(`{"data":}`)+usualExtra*len(f.with)), `{"data":`...), record...)
 	for _, e := range f.with {
 		shared := len(e.path.wild())
-		if found := trail[shared].at(e.path[shared:]); found != nil {
+		found := trail[shared].at(e.path[shared:])
+		if found != nil {
 			out, _ = jsontext.AppendQuote(append(out, ','), e.name) // a config is valid UTF-8
 			out = append(append(out, ':'), found.text...)
 		}
@@ -122,7 +144,8 @@ func (f *feed) encode(trail []*node) ([]byte, error) {
 func (f *feed) keyed(records []source.Raw) []source.Raw {
 	for i, raw := range records {
 		// An invalid record still replaces its key's older one, and is quarantined in its turn.
-		if record, err := f.open(raw); !errors.Is(err, source.ErrSkip) {
+		record, err := f.open(raw)
+		if !errors.Is(err, source.ErrSkip) {
 			records[i].Key = value.Clean(textAt(record, f.key))
 		}
 	}
@@ -146,7 +169,8 @@ func (f *feed) open(raw source.Raw) (value.Value, error) {
 		failure = cmp.Or(failure, err)
 	}
 	for _, m := range f.matches {
-		if found, err := record.At(value.Path(m.path)); err == nil && (found.IsNull() || !slices.Contains(m.values, found.String())) {
+		found, err := record.At(value.Path(m.path))
+		if err == nil && (found.IsNull() || !slices.Contains(m.values, found.String())) {
 			return record, source.ErrSkip
 		}
 	}

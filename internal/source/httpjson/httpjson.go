@@ -30,6 +30,7 @@ type chain struct {
 	transport             *source.Transport
 	head, final, identity *question // the last two may be nil
 	depth                 int64
+	memory                config.Memory
 	reader                *reader
 	page                  int64
 	// recipe identifies how blocks are asked for and read, without the keys that a request may hold.
@@ -47,7 +48,7 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	if (o.Block == nil) == (o.Blocks == nil) {
 		return nil, cfg.At.Errorf("an http source needs `head`, and exactly one of `block` and `blocks`")
 	}
-	c := &chain{transport: transport, page: 1}
+	c := &chain{transport: transport, memory: cfg.Memory, page: 1}
 	if err := c.readRequests(o); err != nil {
 		return nil, err
 	}
@@ -56,6 +57,8 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	}
 	c.pages = source.NewPages(transport, c.page, c.reader.read)
 	switch follow := cfg.At.Get("follow"); {
+	case !o.Final.Present() && c.reader.hash == nil:
+		return nil, cfg.At.Errorf("a reorg would go unnoticed: say with `final` how deep one can go (`final: 0` if blocks are final at once), or give the path `hash` in the block")
 	case cfg.Follow == config.Follow{}:
 	case !c.reader.linked():
 		return nil, follow.Errorf("a reorg shows only in the blocks' links: give the paths `hash` and `parent`, or remove `follow`")
@@ -69,15 +72,18 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 }
 
 func (c *chain) readRequests(o options) (err error) {
-	if c.head, err = newQuestion("head", o.Head); err != nil {
+	c.head, err = newQuestion("head", o.Head)
+	if err != nil {
 		return err
 	}
 	if o.Identity != nil {
-		if c.identity, err = newQuestion("identity", *o.Identity); err != nil {
+		c.identity, err = newQuestion("identity", *o.Identity)
+		if err != nil {
 			return err
 		}
 	}
-	if c.reader, err = newReader(o); err != nil {
+	c.reader, err = newReader(o)
+	if err != nil {
 		return err
 	}
 	c.recipe = cmp.Or(o.Block, o.Blocks).At.Digest()
@@ -115,7 +121,8 @@ func (c *chain) admit(ctx context.Context, endpoint *source.Endpoint) error {
 		return err
 	}
 	c.first.CompareAndSwap(nil, &identity)
-	if first := *c.first.Load(); identity != first {
+	first := *c.first.Load()
+	if identity != first {
 		return source.Permanent(fmt.Errorf("this url is on the chain %s, but the source began on %s; correct `url`", identity, first))
 	}
 	return nil
@@ -123,17 +130,26 @@ func (c *chain) admit(ctx context.Context, endpoint *source.Endpoint) error {
 
 func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 	err = c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
-		if head.Latest, err = c.head.askHeight(ctx, endpoint); err != nil {
-			return err
-		}
-		if head.Final = max(-1, head.Latest-c.depth); c.final != nil {
-			head.Final, err = c.final.askHeight(ctx, endpoint)
-		}
-		head.Final = min(head.Final, head.Latest)
+		head, err = c.askHead(ctx, endpoint)
 		return err
 	})
+	if err != nil {
+		return source.Head{}, err
+	}
 	c.pages.SetFinal(head.Final)
-	return head, err
+	return head, nil
+}
+
+func (c *chain) askHead(ctx context.Context, endpoint *source.Endpoint) (source.Head, error) {
+	latest, err := c.head.askHeight(ctx, endpoint)
+	if err != nil {
+		return source.Head{}, err
+	}
+	if c.final == nil {
+		return source.Head{Latest: latest, Final: max(latest-c.depth, -1)}, nil
+	}
+	final, err := c.final.askHeight(ctx, endpoint)
+	return source.Head{Latest: latest, Final: min(final, latest)}, err
 }
 
 func (c *chain) Close() error { return nil }
@@ -143,9 +159,12 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, er
 	err := c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
 		blocks, _, err := c.reader.read(ctx, endpoint, seal.Height, seal.Height)
 		switch {
+		case source.Classify(err).Wait > 0:
+			return err
 		case err != nil:
 			// Each API has its own way to say "not yet", so the head decides.
-			if latest, headErr := c.head.askHeight(ctx, endpoint); headErr != nil || latest >= seal.Height {
+			latest, headErr := c.head.askHeight(ctx, endpoint)
+			if headErr != nil || latest >= seal.Height {
 				return err
 			}
 		case blocks[0].hash == seal.Hash:

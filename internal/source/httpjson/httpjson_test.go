@@ -20,7 +20,7 @@ func TestConformance(t *testing.T) {
 		"REST":     {byREST, transactions},
 		"range":    {byRange, "events: {records: txs.*, with: {block: hash}, decode: {data.n: hex_number}}"},
 		"JSON-RPC": {byRPC, transactions},
-		"no hash":  {restHead + "block: {get: '/block/{height}', height: header.n}", "events: {}"},
+		"no hash":  {restHead + "final: 0, block: {get: '/block/{height}', height: header.n}", "events: {}"},
 		"state":    {byRange, "state: {records: txs.*, key: data.id}"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -203,6 +203,7 @@ func TestConfigMistakes(t *testing.T) {
 		"body: must be JSON":                      {block("post: /, body: '[{height:hex}]'"), transactions},
 		"parent: needs `hash`":                    {block("get: '/{height}', parent: p"), transactions},
 		"follow: a reorg shows only":              {block("get: '/{height}'") + ", follow: latest, final: 5", transactions},
+		"`final: 0` if blocks are final at once":  {block("get: '/{height}'"), transactions},
 		"follow: say with `final`":                {byREST + ", follow: 3", transactions},
 		"final: must be a number":                 {byREST + ", final: -1", transactions},
 		"`records` must begin with logs[*]":       {byREST, "events: {records: txs.*, with: {a: logs.*.id}}"},
@@ -214,6 +215,20 @@ func TestConfigMistakes(t *testing.T) {
 	} {
 		_, err := newToy(t).tryOpen(c.keys, c.stream)
 		expectError(t, err, want)
+	}
+}
+
+func TestLargeObjectsAndListsAreSearchedLikeSmallOnes(t *testing.T) {
+	root := &node{text: []byte(`{"a": 1, ` + strings.Repeat(`"x": 0, `, 2*keptMembers) + `"a": [5, 6, 7]}`)}
+	for range 2 {
+		for step, want := range map[value.Step]string{"0": "5", "-1": "7", "3": "", "-4": "", "a": ""} {
+			if got := root.at(path{"a", step}).scalar().String(); got != want {
+				t.Errorf("a.%s is %q, want %q", step, got, want)
+			}
+		}
+	}
+	if root.members != nil || len(root.found) != 1 {
+		t.Errorf("it keeps %d members and %d steps", len(root.members), len(root.found))
 	}
 }
 

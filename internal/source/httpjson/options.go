@@ -8,7 +8,7 @@ import (
 
 type options struct {
 	Head     questionOptions  `yaml:"head,required" doc:"The request that gives the latest height"`
-	Final    config.Section   `yaml:"final" doc:"The request that gives the final height, or how many blocks it lies below the head. Without it, every block is final"`
+	Final    config.Section   `yaml:"final" doc:"The request that gives the final height, or how many blocks it lies below the head. 0 says that blocks are final at once. Without it, the block needs a hash"`
 	Identity *questionOptions `yaml:"identity" doc:"The request that gives a value which tells this chain from another"`
 	Block    *blockOptions    `yaml:"block" doc:"The request that gives the block at {height}"`
 	Blocks   *blockOptions    `yaml:"blocks" doc:"The request that gives a list of blocks, by {from}, {to}, {until} or {count}"`

@@ -84,11 +84,13 @@ func (q *question) readBody(o questionOptions) error {
 	case q.method != "":
 		q.body = cmp.Or(o.Params.Text(), "[]")
 		unquoted := o.Params.Text() == "" && len(o.Params.Items()) > 0
-		if _, err := q.params(span{}); err != nil || unquoted {
+		_, err := q.params(span{})
+		if err != nil || unquoted {
 			return o.Params.Errorf(`must be a JSON array in single quotes, as in '["{height:hex}", true]'; for named parameters, use post and body`)
 		}
 	case o.Body.Present():
-		if q.body = o.Body.Text(); !jsontext.Value(fill(q.body, span{})).IsValid() {
+		q.body = o.Body.Text()
+		if !jsontext.Value(fill(q.body, span{})).IsValid() {
 			return o.Body.Errorf(`must be JSON in single quotes, as in '{"number": {height}}'`)
 		}
 	}
