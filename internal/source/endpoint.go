@@ -109,7 +109,7 @@ func (e *Endpoint) readyAt() time.Time {
 
 // awaitRest waits while the endpoint rests. If the endpoint rests or has just failed, awaitRest gives errResting as soon as another is ready.
 func (e *Endpoint) awaitRest(ctx context.Context) error {
-	for time.Now().Before(e.readyAt()) {
+	for !e.ready() {
 		wait := time.Until(e.pace.restEnds())
 		for _, other := range e.transport.endpoints {
 			if other == e {
@@ -131,6 +131,7 @@ func (e *Endpoint) awaitRest(ctx context.Context) error {
 	return nil
 }
 
+func (e *Endpoint) ready() bool   { return !time.Now().Before(e.readyAt()) }
 func (e *Endpoint) resting() bool { return time.Now().Before(e.pace.restEnds()) }
 
 // acquire waits until the source's limits and the endpoint's pace allow a request of some calls. Unless it fails, the caller must release.

@@ -15,6 +15,9 @@ type Error struct {
 	// Refused means that the node works but wants another request, such as a smaller one.
 	// The transport hands such an error straight back.
 	Refused bool
+	// Lacking means that this node does not have what was asked for. The transport asks the other URLs
+	// that are ready, and then hands the error back as Refused.
+	Lacking bool
 	// Wait is above 0 for a rate limit, and is how long the node asked to be left alone.
 	Wait time.Duration
 }
@@ -28,6 +31,9 @@ func Permanent(err error) error { return &Error{Err: err, Permanent: true} }
 // Refused marks an error that only a different request can cure.
 func Refused(err error) error { return &Error{Err: err, Refused: true} }
 
+// Lacking marks an absence that another URL may not share.
+func Lacking(err error) error { return &Error{Err: err, Refused: true, Lacking: true} }
+
 // Throttled marks a rate limit. The endpoint rests for wait, or for a moment if that is 0, and then goes on more slowly.
 func Throttled(err error, wait time.Duration) error {
 	return &Error{Err: err, Wait: min(max(wait, minThrottle), maxThrottle)}
@@ -40,8 +46,17 @@ const (
 
 // Classify returns what is known about an error. Unless marked, an error is worth retrying.
 func Classify(err error) Error {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return Error{Err: err, Endpoint: e.Endpoint, Permanent: e.Permanent, Refused: e.Refused, Wait: e.Wait}
+	var known Error
+	if marked, ok := errors.AsType[*Error](err); ok {
+		known = *marked
 	}
-	return Error{Err: err}
+	known.Err = err
+	return known
 }
+
+// ErrPastHead marks an answer for heights that the node has not shown that it holds.
+var ErrPastHead = errors.New("the answer goes past the node's head")
+
+// ErrNothingArrived marks a Completer's error that rests on absences alone: so many records
+// are pending, with none completed since the source started, that its URL is probably wrong.
+var ErrNothingArrived = errors.New("nothing has arrived")

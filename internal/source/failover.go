@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -50,6 +51,10 @@ func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) erro
 
 		failure := Classify(err)
 		failure.Err, failure.Endpoint = t.secrets.Error(err), endpoint.name
+		if failure.Lacking && record.lacked(endpoint) {
+			t.preferred.CompareAndSwap(preferred, turn+1)
+			continue
+		}
 		if failure.Refused {
 			return &failure
 		}
@@ -92,17 +97,30 @@ func (r *trials) choose(turn int64) int64 {
 	return turn
 }
 
-// leaveResting returns the turn of the next endpoint that is ready. If that endpoint was rejected, enough time has passed to ask again.
+// leaveResting returns the turn of the next endpoint that is ready. If only a rejected endpoint is, that is asked again.
 func (r *trials) leaveResting(turn int64) int64 {
 	for range r.transport.endpoints {
 		turn++
 		endpoint := r.transport.endpoint(turn)
-		if time.Until(endpoint.readyAt()) <= 0 {
+		if endpoint.ready() && !r.rejected[endpoint] {
+			return turn
+		}
+	}
+	for range r.transport.endpoints {
+		turn++
+		endpoint := r.transport.endpoint(turn)
+		if endpoint.ready() {
 			delete(r.rejected, endpoint)
 			break
 		}
 	}
 	return turn
+}
+
+// lacked notes an absence, and reports whether an endpoint is ready that has not been asked.
+func (r *trials) lacked(endpoint *Endpoint) (again bool) {
+	r.rejected[endpoint] = true
+	return slices.ContainsFunc(r.transport.endpoints, func(other *Endpoint) bool { return !r.rejected[other] && other.ready() })
 }
 
 // throttled notes a rate limit, and reports whether to try again.

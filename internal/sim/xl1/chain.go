@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/indexerd/indexerd/internal/source/xl1/canonical"
 )
 
@@ -32,6 +34,7 @@ type Node struct {
 	bodies   map[string]string
 	mined    int // makes each transaction and each block differ, also after a rewind
 	faults   Faults
+	limiter  *rate.Limiter
 	requests map[string]int
 }
 

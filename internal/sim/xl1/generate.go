@@ -30,8 +30,13 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.Float64Var(&o.Missing, "missing", 0, "share of the moves that the datalake lacks")
 	flags.Float64Var(&o.Invalid, "invalid", 0, "share of the moves that have the wrong shape")
 	flags.DurationVar(&o.Faults.Latency, "latency", 0, "delay of every answer")
+	flags.IntVar(&o.Faults.RateLimit, "rate-limit", 0, "requests a second beyond which the answer is HTTP 429; 0 for no limit")
+	flags.IntVar(&o.Faults.RetryAfter, "retry-after", 0, "seconds that HTTP 429 asks for in Retry-After; 0 for no such header")
 	flags.Float64Var(&o.Faults.ErrorRate, "error-rate", 0, "share of the requests that get HTTP 503")
 }
+
+// silenceAllowed is how long the node may take over an answer before it drops the connection.
+const silenceAllowed = 20 * time.Second
 
 // Serve answers on the listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, o Options) error {
@@ -44,7 +49,7 @@ func Serve(ctx context.Context, listener net.Listener, o Options) error {
 	for i := 1; i < o.Blocks && ctx.Err() == nil; i++ {
 		g.mine()
 	}
-	server := &http.Server{Handler: &g.node, ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: &g.node, ReadHeaderTimeout: time.Minute, WriteTimeout: silenceAllowed}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	for ticks := time.Tick(o.BlockTime); ; {

@@ -1,6 +1,8 @@
 package xl1
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +16,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -24,12 +25,14 @@ import (
 
 const (
 	maxBodyBytes = 4 << 20
-	cacheBytes   = 8 << 20
 	// maxHeldBytes bounds the bodies in memory at once, even of one block. The others wait as pending.
 	maxHeldBytes = 16 * source.MaxBatchBytes
 	// A stream waits this long for a silent datalake, and then goes on without it for the rest period.
 	shortPatience = 3 * time.Second
 	restPeriod    = 30 * time.Second
+	// suspiciousAbsences is how many different bodies a datalake may lack before it has to show that it has any.
+	// Anyone can list a body that does not exist, so a few absences prove nothing.
+	suspiciousAbsences = 20
 )
 
 // publicDatalakes belong to XYO's public gateways, by host.
@@ -40,6 +43,7 @@ var publicDatalakes = map[string]string{
 
 var (
 	errAbsent   = errors.New("the body is absent")
+	errWebPage  = fmt.Errorf("%w: the answer is a web page", errAbsent)
 	errMismatch = errors.New("the body that it serves does not match the hash")
 	errOversize = fmt.Errorf("the body is larger than %d MiB", maxBodyBytes>>20)
 )
@@ -55,10 +59,20 @@ type datalake struct {
 	mu        sync.Mutex // guards the rest
 	lastHeard time.Time
 	restUntil time.Time
+	// proven says that a body has matched its hash. Until then, a wrong URL cannot be told from
+	// a right one, and absent collects hashes, and webPage the name of a URL that served a page.
+	proven  bool
+	absent  map[string]bool
+	webPage string
 }
 
 func newDatalake(cfg config.Source, node *source.Transport, urls []string) (*datalake, error) {
-	l := &datalake{concurrency: cfg.Concurrency, timeout: cfg.Timeout, bodies: source.NewCache[string, []byte](cacheBytes)}
+	l := &datalake{
+		concurrency: cfg.Concurrency,
+		timeout:     cfg.Timeout,
+		bodies:      source.NewCache[string, []byte](cfg.CacheBytes() / 8),
+		absent:      map[string]bool{},
+	}
 	if len(urls) == 0 {
 		urls, l.guessed = defaultDatalakes(cfg.URL)
 	}
@@ -84,14 +98,15 @@ func defaultDatalakes(nodes []string) (urls []string, guessed bool) {
 
 // fillPromptly adds the bodies that can be had without holding up a stream, and leaves the others pending.
 // It returns how many entries make a batch: whole heights, of about MaxBatchBytes at most.
-func (l *datalake) fillPromptly(ctx context.Context, entries []located) int {
+func (l *datalake) fillPromptly(ctx context.Context, entries []located) (taken int, err error) {
 	ctx, stop := l.whileHeard(ctx, min(l.timeout, shortPatience))
 	defer stop()
 	g := l.gather()
-	defer func() { _ = g.group.Wait() }() // Complete reports why a record is still pending
+	taken = len(entries)
 	for i := range entries {
 		if i > 0 && entries[i].raw.Height > entries[i-1].raw.Height && g.held.Load() > source.MaxBatchBytes {
-			return i
+			taken = i
+			break
 		}
 		const overhead = 512
 		g.held.Add(int64(len(entries[i].Body) + overhead))
@@ -99,10 +114,12 @@ func (l *datalake) fillPromptly(ctx context.Context, entries []located) int {
 			g.fill(ctx, &entries[i].entry)
 		}
 	}
-	return len(entries)
+	_ = g.group.Wait() // Complete reports why a record is still pending
+	return taken, g.bug()
 }
 
-// fillPatiently adds the bodies that have arrived. Its error is the first failure that is not an absence.
+// fillPatiently adds the bodies that have arrived. Its error is the first failure that is not an absence,
+// or says that the absences are those of a wrong URL.
 func (l *datalake) fillPatiently(ctx context.Context, entries []located) error {
 	ctx, stop := l.whileHeard(ctx, l.timeout)
 	defer stop()
@@ -114,14 +131,31 @@ func (l *datalake) fillPatiently(ctx context.Context, entries []located) error {
 		}
 		g.fill(ctx, &entries[i].entry)
 	}
-	return g.group.Wait()
+	failure := g.group.Wait()
+	return cmp.Or(g.bug(), failure, l.suspicion())
+}
+
+// suspicion returns an error if all that the datalake has answered so far looks like the answers of a wrong URL.
+func (l *datalake) suspicion() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.proven:
+		return nil
+	case l.webPage != "":
+		return source.Refused(fmt.Errorf("datalake: %s answers with a web page; check the source's `datalake`", l.webPage))
+	case len(l.absent) >= suspiciousAbsences:
+		return source.Refused(fmt.Errorf("datalake: %w, of at least %d bodies that were asked for; check the source's `datalake`", source.ErrNothingArrived, len(l.absent)))
+	}
+	return nil
 }
 
 // A gathering reads bodies, a bounded number at a time. One failure does not stop the others.
 type gathering struct {
 	lake           *datalake
-	group          errgroup.Group
+	group          source.Group
 	held, failures atomic.Int64
+	panicked       atomic.Pointer[source.Panic]
 }
 
 func (l *datalake) gather() *gathering {
@@ -135,8 +169,15 @@ func (g *gathering) fill(ctx context.Context, e *entry) {
 		return
 	}
 	g.group.Go(func() error {
-		body, err := g.lake.get(ctx, e.Hash)
+		var body []byte
+		err := source.Guard(func() (err error) {
+			body, err = g.lake.get(ctx, e.Hash)
+			return err
+		})
+		bug, panicked := errors.AsType[*source.Panic](err)
 		switch {
+		case panicked:
+			g.panicked.Store(bug)
 		case err == nil:
 			e.Body = body
 			g.held.Add(int64(len(body)))
@@ -150,6 +191,15 @@ func (g *gathering) fill(ctx context.Context, e *entry) {
 	})
 }
 
+// bug returns a panic of one of the reads. Unlike a failure of the datalake, it stops the stream.
+func (g *gathering) bug() error {
+	bug := g.panicked.Load()
+	if bug == nil {
+		return nil
+	}
+	return bug
+}
+
 // get returns the canonical text behind a hash.
 func (l *datalake) get(ctx context.Context, hash string) ([]byte, error) {
 	if _, ok := fixedHex(hash, hashDigits); !ok {
@@ -160,11 +210,12 @@ func (l *datalake) get(ctx context.Context, hash string) ([]byte, error) {
 			body, err = readBody(ctx, endpoint, hash)
 			return err
 		})
-		if err == nil || source.Classify(err).Refused {
-			l.heard()
-		} else if cause := context.Cause(ctx); cause != nil {
-			err = cause
-		} else {
+		switch {
+		case err == nil || source.Classify(err).Refused:
+			l.heard(hash, err)
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		default:
 			l.rest()
 		}
 		return body, len(body), err
@@ -174,46 +225,65 @@ func (l *datalake) get(ctx context.Context, hash string) ([]byte, error) {
 func readBody(ctx context.Context, endpoint *source.Endpoint, hash string) ([]byte, error) {
 	var answer []byte
 	err := endpoint.HTTP(ctx, source.HTTPRequest{Name: "datalake_get", Path: "/get/" + hash}, func(body io.Reader) (err error) {
-		if answer, err = io.ReadAll(io.LimitReader(body, maxBodyBytes+1)); len(answer) > maxBodyBytes {
+		answer, err = io.ReadAll(io.LimitReader(body, maxBodyBytes+1))
+		switch {
+		case bytes.HasPrefix(bytes.TrimSpace(answer), []byte("<")):
+			return source.Lacking(errWebPage)
+		case len(answer) > maxBodyBytes:
 			return source.Refused(errOversize)
 		}
 		return err
 	})
-	if status, ok := errors.AsType[*source.StatusError](err); ok && (status.Code == http.StatusNotFound || status.Code == http.StatusBadRequest) {
-		return nil, source.Refused(errAbsent)
-	} else if err != nil {
+	status, answered := errors.AsType[*source.StatusError](err)
+	if answered && (status.Code == http.StatusNotFound || status.Code == http.StatusBadRequest) {
+		return nil, source.Lacking(errAbsent)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if body := canonical.Prove(answer, hash); body != nil {
 		return body, nil
 	}
-	switch served, err := value.ParseJSON(answer); {
+	served, err := value.ParseJSON(answer)
+	switch {
 	case err != nil && jsontext.Value(answer).Kind() == '{':
 		return nil, fmt.Errorf("the answer is cut off, or not JSON: %.80q", answer)
 	case served.Field("schema").IsNull():
-		return nil, source.Refused(errAbsent)
+		return nil, source.Lacking(errAbsent)
 	}
-	return nil, source.Refused(errMismatch)
+	return nil, source.Lacking(errMismatch)
 }
 
 // whileHeard returns a context that ends once the datalake has answered nobody for as long as patience.
 func (l *datalake) whileHeard(ctx context.Context, patience time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
-		for wait := patience; source.Sleep(ctx, wait) == nil; {
-			if wait = patience - l.silence(); wait <= 0 {
-				l.rest()
-				cancel(fmt.Errorf("no good answer for %s", patience))
+	var watching source.Group
+	watching.Go(func() error {
+		for wait := patience; wait > 0; wait = patience - l.silence() {
+			if err := source.Sleep(ctx, wait); err != nil {
+				return err
 			}
 		}
-	}()
+		l.rest()
+		cancel(fmt.Errorf("no good answer for %s", patience))
+		return nil
+	})
 	return ctx, func() { cancel(nil) }
 }
 
-func (l *datalake) heard() {
+// heard notes the datalake's answer for a hash: nil for the body, or else why there is none.
+func (l *datalake) heard(hash string, outcome error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.lastHeard, l.restUntil = time.Now(), time.Time{}
+	switch {
+	case outcome == nil:
+		l.proven = true
+	case errors.Is(outcome, errWebPage):
+		l.webPage = source.Classify(outcome).Endpoint
+	case errors.Is(outcome, errAbsent) && len(l.absent) < suspiciousAbsences:
+		l.absent[hash] = true
+	}
 }
 
 func (l *datalake) rest() {

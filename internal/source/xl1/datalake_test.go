@@ -3,6 +3,8 @@ package xl1
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,6 +100,55 @@ func TestOutageIsNotAbsence(t *testing.T) {
 			must(t, err)
 			expect(t, rows(f, arrived, "data.n"), "1", "2")
 		})
+	}
+}
+
+func TestAWrongDatalakeIsAnError(t *testing.T) {
+	t.Parallel()
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "\n<!doctype html>") }))
+	t.Cleanup(site.Close)
+	for name, c := range map[string]struct {
+		// In datalake, NODE stands for the simulator, which has the datalake at /dataLake.
+		datalake         string
+		withheld, stored int
+		trouble          string
+		pending          int
+	}{
+		"a wrong path":                  {datalake: "NODE/lake", stored: 20, pending: 20, trouble: "nothing has arrived, of at least 20 bodies"},
+		"a web site":                    {datalake: site.URL, stored: 1, pending: 1, trouble: "answers with a web page"},
+		"a few missing bodies":          {datalake: "NODE/dataLake", withheld: 19, pending: 19},
+		"many missing bodies, and one":  {datalake: "NODE/dataLake", withheld: 40, stored: 1, pending: 40},
+		"a wrong copy beside the right": {datalake: "NODE/lake, NODE/dataLake", withheld: 3, stored: 20, pending: 3},
+	} {
+		r := newRig(t)
+		r.keys = "datalake: [" + strings.ReplaceAll(c.datalake, "NODE", strings.TrimSuffix(r.url, "/rpc")) + "]"
+		var all []string
+		for n := range c.withheld + c.stored {
+			all = append(all, move(n))
+		}
+		r.Mine(sim.Transaction{From: alice, Withheld: all[:c.withheld], OffChain: all[c.withheld:]})
+		f := r.open(moves)
+		pending := slices.DeleteFunc(r.fetch(f, 0, 0).Records, func(raw source.Raw) bool { return !raw.Pending })
+		_, err := f.Complete(t.Context(), pending)
+		if len(pending) != c.pending || (err == nil) != (c.trouble == "") || !strings.Contains(fmt.Sprint(err), c.trouble) {
+			t.Errorf("%s: %d are pending, and the error is %v", name, len(pending), err)
+		}
+	}
+}
+
+func TestARateLimitCostsNoBlockAndNoBody(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for n := range 30 {
+		r.Mine(sim.Transaction{From: alice, OffChain: []string{move(n)}})
+	}
+	r.SetFaults(sim.Faults{RateLimit: 20})
+	f := r.open(moves)
+	records := r.fetch(f, 0, 29).Records
+	pending := slices.DeleteFunc(slices.Clone(records), func(raw source.Raw) bool { return !raw.Pending })
+	arrived, err := f.Complete(t.Context(), pending)
+	if len(records) != 30 || len(arrived) != len(pending) || err != nil || r.Requests("refused") > 30 {
+		t.Errorf("%d records, of which %d were pending and %d arrived, after %d refusals: %v", len(records), len(pending), len(arrived), r.Requests("refused"), err)
 	}
 }
 

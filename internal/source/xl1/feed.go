@@ -1,6 +1,7 @@
 package xl1
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,8 +38,8 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 	for i := range blocks {
 		found = append(found, f.pick(&blocks[i])...)
 	}
-	taken := f.chain.lake.fillPromptly(ctx, found)
-	if err := ctx.Err(); err != nil {
+	taken, err := f.chain.lake.fillPromptly(ctx, found)
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return source.Batch{}, err
 	}
 	if taken < len(found) {
@@ -50,7 +51,8 @@ func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch,
 		Records: make([]source.Raw, taken),
 	}
 	for i := range batch.Records {
-		if batch.Records[i], err = found[i].encode(); err != nil {
+		batch.Records[i], err = found[i].encode()
+		if err != nil {
 			return source.Batch{}, err
 		}
 	}

@@ -20,7 +20,8 @@ func readBlocks(ctx context.Context, node *source.Endpoint, from, to int64) (blo
 	blocks = make([]block, len(answer))
 	for i, wire := range answer {
 		height := from + int64(i)
-		if blocks[i], err = wire.verify(height); err != nil {
+		blocks[i], err = wire.verify(height)
+		if err != nil {
 			return nil, 0, fmt.Errorf("block %d: %w", height, err)
 		}
 		if i > 0 && blocks[i].parent != blocks[i-1].hash {
@@ -66,7 +67,8 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, er
 	c.pages.Clear()
 	verdict := source.Unknown
 	err := c.transport.Try(ctx, func(node *source.Endpoint) error {
-		switch h, err := headerAt(ctx, node, seal.Height); {
+		h, err := headerAt(ctx, node, seal.Height)
+		switch {
 		case refusedWith(err, "greater than head"):
 		case err != nil:
 			return err
@@ -88,7 +90,8 @@ func (c *chain) heightOf(ctx context.Context, hash string) (height int64, err er
 		err := jsonrpc.Do(ctx, node, "blockViewer_blocksByHash", &answer, hash, 1)
 		if refusedWith(err, "not found") || refusedWith(err, "is not a BlockBoundWitness") {
 			return unknown
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		found, err := answer[0].header()

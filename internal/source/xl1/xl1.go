@@ -82,8 +82,11 @@ func (c *chain) Head(ctx context.Context) (source.Head, error) {
 		}
 		return err
 	})
+	if err != nil {
+		return source.Head{}, err
+	}
 	c.pages.SetFinal(head.Number)
-	return source.Head{Latest: head.Number, Final: head.Number, Hash: head.Hash}, err
+	return source.Head{Latest: head.Number, Final: head.Number, Hash: head.Hash}, nil
 }
 
 func (c *chain) Close() error {
