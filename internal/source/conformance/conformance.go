@@ -5,7 +5,6 @@ package conformance
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"time"
 
@@ -79,7 +78,7 @@ func within(ctx context.Context, limit time.Duration, work func(context.Context)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- contain(func() error { return work(ctx) }) }()
+	go func() { done <- source.Guard(func() error { return work(ctx) }) }()
 	select {
 	case err := <-done:
 		return err
@@ -91,15 +90,6 @@ func within(ctx context.Context, limit time.Duration, work func(context.Context)
 	case <-time.After(limit / patience):
 		return errHung
 	}
-}
-
-func contain(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return work()
 }
 
 // T is the part of *testing.T that Test needs.

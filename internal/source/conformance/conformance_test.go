@@ -60,7 +60,7 @@ func TestEachFlawFailsItsCheck(t *testing.T) {
 		{"skips all", "events", "decode", "no record that the stream selects"},
 		{"drifting fetch key", "events", "offline", "fetch again"},
 		{"asks the node", "events", "offline", "asked the node"},
-		{"panics on garbage", "events", "garbage", "panic"},
+		{"panics on garbage", "events", "garbage", "a bug"},
 		{"remembers a cancellation", "events", "cancel", "after cancelled requests"},
 		{"hangs", "events", "cancel", "did not return"},
 	} {

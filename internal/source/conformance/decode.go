@@ -9,8 +9,6 @@ import (
 	"reflect"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -52,18 +50,16 @@ func (t *trial) decodesAlike(ctx context.Context, other source.Feed) error {
 	backwards := slices.Clone(t.records)
 	slices.Reverse(backwards)
 	slices.Reverse(want)
-	var group errgroup.Group
+	var group source.Group
 	for range 3 {
 		group.Go(func() error {
-			return contain(func() error {
-				got, err := t.outcomes(ctx, other, backwards)
-				for i := range got {
-					if got[i] != want[i] {
-						return fmt.Errorf("%s gave %.200s, and then %.200s", describe(backwards[i]), want[i], got[i])
-					}
+			got, err := t.outcomes(ctx, other, backwards)
+			for i := range got {
+				if got[i] != want[i] {
+					return fmt.Errorf("%s gave %.200s, and then %.200s", describe(backwards[i]), want[i], got[i])
 				}
-				return err
-			})
+			}
+			return err
 		})
 	}
 	return group.Wait()

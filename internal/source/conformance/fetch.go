@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -120,14 +118,12 @@ func (t *trial) cut(seed uint64) []source.Request {
 // reread reads the sample in parts, last part first, and compares it with the first reading.
 func (t *trial) reread(ctx context.Context, feed source.Feed, parts []source.Request, atOnce int) ([]source.Batch, error) {
 	answers := make([][]source.Batch, len(parts))
-	var group errgroup.Group
+	var group source.Group
 	group.SetLimit(atOnce)
 	for i, part := range slices.Backward(parts) {
-		group.Go(func() error {
-			return contain(func() (err error) {
-				answers[i], err = read(ctx, feed, part)
-				return err
-			})
+		group.Go(func() (err error) {
+			answers[i], err = read(ctx, feed, part)
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -210,6 +206,9 @@ func (t *trial) checkPastHead(ctx context.Context) error {
 		bounded, cancel := context.WithTimeout(ctx, t.cfg.Timeout)
 		batch, err := fetch(bounded, t.feed, request)
 		cancel()
+		if errors.Is(err, source.ErrPastHead) {
+			return err
+		}
 		if err != nil {
 			continue
 		}

@@ -15,7 +15,7 @@ func (t *trial) mirror(ctx context.Context, feed source.Feed, replica *Replica) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	done := make(chan error, 1)
-	go func() { done <- contain(func() error { return feed.(source.Mirror).Mirror(ctx, replica) }) }()
+	go func() { done <- source.Guard(func() error { return feed.(source.Mirror).Mirror(ctx, replica) }) }()
 	select {
 	case err := <-done:
 		return errors.Join(errors.New("the mirror ended before it was complete"), err)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/indexerd/indexerd/api/gen/pluginv1"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/value"
@@ -18,6 +20,8 @@ type feed struct {
 	opened   *pluginv1.OpenResponse
 	data     value.Type
 	info     source.Info
+	// heights limits a Fetch, once the plugin has found one too wide.
+	heights source.Ceiling
 }
 
 // A fetcher is a feed of events, or of changes of state, that is read by height.
@@ -44,8 +48,50 @@ func (f *feed) seal(height int64, hash string) source.Seal {
 }
 
 func (f fetcher) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	answer, err := call(ctx, f.plugin, client.Fetch,
-		&pluginv1.FetchRequest{Selector: f.selector, From: request.From, To: request.To, Final: request.Final})
+	for {
+		heights := f.heights.Cap(request.To - request.From + 1)
+		request.To = request.From + heights - 1
+		batch, err := f.fetch(ctx, request)
+		if hasCode(err, codes.ResourceExhausted) && source.Classify(err).Refused && heights > 1 {
+			f.heights.Guess(heights / 2)
+			continue
+		}
+		if err == nil {
+			f.heights.Passed(heights)
+		}
+		return batch, err
+	}
+}
+
+// ask believes an answer only for the heights that the same endpoint had shown beforehand that it holds.
+func (f fetcher) ask(ctx context.Context, endpoint *source.Endpoint, request source.Request) (*pluginv1.FetchResponse, error) {
+	held := func(head source.Head) int64 {
+		if request.Final {
+			return head.Final
+		}
+		return head.Latest
+	}
+	head, err := f.plugin.headAt(ctx, endpoint, func(shown shownHead) bool { return held(shown.Head) >= request.To })
+	if err != nil {
+		return nil, err
+	}
+	question := &pluginv1.FetchRequest{Selector: f.selector, From: request.From, To: request.To, Final: request.Final}
+	if held(head) >= request.From {
+		question.To = min(request.To, held(head))
+	}
+	answer, err := callAt(ctx, f.plugin, endpoint, client.Fetch, question)
+	if err == nil && answer.Through > held(head) && answer.Through <= request.To {
+		return nil, fmt.Errorf("%w: Fetch answered through height %d, but Head gave %d", source.ErrPastHead, answer.Through, held(head))
+	}
+	return answer, err
+}
+
+func (f fetcher) fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	var answer *pluginv1.FetchResponse
+	err := f.plugin.transport.Try(ctx, func(endpoint *source.Endpoint) (err error) {
+		answer, err = f.ask(ctx, endpoint, request)
+		return err
+	})
 	if err != nil {
 		return source.Batch{}, err
 	}
@@ -53,7 +99,8 @@ func (f fetcher) Fetch(ctx context.Context, request source.Request) (source.Batc
 		return source.Batch{}, err
 	}
 	batch := source.Batch{From: request.From, Seal: f.seal(answer.Through, answer.Hash), Parent: answer.ParentHash}
-	if batch.Records, err = f.accept(answer.Records); err != nil {
+	batch.Records, err = f.accept(answer.Records)
+	if err != nil {
 		return source.Batch{}, err
 	}
 	if err := batch.Validate(request, f.info); err != nil {
@@ -83,7 +130,8 @@ func (f fetcher) Complete(ctx context.Context, pending []source.Raw) ([]source.R
 		}
 		for _, r := range raws {
 			var asked bool
-			if r.Time, asked = times[name{r.Position, r.Key}]; !asked || r.Pending {
+			r.Time, asked = times[name{r.Position, r.Key}]
+			if !asked || r.Pending {
 				return nil, breach("Complete returned %s, which was not asked for or is still pending", describe(r))
 			}
 			delete(times, name{r.Position, r.Key})

@@ -64,20 +64,14 @@ func (l *launcher) do(ctx context.Context, ask func(context.Context) error) erro
 	}
 	select {
 	case <-p.listening:
-	case <-p.exited:
+	case <-p.ended.Done():
 		return source.Permanent(p.err)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-p.exited:
-			cancel()
-		case <-asking.Done():
-		}
-	}()
+	defer context.AfterFunc(p.ended, cancel)()
 	err = ask(asking)
 	if hasCode(err, codes.Unavailable) {
 		// A broken connection is noticed a moment before the exit that explains it.
@@ -117,6 +111,6 @@ func (l *launcher) close() {
 	l.closed = true
 	if l.current != nil {
 		l.current.stop(errStopped)
-		<-l.current.exited
+		<-l.current.ended.Done()
 	}
 }

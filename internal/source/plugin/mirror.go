@@ -24,7 +24,7 @@ type mirror struct{ *feed }
 func (m mirror) Mirror(ctx context.Context, replica source.Replica) error {
 	seal := source.Seal{Height: -1}
 	for {
-		head, err := m.plugin.Head(ctx)
+		head, err := m.plugin.recentHead(ctx)
 		switch {
 		case err != nil:
 		case head.Final <= seal.Height:
@@ -34,7 +34,7 @@ func (m mirror) Mirror(ctx context.Context, replica source.Replica) error {
 			seal, err = m.snapshot(ctx, replica, seal)
 		}
 		if err == nil {
-			err = m.plugin.pause(ctx)
+			err = source.Sleep(ctx, m.plugin.pollInterval())
 		}
 		if err != nil {
 			return err
@@ -44,13 +44,11 @@ func (m mirror) Mirror(ctx context.Context, replica source.Replica) error {
 
 // follow applies the changes after a seal, through the final height.
 func (m mirror) follow(ctx context.Context, replica source.Replica, seal source.Seal, final int64) (source.Seal, error) {
-	for span := cmp.Or(m.info.Page, changeHeights); seal.Height < final; {
+	span := cmp.Or(m.info.Page, changeHeights)
+	for seal.Height < final {
 		request := source.Request{From: seal.Height + 1, To: min(seal.Height+span, final), Final: true}
 		batch, err := fetcher(m).Fetch(ctx, request)
 		switch {
-		case source.Classify(err).Refused && span > 1:
-			span /= 2
-			continue
 		case err != nil:
 			return seal, err
 		case m.info.Linked && batch.Parent != seal.Hash:
@@ -106,7 +104,7 @@ func (m mirror) page(ctx context.Context, cursor string) (*pluginv1.SnapshotResp
 	if err := unchanged("fetch_key", m.opened.FetchKey, page.FetchKey); err != nil {
 		return nil, nil, err
 	}
-	head, err := m.plugin.Head(ctx)
+	head, err := m.plugin.headThat(ctx, func(shown shownHead) bool { return shown.Final >= page.Height })
 	switch {
 	case err != nil:
 		return nil, nil, err

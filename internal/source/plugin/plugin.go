@@ -3,12 +3,12 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +38,8 @@ type plugin struct {
 	transport *source.Transport
 	launcher  *launcher // nil for a plugin at a url
 	chain     atomic.Pointer[string]
+	// heads holds each endpoint's last shownHead, until the endpoint fails.
+	heads sync.Map // by *source.Endpoint
 }
 
 func newPlugin(cfg config.Source, transport *source.Transport) (source.Source, error) {
@@ -70,27 +72,43 @@ func (p *plugin) admit(ctx context.Context, endpoint *source.Endpoint) error {
 		return err
 	}
 	p.chain.CompareAndSwap(nil, &answer.Identity)
-	if first := *p.chain.Load(); first != answer.Identity {
+	first := *p.chain.Load()
+	if first != answer.Identity {
 		return source.Permanent(fmt.Errorf("this plugin is on the chain %.100q, but the source began on %.100q", answer.Identity, first))
 	}
 	return nil
 }
 
-// call makes one request, launching the plugin first if need be.
-func call[Request, Response any](ctx context.Context, p *plugin,
-	method func(client, context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
-) (response Response, err error) {
+// A method is one call of the service, as a method expression of client.
+type method[Request, Response any] func(client, context.Context, Request, ...grpc.CallOption) (Response, error)
+
+// call makes one request, with retries and failover.
+func call[Request, Response any](ctx context.Context, p *plugin, m method[Request, Response], request Request) (response Response, err error) {
 	err = p.transport.Try(ctx, func(endpoint *source.Endpoint) error {
-		ask := func(ctx context.Context) (err error) {
-			// A launched plugin is known to listen, whatever the connection remembers of its last crash.
-			response, err = method(pluginv1.NewSourceServiceClient(endpoint), ctx, request, grpc.WaitForReady(p.launcher != nil))
-			return classify(err)
-		}
-		if p.launcher == nil {
-			return ask(ctx)
-		}
-		return p.launcher.do(ctx, ask)
+		response, err = callAt(ctx, p, endpoint, m, request)
+		return err
 	})
+	return response, err
+}
+
+// callAt makes one request of one endpoint, launching the plugin first if need be.
+func callAt[Request, Response any](
+	ctx context.Context, p *plugin, endpoint *source.Endpoint, m method[Request, Response], request Request,
+) (response Response, err error) {
+	ask := func(ctx context.Context) (err error) {
+		// A launched plugin is known to listen, whatever the connection remembers of its last crash.
+		response, err = m(pluginv1.NewSourceServiceClient(endpoint), ctx, request, grpc.WaitForReady(p.launcher != nil))
+		return classify(err)
+	}
+	if p.launcher == nil {
+		err = ask(ctx)
+	} else {
+		err = p.launcher.do(ctx, ask)
+	}
+	known := source.Classify(err)
+	if err != nil && !known.Refused && known.Wait == 0 {
+		p.heads.Delete(endpoint) // the plugin may come back with a node that holds less
+	}
 	return response, err
 }
 
@@ -106,12 +124,15 @@ func classify(err error) error {
 	if !errors.As(err, &cause) {
 		return err
 	}
-	method, _, _ := strings.Cut(err.Error(), ":")
-	failure := fmt.Errorf("the plugin's %s failed with %w", method, statusError{cause.GRPCStatus()})
-	switch code := cause.GRPCStatus().Code(); {
+	name, _, _ := strings.Cut(err.Error(), ":")
+	failure := fmt.Errorf("the plugin's %s failed with %w", name, statusError{cause.GRPCStatus()})
+	code, known := cause.GRPCStatus().Code(), source.Classify(err)
+	switch {
+	case known.Wait > 0:
+		return source.Throttled(failure, known.Wait)
 	case code == codes.ResourceExhausted:
 		return source.Refused(failure)
-	case code == codes.Unimplemented || source.Classify(err).Permanent:
+	case code == codes.Unimplemented || known.Permanent:
 		return source.Permanent(failure)
 	}
 	return failure
@@ -133,21 +154,6 @@ func (p *plugin) Identity(ctx context.Context) (string, error) {
 		err = breach("its identity is empty")
 	}
 	return answer.GetIdentity(), err
-}
-
-func (p *plugin) Head(ctx context.Context) (source.Head, error) {
-	answer, err := call(ctx, p, client.Head, &pluginv1.HeadRequest{})
-	if err != nil {
-		return source.Head{}, err
-	}
-	if answer.Final < -1 || answer.Final > answer.Latest {
-		return source.Head{}, breach("its final height is %d and its latest %d", answer.Final, answer.Latest)
-	}
-	return source.Head{Latest: answer.Latest, Final: answer.Final}, nil
-}
-
-func (p *plugin) pause(ctx context.Context) error {
-	return source.Sleep(ctx, cmp.Or(p.cfg.PollInterval, pollInterval))
 }
 
 func (p *plugin) Close() error {

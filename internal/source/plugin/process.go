@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 const (
@@ -34,18 +36,12 @@ type process struct {
 	began     time.Time
 	stop      context.CancelCauseFunc
 	listening chan struct{}
-	exited    chan struct{}
-	err       error // why it exited
+	// ended is done once the process has exited, and err says why.
+	ended context.Context
+	err   error
 }
 
-func (p *process) hasExited() bool {
-	select {
-	case <-p.exited:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) hasExited() bool { return p.ended.Err() != nil }
 
 func (l *launcher) launch() (*process, error) {
 	g, err := startGuard(filepath.Dir(l.socket))
@@ -64,12 +60,22 @@ func (l *launcher) launch() (*process, error) {
 	}
 	l.log.Debug("launched the plugin", "pid", cmd.Process.Pid)
 
-	p := &process{began: time.Now(), stop: stop, listening: make(chan struct{}), exited: make(chan struct{})}
-	lastWords := make(chan string)
-	go func() { lastWords <- l.relay(output) }()
-	go func() { stop(l.watch(ctx, p.listening)) }()
-	go func() {
-		defer close(p.exited)
+	ended, end := context.WithCancel(context.Background())
+	p := &process{began: time.Now(), stop: stop, listening: make(chan struct{}), ended: ended}
+	var lastWords string
+	var relaying, supervising source.Group
+	relaying.Go(func() error {
+		defer output.Close() // or after a bug in relay, the plugin would block on its output
+		lastWords = l.relay(output)
+		return nil
+	})
+	supervising.Go(func() error {
+		stop(source.Guard(func() error { return l.watch(ctx, p.listening) }))
+		return nil
+	})
+	supervising.Go(func() error {
+		defer end()
+		p.err = errors.New("the plugin ended")
 		_ = cmd.Wait() // ProcessState tells more
 		stop(fmt.Errorf("the plugin ended with %s", cmd.ProcessState))
 		g.end()
@@ -78,22 +84,25 @@ func (l *launcher) launch() (*process, error) {
 		if !errors.Is(p.err, errStopped) {
 			l.log.Warn(p.err.Error())
 		}
-		if words := <-lastWords; words != "" {
-			p.err = fmt.Errorf("%w; its last output was %q", p.err, words)
+		if relaying.Wait() == nil && lastWords != "" {
+			p.err = fmt.Errorf("%w; its last output was %q", p.err, lastWords)
 		}
-	}()
+		return nil
+	})
 	return p, nil
 }
 
 // relay logs a plugin's output line by line, and returns its end.
 func (l *launcher) relay(output io.Reader) string {
 	var last string
-	for lines := bufio.NewReaderSize(output, maxLineBytes); ; {
+	lines := bufio.NewReaderSize(output, maxLineBytes)
+	for {
 		line, _, err := lines.ReadLine()
 		if err != nil {
 			return strings.TrimSpace(last)
 		}
-		if text := l.secrets.Error(errors.New(string(line))).Error(); strings.TrimSpace(text) != "" {
+		text := l.secrets.Error(errors.New(string(line))).Error()
+		if strings.TrimSpace(text) != "" {
 			l.log.Info("plugin output", "line", text)
 			last += text + "\n"
 			last = last[max(0, len(last)-lastWordsBytes):]
