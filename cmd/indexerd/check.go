@@ -101,7 +101,10 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 		fmt.Fprint(out, rehearsal.GraphQL)
 		out = io.Discard
 	}
-	return c.printPlan(briefly, out, unplanned)
+	if err := c.printPlan(briefly, out, unplanned); err != nil || c.sql || c.graphql {
+		return err
+	}
+	return printEstimates(ctx, out, c.deployment, c.stored)
 }
 
 // rehearse has PostgreSQL check the config's SQL and relations, if it has any.

@@ -37,7 +37,7 @@ func (a *app) initCommand() *cobra.Command {
 			if !slices.Contains(scaffoldedTypes, drivers[i].Type) {
 				return usagef("a source of type %s cannot propose streams; start from docs/chains/%[1]s.md", drivers[i].Type)
 			}
-			r.File, r.Driver = a.configFile, drivers[i]
+			r.File, r.Driver, r.Hints.Start = a.configFile, drivers[i], r.Start
 			if r.Headers, err = splitPairs(headers, ":", "--header 'NAME: VALUE'"); err != nil {
 				return err
 			}
@@ -48,10 +48,14 @@ func (a *app) initCommand() *cobra.Command {
 				return err
 			}
 			result, err := scaffold.Write(command.Context(), r)
-			if err == nil {
-				fmt.Fprint(command.OutOrStdout(), printable(a.describe(result, command.Flags().Changed("config"))))
+			if err != nil {
+				return err
 			}
-			return err
+			fmt.Fprint(command.OutOrStdout(), printable(a.describe(result, command.Flags().Changed("config"))))
+			if err := a.estimateNew(command.Context(), command.OutOrStdout(), result.Streams); err != nil {
+				fmt.Fprintln(command.ErrOrStderr(), "warning:", printable(err.Error())) // the file is written by now
+			}
+			return nil
 		},
 	}
 	flags := command.Flags()

@@ -77,7 +77,7 @@ func TestMoneyMarketExampleUnderFaultsAndKills(t *testing.T) {
 func TestInitRunsUnedited(t *testing.T) {
 	node, _ := generated(60)
 	p := project(t, node, "")
-	p.MustRun("init", "aleo", "--url", strings.TrimPrefix(p.Env[0], "NODE_URL="), "--program", sim.MoneyMarket)
+	p.MustRun("init", "aleo", "--url", nodeURL(p), "--program", sim.MoneyMarket)
 	p.MustRun("run", "--once")
 	wantRows(t, p, "SELECT finalize_0, input_0 || 'field', input_1 || 'u128' FROM deposit ORDER BY _height, _index", arguments(node, sim.MoneyMarket, "deposit")...)
 	wantRows(t, p, "SELECT count(*) FROM positions", fmt.Sprint(len(node.Mapping(sim.MoneyMarket, "positions"))))

@@ -93,7 +93,7 @@ func TestAValueThatTurnsInvalidLosesItsRow(t *testing.T) {
 	}
 }
 
-const hashing = "function mix: finalize mix: input r0 as u8.public; hash.bhp256 r0 into r1 as u8; set 0u64 into m[r1];"
+const hashing = "function mix: finalize mix: input r0 as u8.public; hash.psd2 r0 into r1 as u8; set 0u64 into m[r1];"
 
 func TestListedKeysCoverWhatCheckWarnsOf(t *testing.T) {
 	node := deployed(program("u8") + hashing)

@@ -150,6 +150,8 @@ type Batch struct {
 	From    int64
 	Seal    Seal
 	Records []Raw
+	// Writes are those of a KeyHasher, in order.
+	Writes []Write
 	// Parent is, on a linked feed, the hash that the seal of From-1 must have.
 	Parent string
 }

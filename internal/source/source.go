@@ -71,6 +71,8 @@ type Scaffolder interface {
 // Hints are the flags of `indexerd init`. ABI is a file's path, which Dir resolves.
 type Hints struct {
 	Program, Address, ABI string
+	// Start, unless empty, replaces the start of every proposal, so the source need not find one.
+	Start string
 	// Dir is the config file's directory.
 	Dir string
 }

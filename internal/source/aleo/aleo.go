@@ -18,8 +18,13 @@ var Driver = source.Driver{
 	Type:         "aleo",
 	PollInterval: time.Second,
 	New:          newChain,
+	Options:      reflect.TypeFor[options](),
 	Events:       reflect.TypeFor[callSelector](),
 	State:        reflect.TypeFor[mappingSelector](),
+}
+
+type options struct {
+	CallList bool `yaml:"call_list" doc:"Read only the blocks in which Provable's hosted API says that a program was called. Nothing proves that list complete."`
 }
 
 // maxPage is the most blocks that a node gives in one answer.
@@ -27,32 +32,33 @@ const maxPage = 50
 
 // A chain holds what the streams of one source share.
 type chain struct {
+	options
 	transport   *source.Transport
-	page        int64
 	concurrency int
-	pages       *source.Pages[*block]
+	rateLimit   float64
+	ledger      *ledger
 	// flights joins equal requests of streams that start together.
-	flights   source.Flights[string, string]
-	histories sync.Map // program to *history
+	flights  source.Flights[string, string]
+	programs sync.Map // id to *programState
 
 	mu         sync.Mutex // guards identities
 	identities map[*source.Endpoint]string
 }
 
 func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
-	if err := cfg.Options.Decode(&struct{}{}); err != nil {
+	var o options
+	if err := cfg.Options.Decode(&o); err != nil {
 		return nil, err
 	}
 	if cfg.PageSize > maxPage {
 		return nil, cfg.At.Get("page_size").Errorf("an Aleo node gives at most %d blocks at once", maxPage)
 	}
-	page := int64(cmp.Or(cfg.PageSize, maxPage))
 	c := &chain{
+		options:     o,
 		transport:   transport,
-		page:        page,
 		concurrency: cfg.Concurrency,
-		pages:       source.NewPages(transport, page, readPage),
-		flights:     source.NewFlights[string, string](),
+		rateLimit:   cfg.RateLimit,
+		ledger:      newLedger(transport, int64(cmp.Or(cfg.PageSize, maxPage))),
 		identities:  map[*source.Endpoint]string{},
 	}
 	if len(cfg.URL) > 1 {
@@ -105,8 +111,8 @@ func (c *chain) identify(ctx context.Context, n node) (string, error) {
 
 // forget drops what was learnt of a chain that may have been reset.
 func (c *chain) forget() {
-	c.pages.Clear()
-	c.histories.Clear()
+	c.ledger.clear()
+	c.programs.Clear()
 }
 
 // Head is final: AleoBFT never replaces a block.
@@ -115,7 +121,7 @@ func (c *chain) Head(ctx context.Context) (source.Head, error) {
 	if err != nil {
 		return source.Head{}, err
 	}
-	c.pages.SetFinal(height)
+	c.ledger.setHead(height)
 	return source.Head{Latest: height, Final: height}, nil
 }
 

@@ -53,14 +53,16 @@ type client struct {
 	dir string
 }
 
-func (c client) parse(url, stream string) *config.Config {
-	text := fmt.Sprintf("sources: {aleo: {type: aleo, url: [%s]}}\nstreams: {s: {source: aleo, %s}}", url, stream)
+func (c client) parse(url, options, stream string) *config.Config {
+	text := fmt.Sprintf("sources: {aleo: {type: aleo, url: [%s], %s}}\nstreams: {s: {source: aleo, %s}}", url, options, stream)
 	return must(config.Parse(filepath.Join(c.dir, "indexerd.yaml"), []byte(text)))(c.t)
 }
 
-func connect(t testing.TB, urls ...string) client {
+func connect(t testing.TB, urls ...string) client { return connectWith(t, "", urls...) }
+
+func connectWith(t testing.TB, options string, urls ...string) client {
 	c := client{t: t, dir: t.TempDir()}
-	cfg := c.parse(`"`+strings.Join(urls, `", "`)+`"`, "events: {program: credits.aleo}").Sources[0]
+	cfg := c.parse(`"`+strings.Join(urls, `", "`)+`"`, options, "events: {program: credits.aleo}").Sources[0]
 	transport := must(source.NewTransport(cfg, nil))(t)
 	t.Cleanup(transport.Close)
 	c.Source = must(aleo.Driver.New(cfg, transport))(t)
@@ -72,7 +74,7 @@ func connectTo(t testing.TB, node http.Handler) client {
 }
 
 func (c client) tryOpen(stream string) (source.Feed, error) {
-	s := c.parse("http://localhost", stream).Streams[0]
+	s := c.parse("http://localhost", "", stream).Streams[0]
 	selector := source.Selector{Section: s.Events, HasStart: s.Start != ""}
 	if s.State.Present() {
 		selector.State, selector.Section = true, s.State
@@ -100,10 +102,10 @@ func wantError(t *testing.T, err error, message string) {
 }
 
 func TestConformance(t *testing.T) {
-	for name, faults := range map[string]sim.Faults{"sound": {Padding: 10_000}, "legacy": {Legacy: true}} {
+	for name, faults := range map[string]sim.Faults{"sound": {Padding: 10_000}, "hosted": hosted, "legacy": {Legacy: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			node := generated(200)
+			node := generated(400)
 			node.SetFaults(faults)
 			conformance.Test(t, aleo.Driver, fmt.Sprintf(`
 sources:
@@ -170,8 +172,21 @@ func TestAWrongAnswerIsNeverARange(t *testing.T) {
 }
 
 func TestAURLWithoutTheNetworkIsExplained(t *testing.T) {
-	_, err := connect(t, serve(t, sim.NewNode(1))).Identity(t.Context())
-	wantError(t, err, "must end in the network's name")
+	url := serve(t, generated(0))
+	for _, base := range []string{url, url + "/v2"} {
+		c := connect(t, base)
+		_, identity := c.Identity(t.Context())
+		_, start := c.tryOpen("events: {program: money_market.aleo}")
+		_, text := c.tryOpen("start: 0, events: {program: money_market.aleo, name: deposit}")
+		_, market := c.Source.(source.Scaffolder).Scaffold(t.Context(), source.Hints{Program: sim.MoneyMarket})
+		_, credits := c.Source.(source.Scaffolder).Scaffold(t.Context(), source.Hints{Program: "credits.aleo"})
+		for _, err := range []error{identity, start, text, market, credits} {
+			wantError(t, err, "the url of the node at "+url+" must end in the network's name")
+			if strings.Contains(fmt.Sprint(err), "is deployed") {
+				t.Errorf("the program is blamed: %v", err)
+			}
+		}
+	}
 }
 
 func TestFailoverRefusesAnotherChain(t *testing.T) {

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/indexerd/indexerd/internal/source"
 )
 
 // lenient keeps one odd string from holding up every stream.
@@ -23,19 +21,22 @@ const (
 )
 
 // A block is what indexing needs of one: no authority, solutions, proofs or verifying keys.
+// One from /blocks/transactions has only its height and transactions.
 type block struct {
-	Hash   string `json:"block_hash"`
-	Parent string `json:"previous_hash"`
-	Header struct {
-		Metadata struct {
-			Network   uint16 `json:"network"`
-			Height    uint32 `json:"height"`
-			Timestamp int64  `json:"timestamp"`
-		} `json:"metadata"`
-	} `json:"header"`
+	Hash         string      `json:"block_hash"`
+	Parent       string      `json:"previous_hash"`
+	Header       header      `json:"header"`
 	Transactions []confirmed `json:"transactions"`
 
 	bytes int
+}
+
+type header struct {
+	Metadata struct {
+		Network   uint16 `json:"network"`
+		Height    uint32 `json:"height"`
+		Timestamp int64  `json:"timestamp"`
+	} `json:"metadata"`
 }
 
 type confirmed struct {
@@ -44,6 +45,15 @@ type confirmed struct {
 	Rejected    struct {
 		Execution *execution `json:"execution"`
 	} `json:"rejected"`
+	Finalize []operation `json:"finalize"`
+}
+
+// An operation is a change to a mapping. Its ids are hashes.
+type operation struct {
+	Type      string `json:"type"`
+	MappingID string `json:"mapping_id"`
+	KeyID     string `json:"key_id"`
+	ValueID   string `json:"value_id"`
 }
 
 type transaction struct {
@@ -106,8 +116,15 @@ func parseBlock(text []byte) (*block, error) {
 	if err := json.Unmarshal(text, b, lenient); err != nil {
 		return nil, err
 	}
-	if b.Hash == "" || b.Parent == "" || b.Transactions == nil {
-		return nil, errors.New("it lacks block_hash, previous_hash or transactions")
+	if b.Hash == "" || b.Parent == "" {
+		return nil, errors.New("it lacks block_hash or previous_hash")
+	}
+	return b, b.checkTransactions()
+}
+
+func (b *block) checkTransactions() error {
+	if b.Transactions == nil {
+		return errors.New("it lacks its transactions")
 	}
 	for i := range b.Transactions {
 		c := &b.Transactions[i]
@@ -118,26 +135,48 @@ func parseBlock(text []byte) (*block, error) {
 		}
 		switch {
 		case c.Status == "" || tx.ID == "" || tx.Type == "execute" && tx.Execution == nil:
-			return nil, fmt.Errorf("transaction %d lacks its status, id or execution", i)
+			return fmt.Errorf("transaction %d lacks its status, id or execution", i)
 		case tx.Execution != nil && len(tx.Execution.Transitions) >= indexStride:
-			return nil, fmt.Errorf("transaction %d has %d transitions or more", i, indexStride)
+			return fmt.Errorf("transaction %d has %d transitions or more", i, indexStride)
 		}
 	}
-	return b, nil
+	return nil
 }
 
 func (b *block) height() int64 { return int64(b.Header.Metadata.Height) }
+func (b *block) isWhole() bool { return b.Hash != "" }
+
+func errBrokenLink(b *block) error {
+	return fmt.Errorf("block %d does not link to the block before it", b.height())
+}
+
+func (b *block) hasTransactionsOf(other *block) bool {
+	return slices.EqualFunc(b.Transactions, other.Transactions, func(x, y confirmed) bool { return x.Transaction.ID == y.Transaction.ID })
+}
+
+func (b *block) callsInto(program string) bool {
+	for range b.calls(program) {
+		return true
+	}
+	return false
+}
+
+// mayDeploy reports whether b has a deployment that mentions a program, or a rejected one, whose text is not kept.
+func (b *block) mayDeploy(program string) bool {
+	return slices.ContainsFunc(b.Transactions, func(c confirmed) bool {
+		return c.Transaction.mayDeploy(program) || c.Status != accepted && c.Transaction.Execution == nil
+	})
+}
+
+func (tx *transaction) mayDeploy(program string) bool {
+	return tx.Deployment != nil && strings.Contains(tx.Deployment.Program, program)
+}
 
 // upgrades reports whether a transaction of b deploys a later edition than the first.
 func (b *block) upgrades(id string) bool {
 	return slices.ContainsFunc(b.Transactions, func(c confirmed) bool {
 		return c.Transaction.ID == id && c.Transaction.Deployment != nil && c.Transaction.Deployment.Edition > 0
 	})
-}
-
-// raw begins the record of something that happened in b.
-func (b *block) raw(index int64) source.Raw {
-	return source.Raw{Position: source.Position{Height: b.height(), Index: index}, Time: time.Unix(b.Header.Metadata.Timestamp, 0)}
 }
 
 // A call is a transition in its place.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -38,7 +39,8 @@ func (c *chain) openCalls(ctx context.Context, selector source.Selector) (source
 	if err != nil {
 		return nil, err
 	}
-	f := &callFeed{walker: walker{c, s.Program}, info: info, rejected: s.Rejected}
+	f := &callFeed{walker: walker{chain: c, program: s.Program}, info: info, rejected: s.Rejected}
+	f.needsTime = f.keepsAny
 	f.info.FetchKey = "calls of " + s.Program
 	if f.fees = s.Program == creditsID && (s.Name == "" || strings.HasPrefix(s.Name, "fee_")); f.fees {
 		f.info.FetchKey += ", with fees"
@@ -99,25 +101,41 @@ func parameterShape(parameters []syntax.Parameter, future value.Type) value.Type
 	return list
 }
 
-func (f *callFeed) Info() source.Info { return f.info }
+func (f *callFeed) Info() source.Info {
+	info := f.info
+	info.Warnings = f.state().list.warnings()
+	return info
+}
+
+func (f *callFeed) keeps(c call) bool { return !c.isFee || f.fees }
+
+func (f *callFeed) keepsAny(b *block) bool {
+	for c := range b.calls(f.program) {
+		if f.keeps(c) {
+			return true
+		}
+	}
+	return false
+}
 
 func (f *callFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	return f.walk(ctx, request, func(b *block) (records []source.Raw, _ error) {
+	return f.walk(ctx, request, func(batch *source.Batch, b *block) error {
 		for c := range b.calls(f.program) {
-			if c.isFee && !f.fees {
+			if !f.keeps(c) {
 				continue
 			}
 			stored, err := c.stored()
 			if err != nil {
-				return nil, err
+				return err
 			}
-			raw := b.raw(c.index)
-			if raw.Data, err = json.Marshal(stored, lenient); err != nil {
-				return nil, err
+			data, err := json.Marshal(stored, lenient)
+			if err != nil {
+				return err
 			}
-			records = append(records, raw)
+			position := source.Position{Height: b.height(), Index: c.index}
+			batch.Records = append(batch.Records, source.Raw{Position: position, Time: time.Unix(b.Header.Metadata.Timestamp, 0), Data: data})
 		}
-		return records, nil
+		return nil
 	})
 }
 

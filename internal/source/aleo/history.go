@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -14,22 +13,18 @@ import (
 // A history gathers the editions of a program. An upgrade keeps every signature but may change which keys
 // a function writes, so the triggers of all editions apply at every height: a needless read does no harm.
 type history struct {
-	walker
-	turn    chan struct{} // held while the node is asked, and guards through
-	through int64         // every edition deployed up to this height is known; -1 at first
+	chain   *chain
+	program string
+	turn    chan struct{} // held while the node is asked
 
 	mu       sync.Mutex // guards the rest
+	through  int64      // every edition deployed up to this height is known; -1 at first
 	numbers  map[int]bool
 	editions []*syntax.Program
 }
 
-// history is looked up at each use, since a reset of the chain replaces it.
-func (w walker) history() *history {
-	h, found := w.chain.histories.Load(w.program)
-	if !found {
-		h, _ = w.chain.histories.LoadOrStore(w.program, &history{walker: w, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}})
-	}
-	return h.(*history)
+func newHistory(c *chain, program string) *history {
+	return &history{chain: c, program: program, turn: make(chan struct{}, 1), through: -1, numbers: map[int]bool{}}
 }
 
 // known returns the editions in the order in which they were found.
@@ -53,18 +48,43 @@ func (h *history) add(number int, p *syntax.Program) {
 	}
 }
 
-// deploys reports whether a transaction deploys the program, and then keeps its edition.
-// That covers for a load balancer that takes the question about editions to a node that lags.
-func (h *history) deploys(tx *transaction) bool {
-	if tx.Deployment == nil || !strings.Contains(tx.Deployment.Program, h.program) {
-		return false
+func (h *history) knownThrough() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.through
+}
+
+// extend notes that the editions deployed in a span are known.
+func (h *history) extend(s span) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.from <= h.through+1 {
+		h.through = max(h.through, s.to)
 	}
-	p, err := syntax.ParseProgram(tx.Deployment.Program)
-	if err != nil || p.ID != h.program { // if it is this program's, reach reports the error
-		return false
+}
+
+// observe keeps the editions that a block deploys, and returns the places of their transactions.
+// That spares a stream at the head any question about editions, and covers for a load balancer that takes one to a node that lags.
+func (h *history) observe(b *block) (deployments []int) {
+	understood := true
+	for i := range b.Transactions {
+		tx := &b.Transactions[i].Transaction
+		if !tx.mayDeploy(h.program) {
+			continue
+		}
+		p, err := syntax.ParseProgram(tx.Deployment.Program)
+		switch {
+		case err != nil:
+			understood = false // if it is this program's, reach reports the error
+		case p.ID == h.program:
+			h.add(tx.Deployment.Edition, p)
+			deployments = append(deployments, i)
+		}
 	}
-	h.add(tx.Deployment.Edition, p)
-	return true
+	if understood {
+		h.extend(span{b.height(), b.height()})
+	}
+	return deployments
 }
 
 // reach learns every edition deployed up to a height. Ranges are fetched in any order,
@@ -76,12 +96,12 @@ func (h *history) reach(ctx context.Context, height int64) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if height <= h.through || h.program == creditsID {
+	if height <= h.knownThrough() || h.program == creditsID {
 		return nil
 	}
 	head, err := ask(ctx, h.chain, func(n node) (int64, error) { return h.read(ctx, n, height) })
 	if err == nil {
-		h.through = head
+		h.extend(span{0, head})
 	}
 	return err
 }
@@ -95,7 +115,7 @@ func (h *history) read(ctx context.Context, n node, height int64) (head int64, e
 	}
 	count, err := n.editions(ctx, h.program)
 	if err != nil {
-		return 0, explainProgram(err, h.program)
+		return 0, n.explainProgram(ctx, err, h.program)
 	}
 	for number := range count {
 		if h.has(number) {

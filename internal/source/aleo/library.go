@@ -30,8 +30,11 @@ type library struct {
 // begin does what opening either kind of feed starts with.
 func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, source.Info, error) {
 	lib := &library{chain: c, selector: selector, loaded: map[string]*syntax.Program{}}
-	info := source.Info{Linked: true, Page: c.page}
+	info := source.Info{Linked: true, Page: batchHeights}
 	program, err := lib.programID(selector.Section)
+	if c.CallList && program != creditsID {
+		info.Page = listedBatchHeights
+	}
 	if err != nil || selector.HasStart || program == creditsID {
 		return lib, info, err
 	}
@@ -56,12 +59,14 @@ func (c *chain) deployHeight(ctx context.Context, program string) (string, error
 	if err == nil {
 		return height, nil
 	}
-	if _, unknown := c.programText(ctx, program); unknown == nil {
-		if head, down := c.Head(ctx); down == nil && head.Latest <= shortChain {
-			return "0", nil
-		}
+	if _, unknown := c.programText(ctx, program); unknown != nil {
+		return "", unknown
 	}
-	return "", fmt.Errorf("%w, or give the stream a start", err)
+	head, down := c.Head(ctx)
+	if down == nil && head.Latest <= shortChain {
+		return "0", nil
+	}
+	return "", fmt.Errorf("the node does not tell where %s was deployed, so give the stream a start, or init --start: %w", program, err)
 }
 
 func (c *chain) programText(ctx context.Context, program string) (string, error) {
@@ -144,6 +149,24 @@ func (l *library) resolve(ctx context.Context, p *syntax.Program, t *syntax.Type
 		return l.selector.Section.Errorf("%w", err)
 	}
 	return err
+}
+
+// loadHashedImports reads the programs whose structs go into the hashed keys of a mapping.
+func (l *library) loadHashedImports(ctx context.Context, p *syntax.Program, mapping string) (loadErr error) {
+	load := func(id string) (imported *syntax.Program, _ error) {
+		imported, loadErr = l.load(ctx, id)
+		return imported, loadErr
+	}
+	for _, function := range p.Functions {
+		for _, w := range function.Writes {
+			for _, key := range w.Keys {
+				if w.Mapping == mapping && loadErr == nil {
+					_, _ = key.Resolve(p, load) // any other failure leaves the key unknown, which the plan warns of
+				}
+			}
+		}
+	}
+	return loadErr
 }
 
 func (l *library) load(ctx context.Context, id string) (*syntax.Program, error) {

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/aleo/syntax"
@@ -21,18 +18,22 @@ type mappingSelector struct {
 	Name     string            `yaml:"name,required" doc:"The mapping."`
 	ABI      string            `yaml:"abi" doc:"A file with the program in Aleo instructions. Without it, the text is read from the node."`
 	Triggers []triggerSelector `yaml:"triggers" doc:"Calls that show a key, beside those found in the program text."`
-	Keys     []string          `yaml:"keys" doc:"Keys to read although no call shows them, in Aleo's notation: 0u8, true."`
+	Keys     []string          `yaml:"keys" doc:"Keys to read although no call shows them, in Aleo's notation: 0u8, true, other.aleo."`
 }
 
 // A mappingFeed takes keys from calls and values from the node's head, since blocks hold only hashes of both.
 type mappingFeed struct {
 	walker
 	info     source.Info
+	name     syntax.MappingName
+	id       string // the mapping_id
 	declared *syntax.Program
+	imports  map[string]*syntax.Program
 	mapping  *syntax.Mapping
 	triggers []trigger    // the configured ones
 	listed   []syntax.Key // the configured constants
 	planned  atomic.Pointer[plan]
+	unlisted atomic.Pointer[string] // why a listing failed
 }
 
 func (c *chain) openMapping(ctx context.Context, selector source.Selector) (source.Feed, error) {
@@ -44,8 +45,12 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 	if err != nil {
 		return nil, err
 	}
-	f := &mappingFeed{walker: walker{c, s.Program}, info: info}
+	f := &mappingFeed{walker: walker{chain: c, program: s.Program}, info: info, name: syntax.MappingName{Program: s.Program, Mapping: s.Name}, imports: lib.loaded}
+	f.id = f.name.ID()
 	if f.declared, f.mapping, err = lib.mapping(ctx, s.Program); err != nil {
+		return nil, err
+	}
+	if err := lib.loadHashedImports(ctx, f.declared, s.Name); err != nil {
 		return nil, err
 	}
 	var extras []string
@@ -58,14 +63,11 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 		extras = append(extras, fmt.Sprintf(", %s of %s/%s", found.key, found.program, found.function))
 	}
 	for i, text := range s.Keys {
-		constant, err := syntax.ParseValue(text)
-		if err == nil {
-			text, err = f.mapping.Key.Format(constant)
-		}
+		key, err := f.spell(text)
 		if err != nil {
 			return nil, selector.Section.Get("keys").Index(i).Errorf("%w; the mapping's key is %s", err, f.mapping.Key)
 		}
-		f.listed, extras = append(f.listed, syntax.Key{Constant: constant}), append(extras, ", "+text)
+		f.listed, extras = append(f.listed, syntax.Key{Constant: keyValue(key)}), append(extras, ", "+key)
 	}
 	slices.Sort(extras)
 	f.info.FetchKey = fmt.Sprintf("mapping %s/%s by %s%s", s.Program, s.Name, f.mapping.Key, strings.Join(slices.Compact(extras), ""))
@@ -81,8 +83,20 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 // Info has more warnings once an edition turns out to need them.
 func (f *mappingFeed) Info() source.Info {
 	info := f.info
-	info.Warnings = f.plan().warnings
+	info.Warnings = slices.Concat(f.plan().warnings, f.state().list.warnings())
+	if why := f.unlisted.Load(); why != nil {
+		info.Warnings = append(info.Warnings, *why)
+	}
 	return info
+}
+
+// spell gives a key the one spelling under which it is stored.
+func (f *mappingFeed) spell(key string) (string, error) {
+	v, err := syntax.ParseValue(key)
+	if err != nil {
+		return "", err
+	}
+	return f.mapping.Key.Format(v)
 }
 
 // lostPrefix begins the key of a record that stands for a write whose key could not be read.
@@ -95,66 +109,106 @@ func keyValue(key string) value.Value {
 	return v
 }
 
-func (f *mappingFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	// Even a stream with no calls ahead should warn of all editions.
-	if err := f.history().reach(ctx, 0); err != nil {
-		return source.Batch{}, err
-	}
-	return f.walk(ctx, request, func(b *block) ([]source.Raw, error) {
-		var records []source.Raw
-		if request.First && b.height() == request.From || f.rewarded() && b.height()%rewardPeriod == 0 {
-			records = f.due(b.raw(0), f.listed, value.Value{}, "")
-		}
-		for i := range b.Transactions {
-			if tx := &b.Transactions[i].Transaction; f.history().deploys(tx) {
-				records = append(records, f.due(b.raw(int64(i*indexStride)), f.plan().deployed, value.Value{}, tx.ID)...)
-			}
-		}
-		for _, program := range f.plan().programs {
-			for c := range b.calls(program) {
-				due, err := f.dueAfter(ctx, b, c)
-				if err != nil {
-					return nil, err
-				}
-				records = append(records, due...)
-			}
-		}
-		slices.SortStableFunc(records, func(a, b source.Raw) int { return a.Compare(b.Position) })
-		return records, nil
-	})
+func (f *mappingFeed) HashKey(key string) string {
+	id, _ := f.name.KeyID(key) // only a lost key fails
+	return id
 }
 
-func (f *mappingFeed) dueAfter(ctx context.Context, b *block, c call) ([]source.Raw, error) {
+func (f *mappingFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	// Even a stream with no calls ahead should warn of all editions.
+	if err := f.state().history.reach(ctx, 0); err != nil {
+		return source.Batch{}, err
+	}
+	batch, err := f.walk(ctx, request, func(batch *source.Batch, b *block) error {
+		records, err := f.dueIn(ctx, b)
+		batch.Records, batch.Writes = append(batch.Records, records...), append(batch.Writes, f.writesIn(b)...)
+		return err
+	})
+	if err != nil || !request.First {
+		return batch, err
+	}
+	start := source.Position{Height: request.From}
+	seeds, err := f.list(ctx, start)
+	// The deployments that write constant keys may lie before the start, or in blocks that the call list passes over.
+	constants := f.due(start, slices.Concat(f.listed, f.plan().deployed), value.Value{}, f.program)
+	batch.Records = slices.Concat(seeds, constants, batch.Records)
+	return batch, err
+}
+
+// removed stands in a write's data, and so in a pending record's, in place of a value_id.
+const removed = "removed"
+
+// writesIn returns a block's own evidence of what changed. A rejected transaction has its fee's write only.
+func (f *mappingFeed) writesIn(b *block) (writes []source.Write) {
+	for i, c := range b.Transactions {
+		afterCalls := source.Position{Height: b.height(), Index: int64((i+1)*indexStride - 1)}
+		for _, operation := range c.Finalize {
+			if operation.MappingID != f.id || operation.KeyID == "" {
+				continue
+			}
+			w := source.Write{Position: afterCalls, KeyHash: operation.KeyID, Data: []byte(operation.ValueID)}
+			if operation.Type == "remove_key_value" {
+				w.Removed, w.Data = true, []byte(removed)
+			}
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+// dueIn returns a pending record for each key that a block's calls and deployments may have written.
+func (f *mappingFeed) dueIn(ctx context.Context, b *block) (records []source.Raw, _ error) {
+	if f.rewarded() && b.height()%rewardPeriod == 0 {
+		records = f.due(source.Position{Height: b.height()}, f.listed, value.Value{}, "")
+	}
+	for _, i := range f.state().history.observe(b) {
+		at := source.Position{Height: b.height(), Index: int64(i * indexStride)}
+		records = append(records, f.due(at, f.plan().deployed, value.Value{}, b.Transactions[i].Transaction.ID)...)
+	}
+	for _, program := range f.plan().programs {
+		for c := range b.calls(program) {
+			due, err := f.dueAfter(ctx, source.Position{Height: b.height(), Index: c.index}, c)
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, due...)
+		}
+	}
+	slices.SortStableFunc(records, func(a, b source.Raw) int { return a.Compare(b.Position) })
+	return records, nil
+}
+
+func (f *mappingFeed) dueAfter(ctx context.Context, at source.Position, c call) ([]source.Raw, error) {
 	if c.status != accepted {
 		return nil, nil
 	}
 	own := c.Program == f.program
 	if own {
-		if err := f.history().reach(ctx, b.height()); err != nil {
+		if err := f.state().history.reach(ctx, at.Height); err != nil {
 			return nil, err
 		}
 	}
 	keys, known := f.plan().keys[[2]string{c.Program, c.Function}]
 	if own && !known {
-		return []source.Raw{lost(b.raw(c.index), c.ID, fmt.Errorf("the text of %s has no function %s", c.Program, c.Function))}, nil
+		return []source.Raw{lost(at, c.ID, fmt.Errorf("the text of %s has no function %s", c.Program, c.Function))}, nil
 	}
 	if len(keys) == 0 {
 		return nil, nil
 	}
 	stored, err := c.stored()
-	return f.due(b.raw(c.index), keys, stored.record(), c.ID), err
+	return f.due(at, keys, stored.record(), c.ID), err
 }
 
 // due returns a pending record for each distinct key. The id names the call or the deployment.
-func (f *mappingFeed) due(at source.Raw, keys []syntax.Key, call value.Value, id string) (records []source.Raw) {
+func (f *mappingFeed) due(at source.Position, keys []syntax.Key, call value.Value, id string) (records []source.Raw) {
 	seen := map[string]bool{}
 	for _, key := range keys {
-		record := at
+		record := source.Raw{Position: at, Pending: true}
 		v, err := key.From(call)
 		if err == nil {
 			record.Key, err = f.mapping.Key.Format(v)
 		}
-		if record.Pending = true; err != nil {
+		if err != nil {
 			record = lost(at, id, fmt.Errorf("%s: %w", key, err))
 		}
 		if !seen[record.Key] {
@@ -164,45 +218,8 @@ func (f *mappingFeed) due(at source.Raw, keys []syntax.Key, call value.Value, id
 	return records
 }
 
-func lost(at source.Raw, id string, cause error) source.Raw {
-	at.Key, at.Data = lostPrefix+id, fmt.Appendf(nil, "%s may have written a key that is not known: %v", id, cause)
-	return at
-}
-
-// Complete goes on past a few keys that fail, but not through an outage.
-func (f *mappingFeed) Complete(ctx context.Context, pending []source.Raw) ([]source.Raw, error) {
-	var (
-		mu       sync.Mutex // guards arrived
-		arrived  []source.Raw
-		failures atomic.Int64
-		group    errgroup.Group
-	)
-	group.SetLimit(f.chain.concurrency)
-	for _, raw := range pending {
-		if failures.Load() > int64(f.chain.concurrency) {
-			break
-		}
-		group.Go(func() error {
-			text, err := ask(ctx, f.chain, func(n node) (*string, error) {
-				return n.mappingValue(ctx, f.program, f.mapping.Name, raw.Key, raw.Height)
-			})
-			if err != nil {
-				if !source.Classify(err).Refused {
-					failures.Add(1)
-				}
-				return fmt.Errorf("key %.100s: %w", raw.Key, err)
-			}
-			if raw.Pending, raw.Deleted = false, text == nil; text != nil {
-				raw.Data = []byte(*text)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			arrived = append(arrived, raw)
-			return nil
-		})
-	}
-	err := group.Wait()
-	return arrived, err
+func lost(at source.Position, id string, cause error) source.Raw {
+	return source.Raw{Position: at, Key: lostPrefix + id, Data: fmt.Appendf(nil, "%s may have written a key that is not known: %v", id, cause)}
 }
 
 var entryNames = []string{"key", "data"}

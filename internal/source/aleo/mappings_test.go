@@ -119,3 +119,35 @@ func TestOnlyAnAnswerSettlesAKey(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAValueOfTheBlockBeforeIsReadAgain(t *testing.T) {
+	node := sim.NewNode(1)
+	node.Mine(edition("r0", ""))
+	height := node.Mine(put("1u8", "8u8"))
+	stale := fmt.Sprintf(`{"data": "7u8", "height": %d}`, height)
+	feed := connectTo(t, failing(node, "/mapping/", 1, http.StatusOK, stale)).open(mappingM + "}")
+	batch := must(fetch(t, feed, height, height))(t)
+	batch.Records[0].Data = batch.Writes[0].Data
+	for range 2 {
+		if got := must(feed.(source.Completer).Complete(t.Context(), batch.Records))(t)[0].Data; string(got) != "8u8" {
+			t.Errorf("got %s", got)
+		}
+	}
+	if got := node.Requests("mapping"); got != 2 {
+		t.Errorf("the node itself was asked %d times for two readings", got)
+	}
+}
+
+func TestAStreamAtTheHeadAsksNothingOfEditions(t *testing.T) {
+	node := sim.NewNode(1)
+	node.Mine(edition("r0", ""))
+	feed := connectTo(t, node).open(mappingM + "}")
+	wantKeys(t, feed, node.Mine())
+	before := node.Traffic().Requests
+	wantKeys(t, feed, node.Mine(callOf("f", "1u8", "2u8")), "1u8")
+	wantKeys(t, feed, node.Mine(edition("r1", "")))
+	wantKeys(t, feed, node.Mine(callOf("f", "1u8", "2u8")), "1u8", "2u8")
+	if got := node.Traffic().Requests - before; got != 3 {
+		t.Errorf("three blocks took %d requests", got)
+	}
+}

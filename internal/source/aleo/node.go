@@ -8,13 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/indexerd/indexerd/internal/source"
 )
@@ -68,17 +66,19 @@ func hasStatus(err error, code int) bool {
 	return ok && status.Code == code
 }
 
+func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
 // explainURL is for the routes that every node has.
-func explainURL(err error) error {
-	if hasStatus(err, http.StatusNotFound) {
-		return source.Permanent(fmt.Errorf("%w; the source's url must end in the network's name, as in http://localhost:3030/v2/testnet", err))
+func (n node) explainURL(err error) error {
+	if isNotFound(err) || hasStatus(err, http.StatusBadRequest) {
+		return source.Permanent(fmt.Errorf("%w; the url of the node at %s must end in the network's name, as in http://localhost:3030/v2/testnet", err, n))
 	}
 	return err
 }
 
 func (n node) height(ctx context.Context) (int64, error) {
 	height, err := get[uint32](ctx, n, "height", "/block/height/latest")
-	return int64(height), explainURL(err)
+	return int64(height), n.explainURL(err)
 }
 
 func errBehind(height, want int64) error {
@@ -97,7 +97,7 @@ func (n node) blocks(ctx context.Context, from, to int64) ([]*block, error) {
 			case b.height() != height || height > to:
 				return fmt.Errorf("asked for blocks %d to %d, and got block %d out of turn", from, to, b.height())
 			case height > from && b.Parent != blocks[len(blocks)-1].Hash:
-				return fmt.Errorf("block %d does not link to the block before it", height)
+				return errBrokenLink(b)
 			}
 			blocks = append(blocks, b)
 			return nil
@@ -136,112 +136,4 @@ func (n node) identity(ctx context.Context) (string, error) {
 func lacksBlock(err error) bool {
 	status, ok := errors.AsType[*source.StatusError](err)
 	return ok && (status.Code == http.StatusNotFound || bytes.Contains(status.Body, []byte("does not exist")))
-}
-
-// explainProgram is for the routes that fail when a program is unknown.
-func explainProgram(err error, program string) error {
-	if err == nil {
-		return nil
-	}
-	err = fmt.Errorf("%w; check that %s is deployed on this network", err, program)
-	if hasStatus(err, http.StatusNotFound) {
-		return source.Permanent(err)
-	}
-	return err
-}
-
-func (n node) programText(ctx context.Context, program string) (string, error) {
-	text, err := get[string](ctx, n, "program", "/program/"+program)
-	return text, explainProgram(err, program)
-}
-
-// mayLackRoute reports whether a node may be older than a route. The older APIs turn every status into 500,
-// and a path can be taken for another route's, so only a 404 is proof.
-func mayLackRoute(err error) bool {
-	return source.Classify(err).Wait == 0 &&
-		(hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusBadRequest) || hasStatus(err, http.StatusInternalServerError))
-}
-
-// editions counts a program's editions. A node from before upgrades has none.
-func (n node) editions(ctx context.Context, program string) (int, error) {
-	latest, err := get[uint16](ctx, n, "latest_edition", "/program/"+program+"/latest_edition")
-	switch {
-	case hasStatus(err, http.StatusNotFound):
-		return 0, nil
-	case !mayLackRoute(err):
-		return int(latest) + 1, err
-	}
-	// Such a node ignores the query, and gives the text.
-	answer, err := get[jsontext.Value](ctx, n, "program", "/program/"+program+"?metadata=true")
-	if err != nil || answer.Kind() == '"' {
-		return 0, err
-	}
-	var described deployment
-	err = json.Unmarshal(answer, &described, lenient)
-	return described.Edition + 1, err
-}
-
-func (n node) editionText(ctx context.Context, program string, edition int) (string, error) {
-	return get[string](ctx, n, "program", fmt.Sprintf("/program/%s/%d", program, edition))
-}
-
-// deployHeight finds a program's first deployment.
-func (n node) deployHeight(ctx context.Context, program string) (uint32, error) {
-	var id string
-	var err, doubt error
-	// Each route gives the first deployment on a node that lacks the routes before it.
-	for _, route := range []string{"/0/original", "/0", ""} {
-		if id, err = get[string](ctx, n, "find", "/find/transactionID/deployment/"+program+route); !mayLackRoute(err) {
-			break
-		} else if !hasStatus(err, http.StatusNotFound) {
-			doubt = err
-		}
-	}
-	if err != nil {
-		return 0, explainProgram(err, program)
-	}
-	hash, err := get[string](ctx, n, "find", "/find/blockHash/"+url.PathEscape(id))
-	if err != nil {
-		return 0, err
-	}
-	height, err := get[uint32](ctx, n, "find", "/height/"+url.PathEscape(hash))
-	if err != nil || doubt == nil {
-		return height, err
-	}
-	blocks, err := n.blocks(ctx, int64(height), int64(height))
-	if err == nil && blocks[0].upgrades(id) {
-		return 0, doubt
-	}
-	return height, err
-}
-
-// mappingValue reads a key as it is at the node's head, which must have reached a height. An absent key gives nil.
-func (n node) mappingValue(ctx context.Context, program, mapping, key string, since int64) (text *string, err error) {
-	path := fmt.Sprintf("/program/%s/mapping/%s/%s", program, mapping, url.PathEscape(key))
-	var answer jsontext.Value
-	if err := n.decode(ctx, "mapping", path+"?metadata=true", &answer); hasStatus(err, http.StatusBadRequest) {
-		return nil, source.Refused(err)
-	} else if err != nil {
-		return nil, err
-	}
-	var got struct {
-		Data   jsontext.Value `json:"data"`
-		Height int64          `json:"height"`
-	}
-	if answer.Kind() == '{' {
-		err = json.Unmarshal(answer, &got, lenient)
-	} else if got.Height, err = n.height(ctx); err == nil {
-		// A gateway has dropped the query. Only a value that is read after the height is as new as that.
-		err = n.decode(ctx, "mapping", path, &got.Data)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case got.Data == nil:
-		return nil, errors.New("mapping: the answer has no data")
-	case got.Height < since:
-		return nil, errBehind(got.Height, since)
-	}
-	err = json.Unmarshal(got.Data, &text, lenient)
-	return text, err
 }

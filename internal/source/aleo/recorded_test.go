@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/source/aleo/syntax"
 	"github.com/indexerd/indexerd/internal/testkit"
 	"github.com/indexerd/indexerd/internal/value"
 )
@@ -65,4 +66,31 @@ func canonicalTransitions(t *testing.T, tx value.Value) string {
 		t.Fatal(err)
 	}
 	return strings.ReplaceAll(text.String(), `,"sender_ciphertext":null`, "")
+}
+
+func TestTheKeysOfRealCallsHaveTheIDsOfTheirBlocksWrites(t *testing.T) {
+	for _, height := range []int64{12529863, 12618649, 12640906} {
+		page := "[" + recorded(t, fmt.Sprintf("blocks/testnet-%d.json", height)) + "]"
+		c := connectTo(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) }))
+		feed := c.open("state: {program: credits.aleo, name: account}")
+		batch := must(fetch(t, feed, height, height))(t)
+		derived, written := map[string]bool{}, map[string]bool{}
+		for _, r := range batch.Records {
+			derived[feed.(source.KeyHasher).HashKey(r.Key)] = true
+		}
+		for _, w := range batch.Writes {
+			written[w.KeyHash] = true
+		}
+		if len(written) == 0 || !maps.Equal(derived, written) {
+			t.Errorf("block %d: the keys have the ids %v, and the writes %v", height, derived, written)
+		}
+	}
+}
+
+func TestARealValueHasTheIDOfItsLastWrite(t *testing.T) {
+	keyID := must(syntax.MappingName{Program: "test_mailbox.aleo", Mapping: "mailbox"}.KeyID("true"))(t)
+	text := must(value.ParseJSON([]byte(recorded(t, "mappings/mailbox.json"))))(t).Field("data").String()
+	if id := must(syntax.ValueID(keyID, text))(t); !strings.Contains(recorded(t, "blocks/testnet-12618649.json"), id) {
+		t.Errorf("the block has no write with the value_id %s", id)
+	}
 }

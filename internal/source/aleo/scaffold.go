@@ -17,12 +17,9 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 	if err != nil {
 		return source.Scaffold{}, err
 	}
-	// Reading credits.aleo from its beginning would take terabytes.
-	start := "latest"
-	if p.ID != creditsID {
-		if start, err = c.deployHeight(ctx, p.ID); err != nil {
-			return source.Scaffold{}, err
-		}
+	start, err := c.proposedStart(ctx, hints, p.ID)
+	if err != nil {
+		return source.Scaffold{}, err
 	}
 	var scaffold source.Scaffold
 	propose := func(proposal source.Proposal, name string) {
@@ -39,6 +36,31 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 		propose(source.Proposal{Name: m.Name, State: true, Comment: fmt.Sprintf("The mapping %s/%s, from %s to %s", p.ID, m.Name, m.Key, m.Value)}, m.Name)
 	}
 	return scaffold, nil
+}
+
+func (c *chain) proposedStart(ctx context.Context, hints source.Hints, program string) (string, error) {
+	if hints.Start != "" {
+		return hints.Start, nil
+	}
+	if program == creditsID {
+		// Its history is the whole chain's. The head is read only to find a wrong url now.
+		_, err := c.Head(ctx)
+		if source.Classify(err).Permanent {
+			return "", err
+		}
+		return "latest", nil
+	}
+	if hints.ABI == "" {
+		return c.deployHeight(ctx, program)
+	}
+	head, err := c.Head(ctx)
+	if err != nil {
+		return "", err
+	}
+	if _, err := c.programText(ctx, program); lacksProgram(err) {
+		return fmt.Sprint(head.Latest), nil // its deployment lies ahead
+	}
+	return c.deployHeight(ctx, program)
 }
 
 func (c *chain) hinted(ctx context.Context, hints source.Hints) (*syntax.Program, error) {

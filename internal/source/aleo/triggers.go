@@ -86,7 +86,7 @@ type plan struct {
 
 // plan works out the triggers again whenever another edition is known.
 func (f *mappingFeed) plan() *plan {
-	editions := f.history().known()
+	editions := f.state().history.known()
 	if p := f.planned.Load(); p != nil && slices.Equal(p.editions, editions) {
 		return p
 	}
@@ -101,9 +101,9 @@ func (f *mappingFeed) plan() *plan {
 	for _, edition := range append([]*syntax.Program{f.declared}, editions...) {
 		for _, function := range edition.Functions {
 			called := [2]string{f.program, function.Name}
-			p.keys[called] = append(p.keys[called], f.written(p, function)...)
+			p.keys[called] = append(p.keys[called], f.written(p, edition, function)...)
 		}
-		p.deployed = append(p.deployed, f.written(p, &edition.Constructor)...)
+		p.deployed = append(p.deployed, f.written(p, edition, &edition.Constructor)...)
 	}
 	if f.rewarded() {
 		p.warnings = append(p.warnings, fmt.Sprintf("rewards change %s/%s without any call, so a row can be behind until its key is next written; "+
@@ -115,13 +115,15 @@ func (f *mappingFeed) plan() *plan {
 
 // written returns the keys that a function may write. Where the text does not tell,
 // they are the configured ones, and the plan gets a warning unless a trigger names the function.
-func (f *mappingFeed) written(p *plan, function *syntax.Function) (keys []syntax.Key) {
+func (f *mappingFeed) written(p *plan, edition *syntax.Program, function *syntax.Function) (keys []syntax.Key) {
 	unknown := false
 	for _, w := range function.Writes {
 		if w.Mapping != f.mapping.Name {
 			continue
 		}
-		if keys = append(keys, w.Keys...); len(w.Keys) > 0 {
+		traced := f.resolved(edition, w.Keys)
+		keys = append(keys, traced...)
+		if len(traced) > 0 {
 			continue
 		}
 		unknown = true
@@ -130,7 +132,8 @@ func (f *mappingFeed) written(p *plan, function *syntax.Function) (keys []syntax
 		if function.Name == syntax.ConstructorName {
 			advice = "list its keys under keys"
 		}
-		warning := fmt.Sprintf("%s/%s writes %s[%s], a key that is computed on chain, so that change is missed; %s",
+		warning := fmt.Sprintf("%s/%s writes %s[%s], a key that is computed on chain. Unless another call shows that key too, its row is missing, "+
+			"and the table says that it is incomplete; %s",
 			f.program, function.Name, w.Mapping, w.Operand, advice)
 		if !covered && !slices.Contains(p.warnings, warning) {
 			p.warnings = append(p.warnings, warning)
@@ -140,6 +143,23 @@ func (f *mappingFeed) written(p *plan, function *syntax.Function) (keys []syntax
 		keys = append(keys, f.listed...)
 	}
 	return keys
+}
+
+// resolved returns no key if any hashes a type that is not at hand, as when an upgrade adds an import.
+func (f *mappingFeed) resolved(edition *syntax.Program, keys []syntax.Key) (resolved []syntax.Key) {
+	for _, key := range keys {
+		key, err := key.Resolve(edition, func(id string) (*syntax.Program, error) {
+			if f.imports[id] == nil {
+				return nil, fmt.Errorf("%s was not read", id)
+			}
+			return f.imports[id], nil
+		})
+		if err != nil {
+			return nil
+		}
+		resolved = append(resolved, key)
+	}
+	return resolved
 }
 
 // rewardPeriod is how many blocks pass between two reads of a listed key that rewards change.

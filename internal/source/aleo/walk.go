@@ -2,51 +2,161 @@ package aleo
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/indexerd/indexerd/internal/source"
 )
 
-// A walker is what both kinds of feed have in common: they go through the chain's blocks.
+// A batch spans many requests, since its seal may cost one more.
+const (
+	batchHeights       = 10 * transactionsPage
+	listedBatchHeights = 200 * transactionsPage
+)
+
+// crowdReach is how far from a crowded stretch blocks are still read whole. It covers the ranges that are in flight together.
+const crowdReach = 16 * batchHeights
+
+// A walker is what both kinds of feed have in common: they go through the chain's blocks, for one program.
 type walker struct {
 	chain   *chain
 	program string
+	// needsTime says which blocks give a record that has a time. It is nil for state, which has none.
+	needsTime func(*block) bool
 }
 
-// walk makes a batch of what pick finds in each block.
-func (w walker) walk(ctx context.Context, request source.Request, pick func(*block) ([]source.Raw, error)) (source.Batch, error) {
-	blocks, err := w.chain.pages.Get(ctx, request)
-	if err != nil {
-		return source.Batch{}, err
+// A programState is what the streams of one program learn together.
+type programState struct {
+	history *history
+	list    *callList // nil unless the source has call_list
+	// crowdedAt is where the last stretch began, if the program was called so often there that whole blocks cost fewer requests.
+	crowdedAt atomic.Pointer[int64]
+}
+
+// state is looked up at each use, since a reset of the chain replaces it.
+func (w walker) state() *programState {
+	state, found := w.chain.programs.Load(w.program)
+	if !found {
+		state, _ = w.chain.programs.LoadOrStore(w.program, &programState{history: newHistory(w.chain, w.program), list: newCallList(w.chain, w.program)})
 	}
-	batch, size := source.Batch{From: request.From, Parent: blocks[0].Parent}, 0
-	for _, b := range blocks {
-		records, err := pick(b)
+	return state.(*programState)
+}
+
+// A collector adds to a batch what a block holds for a feed.
+type collector func(batch *source.Batch, b *block) error
+
+// walk makes a batch of a prefix of the request, one stretch of a page of transactions after another.
+func (w walker) walk(ctx context.Context, request source.Request, collect collector) (source.Batch, error) {
+	batch, size := source.Batch{From: request.From, Seal: source.Seal{Height: request.From - 1}}, 0
+	for batch.Seal.Height < request.To && size < source.MaxBatchBytes {
+		from := batch.Seal.Height + 1
+		stretch := span{from, min(request.To, from-from%transactionsPage+transactionsPage-1)}
+		blocks, err := w.read(ctx, stretch, request.First && from == request.From)
 		if err != nil {
 			return source.Batch{}, err
 		}
-		batch.Seal, batch.Records = source.Seal{Height: b.height(), Hash: b.Hash}, append(batch.Records, records...)
-		for _, r := range records {
-			size += len(r.Key) + len(r.Data)
+		for _, b := range blocks {
+			if b.height() == request.From {
+				batch.Parent = b.Parent
+			}
+			if b.isWhole() && batch.Seal.Hash != "" && batch.Seal.Height == b.height()-1 && b.Parent != batch.Seal.Hash {
+				w.chain.ledger.clear()
+				return source.Batch{}, errBrokenLink(b)
+			}
+			records, writes := len(batch.Records), len(batch.Writes)
+			if err := collect(&batch, b); err != nil {
+				return source.Batch{}, err
+			}
+			batch.Seal = source.Seal{Height: b.height(), Hash: b.Hash}
+			size += sizeOf(batch.Records[records:], batch.Writes[writes:])
+			if size >= source.MaxBatchBytes {
+				break
+			}
 		}
-		if size >= source.MaxBatchBytes {
-			break
+		if size < source.MaxBatchBytes && batch.Seal.Height < stretch.to {
+			batch.Seal = source.Seal{Height: stretch.to}
 		}
 	}
-	return batch, nil
+	if err := w.link(ctx, request, &batch); err != nil {
+		return source.Batch{}, err
+	}
+	return batch, w.state().list.walked(span{batch.From, batch.Seal.Height})
 }
 
-func readPage(ctx context.Context, e *source.Endpoint, from, to int64) (blocks []*block, bytes int, err error) {
-	blocks, err = node{e}.blocks(ctx, from, to)
-	for _, b := range blocks {
-		bytes += b.bytes
+func sizeOf(records []source.Raw, writes []source.Write) (bytes int) {
+	for _, r := range records {
+		bytes += len(r.Key) + len(r.Data)
 	}
-	return blocks, bytes, err
+	for _, w := range writes {
+		bytes += len(w.KeyHash) + len(w.Data)
+	}
+	return bytes
+}
+
+// link finds the hashes at a batch's ends, unless its blocks came with them.
+func (w walker) link(ctx context.Context, request source.Request, batch *source.Batch) (err error) {
+	if batch.Seal.Hash == "" {
+		batch.Seal.Hash, err = w.chain.ledger.hash(ctx, batch.Seal.Height)
+	}
+	if err == nil && batch.Parent == "" {
+		batch.Parent, err = w.chain.ledger.parent(ctx, request)
+	}
+	return err
+}
+
+// read returns the blocks of a stretch in order. Only the call list lets it leave any out.
+func (w walker) read(ctx context.Context, stretch span, isStart bool) ([]*block, error) {
+	list := w.state().list
+	heights, trusted, err := list.heightsIn(ctx, stretch)
+	if err != nil {
+		return nil, err
+	}
+	// The first stretch is read in full for its deployment, which the list is not known to have.
+	if trusted && !isStart && !w.chain.ledger.crowded(stretch, heights) {
+		return list.read(ctx, heights)
+	}
+	blocks, err := w.readEvery(ctx, stretch)
+	if err != nil {
+		return nil, err
+	}
+	return blocks, list.witness(blocks)
+}
+
+func (w walker) readEvery(ctx context.Context, stretch span) ([]*block, error) {
+	ledger, state := w.chain.ledger, w.state()
+	read := ledger.every
+	at := state.crowdedAt.Load()
+	wasCrowded := at != nil && max(stretch.from-*at, *at-stretch.from) < crowdReach
+	if wasCrowded {
+		read = ledger.whole
+	}
+	blocks, err := read(ctx, stretch)
+	if err != nil || w.needsTime == nil {
+		return blocks, err
+	}
+	heights := w.timedHeights(blocks)
+	costly, err := ledger.date(ctx, blocks, heights)
+	if (costly || wasCrowded) && ledger.crowded(stretch, heights) {
+		state.crowdedAt.Store(&stretch.from)
+	} else {
+		state.crowdedAt.Store(nil)
+	}
+	return blocks, err
+}
+
+func (w walker) timedHeights(blocks []*block) (heights []int64) {
+	for _, b := range blocks {
+		if w.needsTime != nil && w.needsTime(b) {
+			heights = append(heights, b.height())
+		}
+	}
+	return heights
 }
 
 // Check finds a fork only when a development network has been reset.
 func (w walker) Check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
 	verdict, err := ask(ctx, w.chain, func(n node) (source.Verdict, error) {
-		if head, err := n.height(ctx); err != nil || head < seal.Height {
+		head, err := n.height(ctx)
+		if err != nil || head < seal.Height {
 			return source.Unknown, err
 		}
 		blocks, err := n.blocks(ctx, seal.Height, seal.Height)

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/streams"
+)
+
+const (
+	// longBackfill is the fewest heights that are worth an estimate.
+	longBackfill    = 10_000
+	estimateTimeout = 30 * time.Second
+	// headTimeout is short, since a config is often checked with no node in reach.
+	headTimeout = 3 * time.Second
+)
+
+// A backfill is what a stream has yet to read.
+type backfill struct {
+	stream    string
+	estimator source.Estimator
+	from, to  int64
+}
+
+func (b backfill) heights() int64 { return b.to - b.from + 1 }
+
+// printEstimates describes the longest backfill of each source, if it is long. stored may be nil.
+// An estimate is only advice, so a node that does not answer fails nothing.
+func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store) error {
+	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
+	defer cancel()
+	for _, node := range deployment.Config.Sources {
+		b, err := longestBackfill(ctx, deployment, stored, node.Name)
+		if err != nil {
+			return err
+		}
+		if b.heights() < longBackfill {
+			continue
+		}
+		fmt.Fprintf(out, "\nThe stream %s has %s blocks to read. ", b.stream, humanize.Comma(b.heights()))
+		estimate, err := b.estimator.Estimate(ctx, b.from, b.to)
+		if err != nil {
+			fmt.Fprintf(out, "What that takes is not known: %s\n", printable(err.Error()))
+			continue
+		}
+		fmt.Fprintf(out, "That takes about %s requests, %s and %s, %s.\nStreams of the source %s that are at the same heights share that cost.\n",
+			humanize.Comma(twoDigits(estimate.Requests)), humanize.Bytes(uint64(twoDigits(estimate.Bytes))), roughly(estimate.Time), estimate.Pace, node.Name)
+		for _, advice := range estimate.Advice {
+			fmt.Fprintln(out, "-", advice)
+		}
+	}
+	return nil
+}
+
+// longestBackfill has no heights if the source gives no estimates or is out of reach.
+func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored *store.Store, sourceName string) (backfill, error) {
+	longest := backfill{to: -1}
+	for _, s := range deployment.Streams {
+		feed := s.Planned()
+		if s.Config.Source != sourceName || feed == nil {
+			continue
+		}
+		estimator, estimates := feed.Feed.(source.Estimator)
+		if !estimates {
+			continue
+		}
+		from, known, err := nextHeight(ctx, s, stored)
+		if err != nil {
+			return longest, err
+		}
+		if !known {
+			continue
+		}
+		briefly, cancel := context.WithTimeout(ctx, headTimeout)
+		head, unreachable := s.Head(briefly)
+		cancel()
+		if unreachable != nil {
+			break
+		}
+		b := backfill{stream: s.Config.Name, estimator: estimator, from: from, to: head}
+		if s.Config.End != nil {
+			b.to = min(b.to, *s.Config.End)
+		}
+		if b.heights() > longest.heights() {
+			longest = b
+		}
+	}
+	return longest, nil
+}
+
+// nextHeight is where a stream would go on. It is not known for a new stream that starts at the head.
+func nextHeight(ctx context.Context, s *streams.Stream, stored *store.Store) (height int64, known bool, err error) {
+	feed, atHead := s.Planned(), s.Config.Start == "latest"
+	if stored != nil {
+		state, err := stored.State(context.WithoutCancel(ctx), s.Config.Name)
+		if err != nil && !errors.Is(err, store.ErrUnknownStream) {
+			return 0, false, err
+		}
+		dataset := state.Active.Dataset
+		if dataset.FetchKey == feed.FetchKey && (atHead || dataset.Start <= feed.Plan.Start) {
+			return dataset.Checkpoint.Height + 1, true, nil
+		}
+	}
+	return feed.Plan.Start, !atHead, nil
+}
+
+// estimateNew describes the backfill of streams that init has just added.
+func (a *app) estimateNew(ctx context.Context, out io.Writer, added []string) error {
+	cfg, err := config.Load(a.configFile)
+	if err != nil {
+		return err
+	}
+	deployment, err := daemon.Compile(ctx, cfg, streams.Options{Drivers: drivers}, nil)
+	if err != nil {
+		return err
+	}
+	defer deployment.Close()
+	deployment.Streams = slices.DeleteFunc(deployment.Streams, func(s *streams.Stream) bool { return !slices.Contains(added, s.Config.Name) })
+	briefly, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if _, err := deployment.Resolve(briefly, nil); err != nil {
+		return err
+	}
+	return printEstimates(ctx, out, deployment, nil)
+}
+
+// twoDigits rounds n to two significant digits.
+func twoDigits(n int64) int64 {
+	unit := int64(1)
+	for n/unit >= 100 {
+		unit *= 10
+	}
+	return (n + unit/2) / unit * unit
+}
+
+func roughly(d time.Duration) string {
+	switch {
+	case d < 90*time.Second:
+		return "a minute"
+	case d < 90*time.Minute:
+		return fmt.Sprintf("%.0f minutes", d.Minutes())
+	}
+	return fmt.Sprintf("%.0f hours", d.Hours())
+}

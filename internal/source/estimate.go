@@ -1,0 +1,22 @@
+package source
+
+import (
+	"context"
+	"time"
+)
+
+// An Estimator is a feed that can tell what a backfill will cost, for `indexerd init` and `indexerd check`.
+type Estimator interface {
+	// Estimate asks the node a few questions about an inclusive range of final heights.
+	Estimate(ctx context.Context, from, to int64) (Estimate, error)
+}
+
+// An Estimate is rough. Streams that read the same heights pay it once together.
+type Estimate struct {
+	Requests, Bytes int64
+	Time            time.Duration
+	// Pace says what Time assumes, as in "at 5 requests a second".
+	Pace string
+	// Advice lists what would shorten the backfill, each as a sentence.
+	Advice []string
+}
