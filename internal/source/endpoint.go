@@ -40,6 +40,9 @@ func (e *Endpoint) String() string { return e.name }
 // Rest notes a rate limit, which refusal marks as Throttled, and waits until the endpoint may be asked again.
 // It is for a source that resends a part of a batch itself. An error must end the attempt, since another URL is ready or ctx has ended.
 func (e *Endpoint) Rest(ctx context.Context, refusal error) error {
+	if errors.Is(refusal, errResting) {
+		return refusal // the request was never sent
+	}
 	e.noteRefusal(time.Now(), refusal)
 	return e.awaitRest(ctx)
 }
