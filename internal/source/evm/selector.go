@@ -111,17 +111,24 @@ func pick(declarations []abi.Declaration, wanted string) (*abi.Event, error) {
 	name, _, typed := strings.Cut(wanted, "(")
 	var names, spellings []string
 	var found []*abi.Event
+	var invalid error
 	for _, d := range declarations {
-		if names = append(names, d.Name); d.Name != strings.TrimSpace(name) && (wanted != "" || len(declarations) > 1) {
+		names = append(names, d.Name)
+		if d.Name != strings.TrimSpace(name) && (wanted != "" || len(declarations) > 1) {
 			continue
 		}
 		event, err := d.Compile()
 		if err != nil {
-			return nil, err
+			invalid = err
+			continue
 		}
 		if !slices.Contains(spellings, event.String()) {
 			spellings, found = append(spellings, event.String()), append(found, event)
 		}
+	}
+	// An overload that is named with its types can do without the others.
+	if invalid != nil && (!typed || len(found) == 0) {
+		return nil, invalid
 	}
 	if len(found) == 0 {
 		slices.Sort(names)

@@ -2,14 +2,9 @@
 package abi
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/crypto/sha3"
 )
 
@@ -41,79 +36,6 @@ type Parameter struct {
 	Type       string      `json:"type"`
 	Indexed    bool        `json:"indexed"`
 	Components []Parameter `json:"components"`
-}
-
-// Parse returns the events of an ABI: an array of entries or of one-line signatures, alone or
-// inside a build artifact, solc's metadata or a block explorer's answer.
-func Parse(text []byte) ([]Declaration, error) {
-	entries, err := findEntries(text)
-	if err != nil {
-		return nil, err
-	}
-	var events []Declaration
-	for i, entry := range entries {
-		event, isEvent, err := parseEntry(entry)
-		if err != nil {
-			return nil, fmt.Errorf("entry %d: %w", i+1, err)
-		}
-		if isEvent {
-			events = append(events, event)
-		}
-	}
-	if len(events) == 0 {
-		return nil, errors.New("it declares no event; for a proxy, give the ABI of its implementation")
-	}
-	return events, nil
-}
-
-func findEntries(text jsontext.Value) ([]jsontext.Value, error) {
-	const deepestWrapping = 4
-	for range deepestWrapping {
-		var err error
-		switch text = bytes.TrimSpace(text); text.Kind() {
-		case '[':
-			var entries []jsontext.Value
-			if err = json.Unmarshal(text, &entries); err == nil {
-				return entries, nil
-			}
-		case '"':
-			text, err = jsontext.AppendUnquote(nil, text)
-		case '{':
-			text, err = unwrap(text)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("it is not valid JSON: %w", err)
-		}
-	}
-	return nil, errors.New("it is neither a JSON array nor a build artifact with one under \"abi\"")
-}
-
-func unwrap(object jsontext.Value) (jsontext.Value, error) {
-	var members map[string]jsontext.Value
-	err := json.Unmarshal(object, &members)
-	for _, name := range []string{"abi", "output", "result"} {
-		if member, found := members[name]; found {
-			return member, err
-		}
-	}
-	return nil, err
-}
-
-func parseEntry(entry jsontext.Value) (event Declaration, isEvent bool, err error) {
-	if entry.Kind() == '"' {
-		var line string
-		if err := json.Unmarshal(entry, &line); err != nil || !strings.HasPrefix(strings.TrimSpace(line), "event ") {
-			return event, false, err
-		}
-		event, err = ParseSignature(line)
-		return event, true, err
-	}
-	var typed struct {
-		Declaration
-		Type string `json:"type"`
-	}
-	err = json.Unmarshal(entry, &typed)
-	return typed.Declaration, typed.Type == "event", err
 }
 
 // nameAll gives each parameter a name of its own. An unnamed one is called after its position.
