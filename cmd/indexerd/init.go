@@ -51,6 +51,9 @@ func (a *app) initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, warning := range result.Warnings {
+				fmt.Fprintln(command.ErrOrStderr(), "warning:", printable(warning))
+			}
 			fmt.Fprint(command.OutOrStdout(), printable(a.describe(result, command.Flags().Changed("config"))))
 			if err := a.estimateNew(command.Context(), command.OutOrStdout(), result.Streams); err != nil {
 				fmt.Fprintln(command.ErrOrStderr(), "warning:", printable(err.Error())) // the file is written by now

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -38,10 +39,16 @@ type Result struct {
 	Streams []string
 	// Files were written beside the config.
 	Files []string
+	// Warnings tell what the source left out or could not find.
+	Warnings []string
 }
 
 // Write adds each proposed stream that the file lacks. It changes nothing if the outcome would not be a valid config.
 func Write(ctx context.Context, r Request) (Result, error) {
+	// A value that was pasted often brings a space along.
+	for _, flag := range []*string{&r.URL, &r.Start, &r.Prefix, &r.Hints.Program, &r.Hints.Address, &r.Hints.ABI} {
+		*flag = strings.TrimSpace(*flag)
+	}
 	d, err := readDocument(r.File)
 	if err != nil {
 		return Result{}, err
@@ -69,7 +76,7 @@ func Write(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{Streams: streams, Files: files}, d.save()
+	return Result{Streams: streams, Files: files, Warnings: proposed.Warnings}, d.save()
 }
 
 // chooseSource returns a source of the file that fits the request, and adds one if there is none.
@@ -140,7 +147,10 @@ func relativeTo(dir, path string) string {
 }
 
 func (r Request) addStreams(d *document, c *config.Config, sourceName string, proposals []source.Proposal) ([]string, error) {
-	taken := tableNames(c)
+	taken, err := tablesOf(c)
+	if err != nil {
+		return nil, err
+	}
 	var added, lines []string
 	for _, p := range proposals {
 		if slices.ContainsFunc(c.Streams, func(s config.Stream) bool { return s.Source == sourceName && selects(s, p) }) {

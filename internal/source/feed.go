@@ -156,6 +156,12 @@ type Batch struct {
 	Parent string
 }
 
+// A Disprover is an event feed that can show a stored record to be false. An answer that lacks the record does not.
+type Disprover interface {
+	// Disproves reports whether the node has another block at a final record's height, or shows that whole block without the record.
+	Disproves(ctx context.Context, stored Raw) (bool, error)
+}
+
 // A Completer is a feed that yields pending records.
 type Completer interface {
 	// Complete returns those that have arrived, with their positions and keys unchanged.

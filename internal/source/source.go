@@ -16,6 +16,8 @@ type Driver struct {
 	Type string
 	// PollInterval is the default pause between two reads of the head.
 	PollInterval time.Duration
+	// FinalityAdvice, unless empty, tells a user what to set when the node's finality stands still.
+	FinalityAdvice string
 	// New validates the source's options. It does no I/O on the network.
 	New func(cfg config.Source, transport *Transport) (Source, error)
 	// Options, Events and State are the structs that the type's own keys decode into, or nil.
@@ -41,6 +43,10 @@ type Head struct {
 	Final int64
 	// Hash is the seal of Latest, where that costs no further request.
 	Hash string
+	// FinalLag is how much older the final block is than the latest, or 0 if that is not known.
+	FinalLag time.Duration
+	// SyncingTo, unless 0, is the height that the node says it has yet to reach.
+	SyncingTo int64
 }
 
 // A Selector is what a stream asks of its source.
@@ -82,6 +88,8 @@ type Scaffold struct {
 	Streams []Proposal
 	// Files are to be written beside the config, such as an ABI that was read from the chain.
 	Files map[string][]byte
+	// Warnings tell what was left out, or could not be found.
+	Warnings []string
 }
 
 // A Proposal is one stream.

@@ -17,11 +17,12 @@ import (
 
 // Driver makes sources of type evm.
 var Driver = source.Driver{
-	Type:         "evm",
-	PollInterval: time.Second,
-	New:          newChain,
-	Options:      reflect.TypeFor[options](),
-	Events:       reflect.TypeFor[selection](),
+	Type:           "evm",
+	PollInterval:   time.Second,
+	FinalityAdvice: "set finality_depth on the source, or `follow: latest`",
+	New:            newChain,
+	Options:        reflect.TypeFor[options](),
+	Events:         reflect.TypeFor[selection](),
 }
 
 type options struct {
@@ -78,8 +79,15 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		c.BatchSize = min(c.BatchSize, max(int64(cfg.CallLimit), 1))
 	}
 	c.latest.Store(-1)
-	transport.Admit = func(ctx context.Context, endpoint *source.Endpoint) error { return c.checkID(ctx, c.node(endpoint)) }
+	transport.Admit = c.admit
 	return c, nil
+}
+
+// admit vets a node before its first use and after each failure, when it may have been restarted.
+func (c *chain) admit(ctx context.Context, endpoint *source.Endpoint) error {
+	n := c.node(endpoint)
+	n.synced.Store(false)
+	return c.checkID(ctx, n)
 }
 
 func (c *chain) Close() error { return nil }

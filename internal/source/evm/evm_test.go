@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
@@ -132,10 +133,53 @@ func TestHead(t *testing.T) {
 		must(t, err)
 		before := node.Requests()
 		head, err := s.Head(t.Context())
+		head.FinalLag = 0
 		if want := (source.Head{Latest: 300, Final: c.final, Hash: node.Blocks()[300].Hash}); head != want || err != nil || node.Requests() != before+1 {
 			t.Errorf("%v: head = %v, %v in %d requests; want %v in one", c.keys, head, err, node.Requests()-before, want)
 		}
 	}
+}
+
+func TestHeadTellsOfSyncingAndOfOldFinality(t *testing.T) {
+	node := busy(sim.Behaviour{SyncingTo: 5000, Finality: 100}, 300, 0)
+	s := open(t, node, transfer)
+	if head, err := s.Head(t.Context()); err != nil || head.SyncingTo != 5000 || head.FinalLag != 100*sim.BlockSeconds*time.Second {
+		t.Errorf("head = %+v, %v", head, err)
+	}
+	node.Change(func(b *sim.Behaviour) { b.SyncingTo = 302 })
+	for range 3 {
+		if head, err := s.Head(t.Context()); err != nil || head.SyncingTo != 0 {
+			t.Errorf("near the head, head = %+v, %v", head, err)
+		}
+	}
+	if calls := node.Calls("eth_syncing"); calls != 2 {
+		t.Errorf("asked %d times whether the node is syncing", calls)
+	}
+	for _, status := range []int{0, http.StatusForbidden, http.StatusInternalServerError} {
+		_, err := open(t, refusing(node, "eth_syncing", status), transfer).Head(t.Context())
+		must(t, err)
+	}
+}
+
+func TestOnlyAHashOrAWholeBlockDisprovesARecord(t *testing.T) {
+	node := busy(sim.Behaviour{}, 5, 2)
+	s := open(t, node, tokenTransfers)
+	batch, err := s.Fetch(t.Context(), source.Request{From: 5, To: 5, Final: true})
+	must(t, err)
+	stored, invented := batch.Records[1], batch.Records[1]
+	invented.Index = 7
+	expect := func(record source.Raw, want bool) {
+		t.Helper()
+		if got, err := s.Feed.(source.Disprover).Disproves(t.Context(), record); got != want || err != nil {
+			t.Errorf("disproved = %v, %v", got, err)
+		}
+	}
+	expect(stored, false)
+	expect(invented, true)
+	node.Change(func(b *sim.Behaviour) { b.PrunedBelow, b.Pruning = 6, sim.EmptyReceipts })
+	expect(stored, false)
+	node.Reorg(1, nil)
+	expect(stored, true)
 }
 
 func TestANodeThatStopsFinalizingGetsNoFallback(t *testing.T) {

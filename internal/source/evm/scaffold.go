@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 	if err != nil {
 		return source.Scaffold{}, err
 	}
+	var scaffold source.Scaffold
 	var common source.Proposal
 	if hints.Address != "" {
 		var contract address
@@ -27,18 +29,17 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 			return source.Scaffold{}, fmt.Errorf("--address: %w", err)
 		}
 		common.Selector = [][2]string{{"address", hints.Address}}
-		// Most nodes keep no old state. The stream then starts where its source does.
-		if height, err := c.deployedAt(ctx, contract); err == nil {
-			common.Start = strconv.FormatInt(height, 10)
-		}
+		common.Start, scaffold.Warnings = c.proposeStart(ctx, contract)
 	}
-	var scaffold source.Scaffold
 	var proposed []string
+	var invalid error
 	overloads := map[string]int{}
 	for _, d := range declarations {
 		event, err := d.Compile()
 		if err != nil {
-			return source.Scaffold{}, fmt.Errorf("%s: %w", hints.ABI, err)
+			scaffold.Warnings = append(scaffold.Warnings, fmt.Sprintf("the event %s gets no stream: %v", d.Name, err))
+			invalid = fmt.Errorf("%s: %w", hints.ABI, err)
+			continue
 		}
 		_, ambiguity := lookalikes(event, declarations)
 		if slices.Contains(proposed, event.String()) || event.Anonymous && (hints.Address == "" || ambiguity != nil) {
@@ -57,7 +58,7 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 		scaffold.Streams = append(scaffold.Streams, stream)
 	}
 	if len(scaffold.Streams) == 0 {
-		return scaffold, fmt.Errorf("%s has only anonymous events, which need --address and layouts that differ", hints.ABI)
+		return scaffold, cmp.Or(invalid, fmt.Errorf("%s has only anonymous events, which need --address and layouts that differ", hints.ABI))
 	}
 	return scaffold, nil
 }
@@ -84,6 +85,33 @@ func readHintedABI(hints source.Hints) ([]abi.Declaration, error) {
 	return declarations, nil
 }
 
+// proposeStart returns a start below which the node has shown that a contract has no logs, or else none.
+// Where its code first appears is only a guess: the node may have pruned older state, or the contract may have been deployed twice.
+func (c *chain) proposeStart(ctx context.Context, contract address) (start string, warnings []string) {
+	const maxFetches = 32
+	guess, err := c.deployedAt(ctx, contract)
+	if err != nil {
+		return "", nil // most nodes keep no old state
+	}
+	anyLog := &feed{chain: c, addresses: []address{contract}}
+	from := int64(0)
+	for fetches := 0; from < guess && fetches < maxFetches; fetches++ {
+		batch, err := anyLog.Fetch(ctx, source.Request{From: from, To: guess - 1, Final: true})
+		if err != nil {
+			break
+		}
+		if len(batch.Records) > 0 {
+			return strconv.FormatInt(batch.Records[0].Height, 10), nil
+		}
+		from = batch.Seal.Height + 1
+	}
+	if from < guess {
+		return "", []string{fmt.Sprintf("the node first shows the contract's code in block %d, but not that there are no logs before it; "+
+			"if that block deployed the contract, save time with `start: %[1]d`", guess)}
+	}
+	return strconv.FormatInt(guess, 10), nil
+}
+
 // deployedAt bisects for the first block in which an address has code.
 func (c *chain) deployedAt(ctx context.Context, contract address) (height int64, err error) {
 	head, err := c.Head(ctx)
@@ -96,7 +124,7 @@ func (c *chain) deployedAt(ctx context.Context, contract address) (height int64,
 		var code string
 		err := c.try(ctx, func(n *node) error {
 			err := n.send(ctx, &jsonrpc.Call{Method: "eth_getCode", Params: []any{contract, quantity(middle)}, Result: &code})
-			if err != nil && isRefusal(err) {
+			if isRefusal(err) {
 				return source.Refused(err)
 			}
 			return err

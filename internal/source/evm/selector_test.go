@@ -102,6 +102,42 @@ func TestAnAnonymousEventSkipsItsNeighbours(t *testing.T) {
 	}
 }
 
+func propose(t *testing.T, node *sim.Node, abiText string) source.Scaffold {
+	t.Helper()
+	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Address: sim.Token}
+	must(t, os.WriteFile(filepath.Join(hints.Dir, hints.ABI), []byte(abiText), 0o644))
+	scaffold, err := open(t, node, transfer).Source.(source.Scaffolder).Scaffold(t.Context(), hints)
+	must(t, err)
+	return scaffold
+}
+
+func TestAProposedStartLosesNoLog(t *testing.T) {
+	for name, c := range map[string]struct {
+		behaviour      sim.Behaviour
+		start, warning string
+	}{
+		"an archive":                {sim.Behaviour{CodeFrom: 400}, "400", ""},
+		"pruned state":              {sim.Behaviour{CodeFrom: 900}, "500", ""},
+		"pruned state and receipts": {sim.Behaviour{CodeFrom: 900, PrunedBelow: 900}, "", "block 900"},
+		"short ranges":              {sim.Behaviour{CodeFrom: 900, MaxBlocks: 5}, "", "block 900"},
+	} {
+		scaffold := propose(t, sparse(c.behaviour, 1000, 1000, true), `["event Paused()"]`)
+		if start, warnings := scaffold.Streams[0].Start, strings.Join(scaffold.Warnings, ""); start != c.start || !strings.Contains(warnings, c.warning) {
+			t.Errorf("%s: start %q, with the warnings %q", name, start, warnings)
+		}
+	}
+}
+
+func TestAnEventOfAnUnknownTypeCostsOnlyItsOwnStream(t *testing.T) {
+	const text = `["event Moved(uint8 kind)", {"type":"event","name":"Moved","inputs":[{"name":"kind","type":"Ballot.Kind"}]}]`
+	scaffold := propose(t, sim.New(sim.Behaviour{}), text)
+	if len(scaffold.Streams) != 1 || len(scaffold.Warnings) != 1 || !strings.Contains(scaffold.Warnings[0], "Ballot.Kind") {
+		t.Fatalf("scaffold = %+v", scaffold)
+	}
+	_, err := tryOpen(t, offline, fmt.Sprintf("abi: abi.json, name: %q", scaffold.Streams[0].Selector[2][1]), text)
+	must(t, err)
+}
+
 func TestEveryProposalOpens(t *testing.T) {
 	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Address: sim.Token}
 	must(t, os.WriteFile(filepath.Join(hints.Dir, hints.ABI), []byte(menu), 0o644))
