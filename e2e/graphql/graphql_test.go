@@ -126,7 +126,8 @@ func TestSubscriptionSeesANewBlockAfterARebuild(t *testing.T) {
 
 func TestASlowQueryCannotHoldUpARebuild(t *testing.T) {
 	p, _ := newToken(t)
-	yaml := "graphql: {timeout: 10m}" + strings.Replace(tokenYAML, "views:", "views:\n  slow: SELECT pg_sleep(600)::text AS x FROM transfers", 1)
+	const slowUntilRebuilt = "SELECT pg_sleep(CASE WHEN to_jsonb(t) ? 'twice' THEN 0 ELSE 600 END)::text AS x FROM transfers t"
+	yaml := "graphql: {timeout: 10m}" + strings.Replace(tokenYAML, "views:", "views:\n  slow: "+slowUntilRebuilt, 1)
 	p.WriteFile("indexerd.yaml", yaml)
 	daemon := p.Start()
 	await(t, daemon, `{slow(limit: 0) {x} transfers(offset: 1) {value}}`, `{"slow":[],"transfers":[{"value":"5"}]}`)
@@ -141,7 +142,7 @@ func TestASlowQueryCannotHoldUpARebuild(t *testing.T) {
 	p.WriteFile("indexerd.yaml", yaml+twice)
 	daemon.Signal(syscall.SIGHUP)
 	await(t, daemon, `{transfers(offset: 1) {twice}}`, `{"transfers":[{"twice":"10"}]}`)
-	if got := <-answer; !strings.Contains(got, "busy: try again") {
+	if got := <-answer; got != `{"data":{"slow":[{"x":""},{"x":""}]}}` {
 		t.Errorf("the slow query got %s", got)
 	}
 }

@@ -21,6 +21,7 @@ import (
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
 	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 // The addresses that a server is told it has. No test listens on any but loopback.
@@ -149,4 +150,31 @@ func TestHealthWatch(t *testing.T) {
 			t.Errorf("%q is %v, %v", service, got, err)
 		}
 	}
+}
+
+func TestCallsAreLimitedOverAllConnections(t *testing.T) {
+	server := newAdmin("").GRPC(onLoopback)
+	var client healthpb.HealthClient
+	watch := func(ctx context.Context) error {
+		stream, err := client.Watch(ctx, &healthpb.HealthCheckRequest{})
+		if err == nil {
+			_, err = stream.Recv()
+		}
+		return err
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for i := range maxCalls {
+		if i%200 == 0 {
+			client = healthpb.NewHealthClient(connect(t, server))
+		}
+		if err := watch(ctx); err != nil {
+			t.Fatal(i, err)
+		}
+	}
+	if err := watch(ctx); rpc.Code(err) != codes.ResourceExhausted {
+		t.Errorf("a call too many got %v", err)
+	}
+	cancel()
+	testkit.Eventually(t, "room for a call", func() bool { return watch(t.Context()) == nil })
 }

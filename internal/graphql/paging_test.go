@@ -192,6 +192,7 @@ func TestLatePagesReadFewRows(t *testing.T) {
 	a.sql(`TRUNCATE transfers;
 		INSERT INTO transfers (_height, _index, "to", amount)
 		SELECT i / 4, i % 4, '0xa' || i % 5, CASE WHEN i % 1000 > 0 THEN i * 7919 % 20011 END FROM generate_series(1, 40000) i;
+		UPDATE transfers SET _time = _time + (_height # 1) * interval '1 second'; CREATE INDEX ON transfers (_time);
 		CREATE INDEX ON transfers (amount); CREATE INDEX ON transfers ("to", _height); ANALYZE transfers`)
 	conn, err := pgx.Connect(t.Context(), a.database+"&indexerd.answer_bytes=0")
 	must(t, err)
@@ -199,6 +200,7 @@ func TestLatePagesReadFewRows(t *testing.T) {
 
 	for args, offset := range map[string]int{
 		"order_by: []": 35000, "order_by: {_height: desc}": 35000, "order_by: {amount: asc}": 35000, "order_by: {amount: desc}": 35000,
+		"order_by: {_time: desc}": 35000, `where: {_time: {_lt: "2026-01-01T01:00:00Z"}}, order_by: {_time: desc}`: 20000,
 		"order_by: [{_height: desc}, {_index: asc}]":            35000,
 		`where: {to: {_eq: "0xa1"}}, order_by: {_height: desc}`: 7000,
 	} {
