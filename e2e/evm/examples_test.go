@@ -15,13 +15,13 @@ import (
 
 func TestNFTOwnersEqualTheContract(t *testing.T) {
 	t.Parallel()
-	a, random := startAnvil(t), rand.New(rand.NewPCG(1, 0))
+	a, random := startNode(t), rand.New(rand.NewPCG(1, 0))
 	collection, token := a.deploy("Collection"), a.deploy("Token")
 	a.send(invoke(token, "move(address,address,uint256)", 1, 2, 3))
 	for i := range 20 {
 		a.send(invoke(collection, "move(address,uint256)", random.IntN(4), i%5))
 	}
-	a.mine(finality)
+	a.finalize()
 	p := example(t, "evm-nft-owners", a.url)
 	p.MustRun("run", "--once")
 
@@ -37,12 +37,12 @@ func TestNFTOwnersEqualTheContract(t *testing.T) {
 
 func TestHoldingsEqualTheContract(t *testing.T) {
 	t.Parallel()
-	a := startAnvil(t)
+	a := startNode(t)
 	items := a.deploy("Items")
 	for i, count := range []int{4, 1, 0, 2, 4, 3, 1, 4} {
 		a.send(invoke(items, "move(address,address,uint256,uint256)", 1+i%2, 2-i%2, count, 1000+i*i))
 	}
-	a.mine(finality)
+	a.finalize()
 	p := example(t, "evm-erc1155", a.url)
 	p.MustRun("run", "--once")
 
@@ -67,7 +67,7 @@ func TestCandles(t *testing.T) {
 		a.do("evm_setNextBlockTimestamp", hour+swap.second)
 		a.send(invoke(pair, "swap(uint256,uint256)", swap.usdc, swap.weth))
 	}
-	a.mine(finality)
+	a.finalize()
 	p := example(t, "evm-candles", a.url, "PAIR="+pair, "START=0")
 	p.MustRun("run", "--once")
 	wantRows(t, p, fmt.Sprintf("SELECT extract(epoch FROM hour)::bigint - %d, open, high, low, close, volume, swaps FROM candles ORDER BY 1", hour),
@@ -114,11 +114,11 @@ func TestAFactoryIsFollowedThroughRestartsAndReorgs(t *testing.T) {
 
 func TestInitRunsUneditedForEveryKindOfEvent(t *testing.T) {
 	t.Parallel()
-	a := startAnvil(t)
+	a := startNode(t)
 	a.mine(5)
 	zoo := a.deploy("Zoo")
 	a.send(invoke(zoo, "show()"))
-	a.mine(finality)
+	a.finalize()
 	artifact, err := json.Marshal(compiled(t, "Zoo"))
 	must(t, err)
 	p := testkit.NewProject(t, "")

@@ -1,4 +1,4 @@
-// Package evm tests the real program against anvil, recorded Ethereum data and simulated nodes.
+// Package evm tests the real program against anvil or geth, recorded Ethereum data and simulated nodes.
 package evm
 
 import (

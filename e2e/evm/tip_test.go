@@ -12,17 +12,17 @@ import (
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
-// A tokenChain is anvil with a token, and the ERC-20 example on it.
+// A tokenChain is a node with a token, and the ERC-20 example on it.
 type tokenChain struct {
-	anvil
+	devNode
 	*testkit.Project
 	token string
 	moves int
 }
 
-func newTokenChain(t *testing.T, follow string) *tokenChain {
+func newTokenChain(t *testing.T, start func(*testing.T) devNode, follow string) *tokenChain {
 	t.Parallel()
-	c := &tokenChain{anvil: startAnvil(t)}
+	c := &tokenChain{devNode: start(t)}
 	c.token = c.deploy("Token")
 	c.Project = example(t, "evm-erc20", c.url, "TOKEN="+c.token, "FOLLOW="+follow)
 	c.move(2 * finality)
@@ -58,13 +58,30 @@ func (c *tokenChain) awaitHead() {
 }
 
 func TestOnlyFinalBlocksAreIndexedByDefault(t *testing.T) {
-	c := newTokenChain(t, "")
+	c := newTokenChain(t, startNode, "")
+	c.finalize()
+	c.move(3)
 	c.MustRun("run", "--once")
-	wantRows(t, c.Project, transferRows, c.transfers(c.head()-finality)...)
+	wantRows(t, c.Project, transferRows, c.transfers(c.finalized())...)
+	c.MustRun("verify", "transfers")
+}
+
+func TestTheTableFollowsTheTipThroughARestart(t *testing.T) {
+	c := newTokenChain(t, startNode, "latest")
+	daemon := c.Start()
+	for range 10 {
+		c.move(2)
+		c.mine(1)
+	}
+	c.awaitHead()
+	daemon.Kill()
+	c.move(5)
+	c.Start()
+	c.awaitHead()
 }
 
 func TestTheTableFollowsReorgs(t *testing.T) {
-	c := newTokenChain(t, "latest")
+	c := newTokenChain(t, startAnvil, "latest")
 	daemon := c.Start()
 	c.awaitHead()
 	for depth := 1; depth <= finality; depth++ {
@@ -88,7 +105,7 @@ func TestTheTableFollowsReorgs(t *testing.T) {
 }
 
 func TestAReorgDuringDowntimeIsRepaired(t *testing.T) {
-	c := newTokenChain(t, "latest")
+	c := newTokenChain(t, startAnvil, "latest")
 	daemon := c.Start()
 	c.awaitHead()
 	daemon.Kill()
@@ -99,7 +116,7 @@ func TestAReorgDuringDowntimeIsRepaired(t *testing.T) {
 }
 
 func TestConfirmationsStayBelowTheHead(t *testing.T) {
-	c := newTokenChain(t, "3")
+	c := newTokenChain(t, startAnvil, "3")
 	daemon := c.Start()
 	awaitCheckpoint(t, daemon, "transfers", c.head()-3)
 	wantRows(t, c.Project, transferRows, c.transfers(c.head()-3)...)
@@ -108,7 +125,7 @@ func TestConfirmationsStayBelowTheHead(t *testing.T) {
 }
 
 func TestAReorgBelowTheFinalHeightStopsTheStream(t *testing.T) {
-	c := newTokenChain(t, "latest")
+	c := newTokenChain(t, startAnvil, "latest")
 	daemon := c.Start()
 	c.awaitHead()
 	before, fork := c.Rows(transferRows), c.head()-finality-4

@@ -46,7 +46,7 @@ type Result struct {
 // Write adds each proposed stream that the file lacks. It changes nothing if the outcome would not be a valid config.
 func Write(ctx context.Context, r Request) (Result, error) {
 	// A value that was pasted often brings a space along.
-	for _, flag := range []*string{&r.URL, &r.Start, &r.Prefix, &r.Hints.Program, &r.Hints.Address, &r.Hints.ABI} {
+	for _, flag := range []*string{&r.URL, &r.Start, &r.Prefix, &r.Hints.Start, &r.Hints.Program, &r.Hints.Address, &r.Hints.ABI} {
 		*flag = strings.TrimSpace(*flag)
 	}
 	d, err := readDocument(r.File)

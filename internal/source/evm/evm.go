@@ -35,7 +35,8 @@ const (
 	defaultBatchSize = 100
 	// fallbackDepth stands in for the finalized tag where the node has none and the config gives no depth.
 	fallbackDepth = 256
-	timesBudget   = 8 << 20
+	// Block times take this part of what the source may cache.
+	timesShare = 8
 )
 
 // Anvil, Hardhat, Ganache and geth --dev begin a new chain under the same id whenever they start.
@@ -62,7 +63,7 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		options:   options{BatchSize: defaultBatchSize},
 		cfg:       cfg,
 		transport: transport,
-		times:     source.NewCache[hash, time.Time](timesBudget),
+		times:     source.NewCache[hash, time.Time](cfg.CacheBytes() / timesShare),
 		nodes:     map[*source.Endpoint]*node{},
 	}
 	switch err := cfg.Options.Decode(&c.options); {

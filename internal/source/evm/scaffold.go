@@ -29,7 +29,9 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 			return source.Scaffold{}, fmt.Errorf("--address: %w", err)
 		}
 		common.Selector = [][2]string{{"address", hints.Address}}
-		common.Start, scaffold.Warnings = c.proposeStart(ctx, contract)
+		if hints.Start == "" {
+			common.Start, scaffold.Warnings = c.proposeStart(ctx, contract)
+		}
 	}
 	var proposed []string
 	var invalid error

@@ -3,6 +3,7 @@ package evm
 import (
 	"fmt"
 	"math/big"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -19,39 +20,69 @@ import (
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
-// An anvil is a real node, whose finalized block is finality below its head.
-type anvil struct {
+// A devNode is a real node that mines a block for each transaction.
+type devNode struct {
 	t   *testing.T
 	url string
+	// account is unlocked and funded.
+	account string
+	isGeth  bool
 }
 
-const (
-	finality = 8
-	// account is the first that anvil unlocks.
-	account = "0xf39fd6e51aad88f6f4ce6ab8827279cfffb92266"
-)
+// finality is how far anvil's finalized block is below its head.
+const finality = 8
 
-func startAnvil(t *testing.T) anvil {
+// startNode starts anvil, or geth under scripts/test-geth.
+func startNode(t *testing.T) devNode {
+	t.Helper()
+	if os.Getenv("EVM_TEST_NODE") != "geth" {
+		return startAnvil(t)
+	}
+	address := testkit.FreeAddress(t)
+	host, port, err := net.SplitHostPort(address)
+	must(t, err)
+	testkit.StartTool(t, address, "geth", "--dev", "--nodiscover", "--ipcdisable", "--http", "--http.addr", host, "--http.port", port)
+	return connect(t, "http://"+address, true)
+}
+
+// startAnvil is for tests that replace blocks or set the clock, which geth cannot do.
+func startAnvil(t *testing.T) devNode {
 	t.Helper()
 	program := testkit.NodeModule(t, fmt.Sprintf("@foundry-rs/anvil-%s-%s/bin/anvil", runtime.GOOS, runtime.GOARCH))
-	return anvil{t, launch(t, program, "--host", "127.0.0.1", "--port", "0", "--slots-in-an-epoch", strconv.Itoa(finality/2), "--timestamp", "1700000000")}
+	url := launch(t, program, "--host", "127.0.0.1", "--port", "0", "--slots-in-an-epoch", strconv.Itoa(finality/2), "--timestamp", "1700000000")
+	return connect(t, url, false)
 }
 
-func call[T any](a anvil, method string, params ...any) T {
+func connect(t *testing.T, url string, isGeth bool) devNode {
+	t.Helper()
+	a := devNode{t: t, url: url, isGeth: isGeth}
+	a.account = call[[]string](a, "eth_accounts")[0]
+	return a
+}
+
+func (a devNode) ask(method string, params ...any) (result, refusal jsontext.Value) {
 	a.t.Helper()
 	request, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
 	must(a.t, err)
 	var answer struct {
-		Result T              `json:"result"`
+		Result jsontext.Value `json:"result"`
 		Error  jsontext.Value `json:"error"`
 	}
-	if exchange(a.t, http.MethodPost, a.url, string(request), &answer); answer.Error != nil {
-		a.t.Fatalf("%s: %s", method, answer.Error)
-	}
-	return answer.Result
+	exchange(a.t, http.MethodPost, a.url, string(request), &answer)
+	return answer.Result, answer.Error
 }
 
-func (a anvil) do(method string, params ...any) {
+func call[T any](a devNode, method string, params ...any) (result T) {
+	a.t.Helper()
+	text, refusal := a.ask(method, params...)
+	if refusal != nil {
+		a.t.Fatalf("%s: %s", method, refusal)
+	}
+	must(a.t, json.Unmarshal(text, &result))
+	return result
+}
+
+func (a devNode) do(method string, params ...any) {
 	a.t.Helper()
 	call[jsontext.Value](a, method, params...)
 }
@@ -65,51 +96,81 @@ func number(text string) *big.Int {
 	return n
 }
 
-func (a anvil) head() int64     { return number(call[string](a, "eth_blockNumber")).Int64() }
-func (a anvil) mine(blocks int) { a.do("anvil_mine", blocks) }
+func (a devNode) head() int64 { return number(call[string](a, "eth_blockNumber")).Int64() }
+
+func (a devNode) mine(blocks int) {
+	if !a.isGeth {
+		a.do("anvil_mine", blocks)
+		return
+	}
+	for range blocks {
+		a.send(transaction{To: a.account, Data: "0x"})
+	}
+}
+
+func (a devNode) finalized() int64 {
+	return number(call[struct {
+		Number string `json:"number"`
+	}](a, "eth_getBlockByNumber", "finalized", false).Number).Int64()
+}
+
+// finalize mines until all blocks so far are final.
+func (a devNode) finalize() {
+	for head := a.head(); a.finalized() < head; {
+		a.mine(1)
+	}
+}
 
 type transaction struct {
-	From string `json:"from"`
+	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 	Data string `json:"data"`
-	Gas  string `json:"gas"`
+	Gas  string `json:"gas,omitempty"`
 }
 
 // invoke spells a call. An address is given as the number for sim.Address.
 func invoke(contract, function string, args ...int) transaction {
-	return transaction{account, contract, fmt.Sprintf("%.10s%x", sim.Topic(function), sim.Data(args...)), "0x500000"}
+	return transaction{To: contract, Data: fmt.Sprintf("%.10s%x", sim.Topic(function), sim.Data(args...)), Gas: "0x500000"}
 }
 
 // send mines a transaction, and returns the contract that it created, if any.
-func (a anvil) send(tx transaction) string {
+func (a devNode) send(tx transaction) string {
 	a.t.Helper()
-	receipt := call[struct {
+	tx.From = a.account
+	hash := call[string](a, "eth_sendTransaction", tx)
+	var receipt struct {
 		Status   string `json:"status"`
 		Contract string `json:"contractAddress"`
-	}](a, "eth_sendTransactionSync", tx)
+	}
+	// geth refuses the question until it has indexed its first block.
+	testkit.Eventually(a.t, "a receipt", func() bool {
+		result, _ := a.ask("eth_getTransactionReceipt", hash)
+		return json.Unmarshal(result, &receipt) == nil && receipt.Status != ""
+	})
 	if receipt.Status != "0x1" {
 		a.t.Fatalf("the transaction %.10s reverted", tx.Data)
 	}
 	return receipt.Contract
 }
 
-func (a anvil) view(tx transaction) *big.Int {
+func (a devNode) view(tx transaction) *big.Int {
 	return number(call[string](a, "eth_call", tx, "latest"))
 }
 
 // reorg replaces the newest blocks, with a transaction in each of the first.
-func (a anvil) reorg(depth int, transactions ...transaction) {
+func (a devNode) reorg(depth int, transactions ...transaction) {
 	a.t.Helper()
 	placed := make([][2]any, len(transactions))
 	for i, tx := range transactions {
+		tx.From = a.account
 		placed[i] = [2]any{tx, i}
 	}
 	a.do("anvil_reorg", depth, placed)
 }
 
-func (a anvil) deploy(name string) string {
+func (a devNode) deploy(name string) string {
 	a.t.Helper()
-	return a.send(transaction{From: account, Data: compiled(a.t, name).EVM.Bytecode.Object, Gas: "0x500000"})
+	return a.send(transaction{Data: "0x" + compiled(a.t, name).EVM.Bytecode.Object})
 }
 
 // An artifact is what solc says of a contract.
@@ -162,7 +223,7 @@ func logRows(table, amount string) string {
 }
 
 // logs returns the node's own list of an event's logs through a height, or at most its head.
-func (a anvil) logs(signature string, through int64) []string {
+func (a devNode) logs(signature string, through int64) []string {
 	a.t.Helper()
 	filter := map[string]any{"fromBlock": "0x0", "toBlock": fmt.Sprintf("%#x", min(through, a.head())), "topics": []string{sim.Topic(signature)}}
 	var rows []string
