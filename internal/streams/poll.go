@@ -14,7 +14,7 @@ const (
 	// rememberedGaps is how many gaps between blocks set the pace, and leastGaps how many are needed.
 	rememberedGaps, leastGaps = 16, 2
 	// requestsPerPoll is how many other requests go between two polls while a rate limit keeps requests waiting.
-	requestsPerPoll = 20
+	requestsPerPoll = 50
 )
 
 // A poll is the head, and when it is to be asked for next.
@@ -33,6 +33,7 @@ type poller struct {
 
 	flights source.Flights[struct{}, poll] // lets one caller at a time use the rest
 	last    poll
+	askedAt time.Time
 	rhythm  rhythm
 }
 
@@ -43,33 +44,41 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 		if asked.Before(p.last.next) {
 			return p.last, nil
 		}
+		if p.givesWay() {
+			p.last.next = asked.Add(p.interval)
+			p.last.at = asked
+			return p.last, nil
+		}
 		head, err := p.ask(source.ForStream(ctx, ""))
 		if err != nil {
 			return poll{}, err
 		}
+		p.askedAt = asked
 		next := asked.Add(p.pause(head, asked))
 		p.last = poll{Head: head, next: next, at: next.Add(-p.interval)}
 		return p.last, nil
 	})
 }
 
+// givesWay reports whether a poll that is due should wait. While the streams have
+// more to fetch than a rate limit allows, a newer head is of little use to them.
+func (p *poller) givesWay() bool {
+	rate, waited := p.transport.Rate(), time.Since(p.askedAt)
+	return rate > 0 && p.transport.Congested() && waited < longestPollPause && waited.Seconds()*rate < requestsPerPoll
+}
+
 // pause returns the time from a poll to the next.
 func (p *poller) pause(head source.Head, asked time.Time) time.Duration {
-	var pause time.Duration
-	if p.cfg.PollInterval == 0 {
-		height := head.Final
-		if p.cfg.Follow.Tip {
-			height = head.Latest
-		}
-		p.rhythm.observe(height, asked)
-		pause = p.rhythm.nextBlock(p.interval).Sub(asked)
+	if p.cfg.PollInterval > 0 {
+		return p.interval
 	}
-	rate := p.transport.Rate()
-	if rate > 0 && p.transport.Congested() {
-		// The streams have more to fetch than the node allows, so a newer head would be of no use to them.
-		pause = max(pause, time.Duration(requestsPerPoll/rate*float64(time.Second)))
+	height := head.Final
+	if p.cfg.Follow.Tip {
+		height = head.Latest
 	}
-	return max(min(pause, longestPollPause), p.interval)
+	p.rhythm.observe(height, asked)
+	untilBlock := p.rhythm.nextBlock(p.interval).Sub(asked)
+	return max(min(untilBlock, longestPollPause), p.interval)
 }
 
 // A rhythm is the pace of a chain's blocks, as polls have seen it.

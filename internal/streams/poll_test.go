@@ -74,3 +74,37 @@ func TestPollsFollowTheChainsPace(t *testing.T) {
 		})
 	}
 }
+
+func TestPollsGiveWayToABackfillUnderARateLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := config.Source{URL: []string{"http://127.0.0.1"}, RateLimit: 10, Concurrency: 8, Timeout: time.Minute}
+		transport, _ := source.NewTransport(cfg, nil)
+		polls := 0
+		p := &poller{transport: transport, cfg: cfg, interval: 250 * time.Millisecond, ask: func(context.Context) (source.Head, error) {
+			polls++
+			return source.Head{}, nil
+		}}
+		pollFor := func(length time.Duration) int {
+			polls = 0
+			for end := time.Now().Add(length); time.Now().Before(end); {
+				head, _ := p.head(t.Context())
+				time.Sleep(time.Until(head.next))
+			}
+			return polls
+		}
+		var backfill sync.WaitGroup
+		for range 600 {
+			backfill.Go(func() {
+				// The path is malformed, so the request takes its turn and is never sent.
+				_ = transport.Try(t.Context(), func(e *source.Endpoint) error {
+					return source.Refused(e.HTTP(t.Context(), source.HTTPRequest{Path: "/%"}, nil))
+				})
+			})
+		}
+		during := pollFor(time.Minute)
+		backfill.Wait()
+		if after := pollFor(time.Minute); during < 10 || during > 14 || after < 230 {
+			t.Errorf("%d polls in the minute of a backfill, and %d in the next", during, after)
+		}
+	})
+}
