@@ -13,6 +13,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/daemon"
 	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
@@ -111,7 +112,7 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 func (c *checker) rehearse(ctx context.Context) (r daemon.Rehearsal, err error) {
 	if !c.graphql && !daemon.NeedsRehearsal(c.deployment) {
 		for _, plan := range c.deployment.Plans() {
-			r.DDL = append(r.DDL, store.DDL(c.deployment.Config.Database.Schema, plan)...)
+			r.DDL = append(r.DDL, publish.DDL(c.deployment.Config.Database.Schema, plan)...)
 		}
 		return r, nil
 	}
@@ -139,7 +140,7 @@ func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[st
 			continue
 		}
 		if c.stored != nil {
-			if decision, err = c.stored.Decide(context.WithoutCancel(ctx), feed.Plan, feed.FetchKey); err != nil {
+			if decision, err = publish.Decide(context.WithoutCancel(ctx), c.stored, feed.Plan, feed.FetchKey); err != nil {
 				return err
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
@@ -102,11 +103,15 @@ func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored
 func nextHeight(ctx context.Context, s *streams.Stream, stored *store.Store) (height int64, known bool, err error) {
 	feed, atHead := s.Planned(), s.Config.Start == "latest"
 	if stored != nil {
-		state, err := stored.State(context.WithoutCancel(ctx), s.Config.Name)
+		var dataset store.Dataset
+		err := stored.Preview(context.WithoutCancel(ctx), "reading the stream "+s.Config.Name, func(ctx context.Context, tx *pg.Tx) error {
+			state, err := store.Load(ctx, tx, s.Config.Name)
+			dataset = state.Active().Dataset
+			return err
+		})
 		if err != nil && !errors.Is(err, store.ErrUnknownStream) {
 			return 0, false, err
 		}
-		dataset := state.Active.Dataset
 		if dataset.FetchKey == feed.FetchKey && (atHead || dataset.Start <= feed.Plan.Start) {
 			return dataset.Checkpoint.Height + 1, true, nil
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
 )
@@ -21,7 +22,7 @@ func (a *app) pruneCommand() *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		ctx, out := command.Context(), command.OutOrStdout()
 		return a.withStored(ctx, func(deployment *streams.Deployment, db *store.Store) error {
-			leftovers, err := db.Leftovers(ctx, deployment.Config)
+			leftovers, err := publish.Leftovers(ctx, db.DB, deployment.Config)
 			if err != nil {
 				return err
 			}
@@ -40,7 +41,7 @@ func (a *app) pruneCommand() *cobra.Command {
 			if err := confirm("Drop all of this? Only the node can give it back."); err != nil {
 				return err
 			}
-			if err := db.Prune(ctx, deployment.Config, leftovers); err != nil {
+			if err := publish.Prune(ctx, db, deployment.Config, leftovers); err != nil {
 				return err
 			}
 			fmt.Fprintln(out, "Dropped.")

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -26,23 +25,18 @@ type quarantineLine struct {
 
 func (a *app) quarantineCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "quarantine [STREAM]",
+		Use:   "quarantine [STREAM|ROLLUP]",
 		Short: "Print the records that could not be stored, and why, as JSON lines",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			ctx, out := command.Context(), bufio.NewWriter(command.OutOrStdout())
 			return a.withStored(ctx, func(deployment *streams.Deployment, db *store.Store) error {
-				wanted := deployment.Streams
-				if len(args) > 0 {
-					stream, err := deployment.Stream(args[0])
-					if err != nil {
-						return usageError{err}
-					}
-					wanted = []*streams.Stream{stream}
+				wanted, err := namesWithQuarantine(deployment, args)
+				if err != nil {
+					return usageError{err}
 				}
-				for _, stream := range wanted {
-					// A stream that has never run has nothing in quarantine.
-					if err := printQuarantine(ctx, out, db, stream.Config.Name); err != nil && !errors.Is(err, store.ErrUnknownStream) {
+				for _, name := range wanted {
+					if err := printQuarantine(ctx, out, db, name); err != nil {
 						return err
 					}
 				}
@@ -50,6 +44,23 @@ func (a *app) quarantineCommand() *cobra.Command {
 			})
 		},
 	}
+}
+
+// namesWithQuarantine returns the stream or rollup that is named, or else all of them.
+func namesWithQuarantine(deployment *streams.Deployment, named []string) (names []string, err error) {
+	if len(named) > 0 {
+		if !isRollup(deployment.Config, named[0]) {
+			_, err = deployment.Stream(named[0])
+		}
+		return named, err
+	}
+	for _, stream := range deployment.Config.Streams {
+		names = append(names, stream.Name)
+	}
+	for _, rollup := range deployment.Config.Rollups {
+		names = append(names, rollup.Name)
+	}
+	return names, nil
 }
 
 func printQuarantine(ctx context.Context, out io.Writer, db *store.Store, stream string) error {

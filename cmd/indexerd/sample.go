@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/streams"
 )
 
@@ -37,7 +38,7 @@ func (c *checker) printSample(ctx context.Context, out io.Writer, stream *stream
 	if err != nil {
 		return err
 	}
-	rows, refused, err := c.db.Store.Sample(ctx, feed.Plan, yield.Rows)
+	rows, refused, err := publish.Sample(ctx, c.db.DB, feed.Plan, yield.Rows)
 	if err != nil {
 		return err
 	}

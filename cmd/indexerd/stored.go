@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
 	"github.com/indexerd/indexerd/internal/embedded"
 	"github.com/indexerd/indexerd/internal/store"
@@ -38,6 +40,9 @@ func (a *app) withStored(ctx context.Context, work func(*streams.Deployment, *st
 		err = errNothingStored
 	}
 	if err == nil {
+		err = db.Upgrade(ctx)
+	}
+	if err == nil {
 		err = work(deployment, stored)
 	}
 	return errors.Join(err, db.Close())
@@ -52,6 +57,10 @@ func (a *app) withStream(ctx context.Context, name string, work func(*streams.St
 		}
 		return work(stream, db)
 	})
+}
+
+func isRollup(cfg *config.Config, name string) bool {
+	return slices.ContainsFunc(cfg.Rollups, func(r config.Rollup) bool { return r.Name == name })
 }
 
 // heights are the flags --from and --to.

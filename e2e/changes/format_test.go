@@ -18,10 +18,13 @@ import (
 var writeDump = flag.Bool("write-dump", false, "write the dump of the newest format, before that is released")
 
 func TestEveryStoredFormatOpensResumesAndRebuilds(t *testing.T) {
-	for format := 1; format <= store.Format; format++ {
-		t.Run(fmt.Sprint(format), func(t *testing.T) {
-			dir := filepath.Join("testdata", fmt.Sprint("format", format))
-			if *writeDump && format == store.Format {
+	dirs, err := filepath.Glob("testdata/format*")
+	if err != nil || len(dirs) == 0 {
+		t.Fatal("no dumps", err)
+	}
+	for _, dir := range dirs {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			if *writeDump && filepath.Base(dir) == fmt.Sprint("format", store.Format) {
 				dump(storedFixture(t, dir), filepath.Join(dir, "dump.sql"))
 				return
 			}
@@ -58,6 +61,7 @@ func testFormat(f *fixture) {
 		return slices.Equal(f.Rows("SELECT string_agg(value::text, ' ' ORDER BY _height) FROM transfers"), []string{"1 2 4 5 6 7 8 9 1000"})
 	}
 	testkit.Eventually(f.t, "the stream to resume", resumed)
+	testkit.Eventually(f.t, "the table that format 1 has rebuilt", func() bool { return len(f.Rows("SELECT 1 FROM public_indexerd.streams WHERE next IS NOT NULL")) == 0 })
 	f.expectExactRollup()
 	f.expectExit(0, "verify transfers")
 	if plan := f.MustRun("check").Stdout; strings.Contains(plan, "refetched") {

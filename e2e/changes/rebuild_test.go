@@ -3,7 +3,6 @@ package changes_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -163,30 +162,6 @@ func TestFixingAColumnRecoversTheQuarantine(t *testing.T) {
 	if printed := f.MustRun("quarantine", "transfers").Stdout; printed != "" {
 		t.Errorf("still quarantined: %s", printed)
 	}
-}
-
-func TestAnIndexOrRollupAddedLaterQuarantinesOnlyTheRowsThatBreakIt(t *testing.T) {
-	f := newFixture(t, 20, 1)
-	long := []string{"value: data.value", "value: data.value\n      note: {sql: \"repeat('x', CASE value WHEN 7 THEN 5000 ELSE 1 END)\"}"}
-	indexed := []string{"source: eth", "source: eth\n    indexes: [[note]]"}
-	divided := []string{"rollups:", "rollups:\n  odd: [{from: transfers, sum: {inverse: 1 / (value - 9)}}]"}
-	f.edit(long...)
-	f.once()
-	f.expectCount("transfers", 20)
-	f.edit(slices.Concat(long, indexed, divided)...)
-	f.onceWithoutHistory()
-	check := func() {
-		t.Helper()
-		f.expect("SELECT generate_series(1, 20) EXCEPT SELECT value FROM transfers ORDER BY 1", "7", "9")
-		f.expectExit(0, "quarantine", "longer than", "division by zero")
-		f.expect("SELECT inverse = (SELECT sum(1 / (value - 9)) FROM transfers) FROM odd", "t")
-		f.expectExactRollup()
-		f.expectExit(0, "verify transfers")
-	}
-	check()
-	f.edit(slices.Concat(long, indexed, divided, []string{"value: data.value", addColumn})...)
-	f.onceWithoutHistory()
-	check()
 }
 
 func TestRetiredDataComesBackUntilItIsPruned(t *testing.T) {

@@ -85,7 +85,7 @@ func TestADeadSourceFailsAlone(t *testing.T) {
 		return dead.State == status.Retrying && strings.Contains(dead.LastError.Message, errFault.Error()) && w.stream("trades_b").Healthy()
 	})
 	testkit.Eventually(t, "the rollup", func() bool { return w.daemon.Ready(t.Context()) == nil })
-	w.want("SELECT n FROM total", "1")
+	testkit.Eventually(t, "the other source's row", func() bool { return slices.Equal(w.rows("SELECT n FROM total"), []string{"1"}) })
 }
 
 // With a commit for each block, a database this far away could never keep up.
@@ -186,7 +186,7 @@ func TestBalancesDoNotDependOnBatches(t *testing.T) {
     - {from: trades, by: {holder: other}, sum: {balance: -amount}}`)
 			for batch := range slices.Chunk([][]event{trade("A", "B", 1000), trade("A", "B", 3000), trade("B", "B", 5)}, size) {
 				w.a.add(batch...)
-				w.reach("trades", w.a)
+				w.reachWithRollups("trades", w.a)
 			}
 			w.want("SELECT holder, balance FROM balances ORDER BY 1", "A|-4000", "B|4000")
 		})
@@ -200,14 +200,14 @@ func TestAReorgSparesTheOtherChainsShare(t *testing.T) {
   totals:
     - &total {from: trades, by: {account: account}, sum: {total: amount}, max: {largest: amount}}
     - {<<: *total, from: trades_b}`)
-	w.reach("trades", w.a)
+	w.reachWithRollups("trades", w.a)
 	w.b.add(trade("A", "K", 7))
-	w.reach("trades_b", w.b)
+	w.reachWithRollups("trades_b", w.b)
 	const checkpoint = "SELECT height, hash FROM public_indexerd.datasets WHERE stream = 'trades_b'"
 	w.want("SELECT total, largest FROM totals", "17|10")
 
 	w.a.replace(1, trade("A", "K", 1))
-	w.reach("trades", w.a)
+	w.reachWithRollups("trades", w.a)
 	w.want("SELECT total, largest FROM totals", "8|7")
 	w.want(checkpoint, "1|b-1-0")
 	if rewinds := w.stream("trades_b").Counters.Rewinds; rewinds > 0 {
@@ -221,7 +221,7 @@ func TestLastGoesBackThroughTwoReorgs(t *testing.T) {
 	w.start(trades + "rollups: {prices: [{from: trades, by: {account: account}, last: {price: amount}}]}")
 	for _, events := range [][]event{trade("A", "K", 8), nil, trade("A", "K", 10)} {
 		w.a.add(events)
-		w.reach("trades", w.a)
+		w.reachWithRollups("trades", w.a)
 	}
 	w.want("SELECT price FROM prices", "10")
 
@@ -229,7 +229,7 @@ func TestLastGoesBackThroughTwoReorgs(t *testing.T) {
 	w.a.with(func() { w.a.onFetch = func(source.Request) { second() } })
 	w.a.replace(1, trade("A", "K", 11))
 	testkit.Eventually(t, "the second reorg", func() bool { return w.a.view().seal(10).Hash == "a-10-2" })
-	w.reach("trades", w.a)
+	w.reachWithRollups("trades", w.a)
 	w.want("SELECT price FROM prices", "8")
 }
 

@@ -44,7 +44,7 @@ func TestOnceEndsAChildAtTheSameHeadAsItsFactory(t *testing.T) {
 	go func() {
 		defer release()
 		for t.Context().Err() == nil {
-			if st, _ := w.admin.State(t.Context(), "pools"); st.Active.Height == 5 {
+			if st, _ := w.admin.State(t.Context(), "pools"); st.Active().Height == 5 {
 				w.a.add(nil)
 				time.Sleep(100 * time.Millisecond) // for the shared head to expire
 				return
@@ -94,10 +94,10 @@ func TestAnUnfinishedListingIsNotContinuedOnAnotherChain(t *testing.T) {
 func TestANodesFailureDoesNotCutAnIndexShort(t *testing.T) {
 	w := newWorld(t, 0)
 	w.once("public", trades)
-	release := w.hold("LOCK TABLE trades IN ROW EXCLUSIVE MODE")
+	release := w.hold("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	defer release()
 	w.start(strings.Replace(trades, "source: a", "source: a, indexes: [[amount]]", 1))
-	const building = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'trades'::regclass"
+	const building = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'CREATE INDEX CONCURRENTLY%' AND wait_event_type = 'Lock'"
 	testkit.Eventually(t, "the index to wait", func() bool { return len(w.rows(building)) == 1 })
 	backend := w.rows(building)
 	w.a.with(func() { w.a.down = true })

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
@@ -88,7 +88,7 @@ func (m *model) step() {
 }
 
 func (m *model) checkLaws() {
-	if broken := m.differences(m.settings, laws); len(broken) > 0 {
+	if broken := m.differences(m.settings, lawsAtEachHeight()); len(broken) > 0 {
 		m.t.Fatalf("a rollup differs from its event tables:\n%s", strings.Join(broken, "\n"))
 	}
 }
@@ -178,7 +178,7 @@ func (m *model) reconfigure() {
 }
 
 func (m *model) administer() {
-	ctx, events, stream := m.t.Context(), pick(m, eventStreams...), pick(m, allStreams...)
+	ctx, events, stream := m.t.Context(), pick(m, eventStreams...), pick(m, slices.Concat(allStreams, allRollups)...)
 	height := pick(m, m.random.Int64N(60), m.a.view().head()-m.random.Int64N(12))
 	var err error
 	switch action := pick(m, "rewind", "rewind", "rewind", "rebuild", "rebuild", "delete", "pause"); action {
@@ -189,11 +189,15 @@ func (m *model) administer() {
 		slog.Debug("model: rebuild", "stream", stream)
 		err = m.admin.Rebuild(ctx, stream)
 	case "delete":
+		stream = pick(m, allStreams...)
 		slog.Debug("model: delete", "stream", stream)
 		err = m.admin.DeleteCheckpoint(ctx, stream)
 	case "pause":
 		err = m.admin.SetPaused(ctx, stream, true)
+		slog.Debug("model: pause", "stream", stream)
 		m.reorg(m.a)
+		m.proxy.pass(m.random.IntN(600))
+		m.checkLaws()
 		err = cmp.Or(err, m.admin.SetPaused(ctx, stream, false))
 	}
 	if !errors.Is(err, store.ErrBadHeight) && !errors.Is(err, store.ErrNotNow) {
@@ -213,7 +217,7 @@ func (m *model) converge() {
 	var wrong []string
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		m.skipBackoffs()
-		if wrong = slices.Concat(m.unsettled(), m.differences(m.settings, truths)); len(wrong) == 0 {
+		if wrong = slices.Concat(m.unsettled(), m.differences(m.settings, truths), m.differences(m.settings, lawsWhenCaughtUp())); len(wrong) == 0 {
 			m.checkLaws()
 			return
 		}
@@ -223,6 +227,12 @@ func (m *model) converge() {
 
 func (m *model) unsettled() (streams []string) {
 	for _, s := range m.daemon.Status().Streams {
+		if s.Kind == status.KindRollup {
+			if !s.CaughtUp || s.StandingStill {
+				streams = append(streams, fmt.Sprintf("%s is %s (%s) at %d", s.Name, s.State, s.Detail, s.LastProcessedHeight))
+			}
+			continue
+		}
 		v := m.a.view()
 		if s.Name == "trades_b" || s.Name == "accounts" {
 			v = m.b.view()
@@ -233,8 +243,8 @@ func (m *model) unsettled() (streams []string) {
 		}
 		st, err := m.admin.State(m.t.Context(), s.Name)
 		must(m.t, err)
-		if !s.CaughtUp || st.Rebuilding() || st.Active.Outdated || st.Active.Dataset.Abandoned || st.Active.Dataset.Checkpoint != v.seal(target) {
-			streams = append(streams, fmt.Sprintf("%s is %s (%s) at %v, not %v", s.Name, s.State, s.Detail, st.Active.Dataset.Checkpoint, v.seal(target)))
+		if !s.CaughtUp || st.Rebuilding() || st.Active().Outdated != "" || st.Active().Dataset.Abandoned || st.Active().Dataset.Checkpoint != v.seal(target) {
+			streams = append(streams, fmt.Sprintf("%s is %s (%s) at %v, not %v", s.Name, s.State, s.Detail, st.Active().Dataset.Checkpoint, v.seal(target)))
 		}
 	}
 	return streams
@@ -247,12 +257,13 @@ func (m *model) compareWithCleanRun() {
 	for _, stream := range allStreams {
 		pairs["TABLE "+stream] = "TABLE clean." + stream
 	}
+	for _, law := range laws {
+		pairs[law.got()] = "SELECT " + law.columns + " FROM clean." + law.rollup
+	}
 	for _, difference := range m.differences(m.settings, pairs) {
 		m.t.Errorf("unlike a clean run: %s", difference)
 	}
-	clean, err := store.Open(m.t.Context(), config.Database{URL: m.database, Schema: "clean", Timeout: time.Minute})
-	must(m.t, err)
-	defer clean.Close()
+	clean := m.openStore("clean")
 	for _, stream := range allStreams {
 		got, want := m.rawRecords(m.admin, stream), m.rawRecords(clean, stream)
 		if !slices.Equal(got, want) {
@@ -264,7 +275,7 @@ func (m *model) compareWithCleanRun() {
 
 // audit reads the log. Nothing that the model does needs a person, and a run without trouble would prove little.
 func (m *model) audit() {
-	for _, text := range []string{"msg=failed", "msg=panic", "deadlock"} {
+	for _, text := range []string{"msg=failed", "msg=panic", "deadlock", "built anew"} {
 		if lines := m.logged(text); len(lines) > 0 {
 			m.t.Errorf("%d lines such as: %s", len(lines), lines[0])
 		}

@@ -95,18 +95,46 @@ views:
   everything: SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b
 `
 
-// laws hold at every moment: each rollup is the plain recomputation from its event tables.
-var laws = map[string]string{
-	"SELECT holder, net, received FROM flows": `SELECT holder, sum(net), sum(received) FROM (
+// A law says that some columns of a rollup are the plain recomputation from its event tables.
+type law struct{ rollup, columns, want string }
+
+func (l law) got() string { return "SELECT " + l.columns + " FROM " + l.rollup }
+
+var laws = []law{
+	{"flows", "holder, net, received", `SELECT holder, sum(net), sum(received) FROM (
 		SELECT account, amount, 1 FROM trades_a UNION ALL SELECT other, -amount, 0 FROM trades_a UNION ALL SELECT account, amount, 1 FROM trades_b
-	) AS sides(holder, net, received) GROUP BY 1`,
-	"SELECT tag, minute, low, high, open, close FROM candles": `SELECT tag, date_trunc('minute', _time, 'UTC'), min(amount), max(amount),
+	) AS sides(holder, net, received) GROUP BY 1`},
+	{"candles", "tag, minute, low, high, open, close", `SELECT tag, date_trunc('minute', _time, 'UTC'), min(amount), max(amount),
 		(array_agg(amount ORDER BY _time, chain, _index))[1], (array_agg(amount ORDER BY _time DESC, chain DESC, _index DESC) FILTER (WHERE amount <> 4))[1]
 		FROM (SELECT 'a' AS chain, _time, _index, tag, amount FROM trades_a UNION ALL SELECT 'b', _time, _index, tag, amount FROM trades_b) AS trades
-		WHERE amount <> 3 GROUP BY 1, 2`,
-	"SELECT account, low, open, close FROM depths": `SELECT account, min(fill),
-		(array_agg(fill ORDER BY _height, _index, _item))[1], (array_agg(share ORDER BY _height DESC, _index DESC, _item DESC))[1] FROM fills GROUP BY 1`,
-	"SELECT fee, largest, swaps FROM fees": `SELECT coalesce(sum(1000 / (amount - 13)), 0), max(amount), count(*) FROM swaps`,
+		WHERE amount <> 3 GROUP BY 1, 2`},
+	{"depths", "account, low, open, close", `SELECT account, min(fill),
+		(array_agg(fill ORDER BY _height, _index, _item))[1], (array_agg(share ORDER BY _height DESC, _index DESC, _item DESC))[1] FROM fills GROUP BY 1`},
+	// The rows that divide by zero are in this rollup's quarantine.
+	{"fees", "fee, largest, swaps", `SELECT coalesce(sum(1000 / (amount - 13)), 0), max(amount), count(*) FROM swaps WHERE amount <> 13`},
+}
+
+func lawsWhenCaughtUp() map[string]string {
+	pairs := map[string]string{}
+	for _, l := range laws {
+		pairs[l.got()] = l.want
+	}
+	return pairs
+}
+
+// lawsAtEachHeight hold at every moment: a rollup that does not stand still has exactly the rows up to its height in each stream.
+func lawsAtEachHeight() map[string]string {
+	pairs := map[string]string{}
+	for _, l := range laws {
+		var held []string
+		for _, stream := range eventStreams {
+			held = append(held, fmt.Sprintf(`%s AS (SELECT * FROM public.%[1]s WHERE _height <= (SELECT CASE WHEN live THEN 1e9 ELSE height END
+				FROM public_indexerd.inputs JOIN public_indexerd.streams ON dependant = serving WHERE name = '%s' AND stream = '%[1]s'))`, stream, l.rollup))
+		}
+		moving := fmt.Sprintf(" WHERE NOT (SELECT standing_still FROM public_indexerd.heights WHERE stream = '%s')", l.rollup)
+		pairs[l.got()+moving] = "WITH " + strings.Join(held, ", ") + " SELECT * FROM (" + l.want + ") AS groups" + moving
+	}
+	return pairs
 }
 
 // truthViews restate what each stream selects, over a table of all events.
@@ -126,6 +154,7 @@ CREATE VIEW truth.accounts AS SELECT * FROM truth.state WHERE chain = 'b';`
 var (
 	eventStreams = []string{"trades_a", "trades_b", "fills", "pools", "swaps"}
 	allStreams   = slices.Concat(eventStreams, []string{"slots", "cells", "accounts"})
+	allRollups   = []string{"flows", "candles", "depths", "fees", "large"}
 )
 
 // truths hold once the daemon has caught up.
@@ -136,7 +165,7 @@ var truths = map[string]string{
 	"SELECT _height, _index, _item, account, fill, share FROM fills": `SELECT height, index, n - 1, account, fill, 100 / fill
 		FROM truth.fills, unnest(fills) WITH ORDINALITY AS f(fill, n) WHERE NOT junk AND fill NOT IN (0, 7)`,
 	"SELECT _height, _index, account FROM pools":         `SELECT height, index, account FROM truth.pools WHERE NOT junk AND amount >= {{.PoolFloor}}`,
-	"SELECT _height, _index, account, amount FROM swaps": `SELECT height, index, account, amount FROM truth.swaps WHERE NOT junk AND amount <> 13`,
+	"SELECT _height, _index, account, amount FROM swaps": `SELECT height, index, account, amount FROM truth.swaps WHERE NOT junk`,
 	"SELECT key, _height, amount FROM slots":             `SELECT account, height, amount * {{.Scale}} FROM truth.slots WHERE NOT junk AND amount * {{.Scale}} >= {{.Floor}}`,
 	"SELECT key, _height, amount FROM cells":             `SELECT account, height, amount FROM truth.cells WHERE NOT junk`,
 	"SELECT key, _height, amount FROM accounts":          `SELECT account, height, amount * {{.Scale}} FROM truth.accounts WHERE NOT junk`,
@@ -153,7 +182,7 @@ func quarantineOf(schema, columns string) string {
 func trueQuarantine() string {
 	queries := []string{
 		"SELECT 'fills', height, index FROM truth.fills, unnest(fills) AS fill WHERE NOT junk AND fill = 0",
-		"SELECT 'swaps', height, index FROM truth.swaps WHERE NOT junk AND amount = 13",
+		"SELECT 'fees', height, index FROM truth.swaps WHERE NOT junk AND amount = 13",
 	}
 	for _, stream := range allStreams {
 		queries = append(queries, fmt.Sprintf("SELECT '%s', height, index FROM truth.%[1]s WHERE junk", stream))

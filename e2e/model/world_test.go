@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -61,17 +61,22 @@ func newWorld(t *testing.T, seed uint64) *world {
 	log, err := os.Create(w.logFile)
 	must(t, err)
 	slog.SetDefault(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	w.admin, err = store.Open(t.Context(), config.Database{URL: w.database, Schema: "public", Timeout: time.Minute})
-	must(t, err)
+	w.admin = w.openStore("public")
 	t.Cleanup(func() {
 		w.stop()
-		w.admin.Close()
 		must(t, log.Close())
 		if lines := w.logged(""); t.Failed() {
 			t.Logf("the end of the log, which -artifacts keeps:\n%s", strings.Join(lines[max(0, len(lines)-15):], "\n"))
 		}
 	})
 	return w
+}
+
+func (w *world) openStore(schema string) *store.Store {
+	db, err := pg.Open(w.t.Context(), config.Database{URL: w.database, Schema: schema, Timeout: time.Minute})
+	must(w.t, err)
+	w.t.Cleanup(db.Close)
+	return store.New(db, rollup.Upkeep{})
 }
 
 // logged returns the lines of the log that contain some text.
@@ -147,7 +152,16 @@ func (w *world) reach(name string, c *chain) {
 	testkit.Eventually(w.t, name+" to reach the head", func() bool {
 		v := c.view()
 		st, err := w.admin.State(w.t.Context(), name)
-		return err == nil && st.Active.Dataset.Checkpoint == v.seal(v.head()) && !st.Rebuilding()
+		return err == nil && st.Active().Dataset.Checkpoint == v.seal(v.head()) && !st.Rebuilding()
+	})
+}
+
+// reachWithRollups is reach for a stream whose commits are then known to carry its rollups.
+func (w *world) reachWithRollups(name string, c *chain) {
+	w.t.Helper()
+	w.reach(name, c)
+	testkit.Eventually(w.t, "the rollups", func() bool {
+		return !slices.ContainsFunc(w.daemon.Status().Streams, func(s status.Stream) bool { return s.Kind == status.KindRollup && !s.CaughtUp })
 	})
 }
 
@@ -167,8 +181,8 @@ func (w *world) rawRecords(db *store.Store, stream string) (spelt []string) {
 	st, err := db.State(w.t.Context(), stream)
 	must(w.t, err)
 	var batch source.Batch // these streams are smaller than one
-	if dataset := st.Active.Dataset; st.Active.Definition.Key == "" {
-		batch, err = db.Events(w.t.Context(), dataset.ID, st.Active.Definition.Start, 1<<40)
+	if dataset := st.Active().Dataset; st.Active().Definition.Key == "" {
+		batch, err = db.Events(w.t.Context(), dataset.ID, st.Active().Definition.Start, 1<<40)
 	} else {
 		batch.Records, err = db.EntriesAfter(w.t.Context(), dataset.ID, "", 1000, true)
 	}
@@ -181,8 +195,5 @@ func (w *world) rawRecords(db *store.Store, stream string) (spelt []string) {
 
 // hold runs SQL in a transaction that stays open until it is released.
 func (w *world) hold(sql string) (release func()) {
-	conn, err := pgconn.Connect(w.t.Context(), w.database)
-	must(w.t, err)
-	must(w.t, conn.Exec(w.t.Context(), "BEGIN; "+sql).Close())
-	return func() { must(w.t, conn.Close(w.t.Context())) }
+	return testkit.Hold(w.t, w.database, sql)
 }

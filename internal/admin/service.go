@@ -31,11 +31,14 @@ func (s *service) ListCheckpoints(ctx context.Context, _ *pb.ListCheckpointsRequ
 	if err != nil {
 		return nil, explain(err)
 	}
-	return &pb.ListCheckpointsResponse{Checkpoints: convert(s.streams(), func(name string) *pb.Checkpoint { return checkpointOf(name, stored) })}, nil
+	return &pb.ListCheckpointsResponse{Checkpoints: convert(s.checkpointed(), func(name string) *pb.Checkpoint { return checkpointOf(name, stored) })}, nil
 }
 
 func (s *service) GetCheckpoint(ctx context.Context, request *pb.GetCheckpointRequest) (checkpoint *pb.Checkpoint, err error) {
 	err = s.onStream(ctx, request.Stream, readTimeout, func(ctx context.Context) error {
+		if err := s.mustHaveCheckpoint(request.Stream); err != nil {
+			return err
+		}
 		stored, err := s.Store.Checkpoints(ctx)
 		checkpoint = checkpointOf(request.Stream, stored)
 		return err
@@ -57,6 +60,9 @@ func (s *service) UpdateCheckpoint(ctx context.Context, request *pb.UpdateCheckp
 		if request.Height == nil {
 			return rpc.Error(codes.InvalidArgument, "height is required")
 		}
+		if err := s.mustHaveCheckpoint(request.Stream); err != nil {
+			return err
+		}
 		return s.Store.SetCheckpoint(ctx, request.Stream, request.GetHeight(), request.Skip)
 	}, "height", request.GetHeight(), "skip", request.Skip)
 	if err != nil {
@@ -68,6 +74,9 @@ func (s *service) UpdateCheckpoint(ctx context.Context, request *pb.UpdateCheckp
 
 func (s *service) DeleteCheckpoint(ctx context.Context, request *pb.DeleteCheckpointRequest) (*pb.DeleteCheckpointResponse, error) {
 	return &pb.DeleteCheckpointResponse{}, s.change(ctx, "delete checkpoint", request.Stream, func(ctx context.Context) error {
+		if err := s.mustHaveCheckpoint(request.Stream); err != nil {
+			return err
+		}
 		return s.Store.DeleteCheckpoint(ctx, request.Stream)
 	})
 }
@@ -127,6 +136,18 @@ func (s *service) mustKnow(stream string) error {
 }
 
 func (s *service) streams() []string { return names(s.Engine.Status().Streams) }
+
+// checkpointed returns the streams without the derived tables.
+func (s *service) checkpointed() []string {
+	return names(slices.DeleteFunc(s.Engine.Status().Streams, func(s status.Stream) bool { return s.Kind == status.KindRollup }))
+}
+
+func (s *service) mustHaveCheckpoint(name string) error {
+	if !slices.Contains(s.checkpointed(), name) {
+		return rpc.Errorf(codes.FailedPrecondition, "%s is a rollup, which follows its streams' checkpoints; `stream rebuild` builds it again", name)
+	}
+	return nil
+}
 
 func names(streams []status.Stream) []string {
 	return convert(streams, func(s status.Stream) string { return s.Name })

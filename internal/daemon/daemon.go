@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,9 +18,10 @@ import (
 	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/embedded"
 	"github.com/indexerd/indexerd/internal/graphql"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
-	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
@@ -68,8 +70,8 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 		deployment.Close()
 		return nil, errors.Join(err, d.Database.Close())
 	}
-	d.Supervisor = supervisor.New(d.Store, d.Metrics.ObserveError)
-	d.Hub = deliver.NewHub(d.Store)
+	d.Supervisor = supervisor.New(d.DB, d.Metrics.ObserveError)
+	d.Hub = deliver.NewHub(d.DB)
 	d.assign(deployment)
 	d.Metrics.MustRegister(status.SourceCollector(func() []status.Source { return d.deployment.Load().Sources() }))
 	return d, nil
@@ -90,7 +92,7 @@ func (d *Daemon) Status() status.Status { return d.Supervisor.Status() }
 
 // Ready returns nil if the database answers and the tables exist. It needs no lease, so that a rolling update cannot deadlock.
 func (d *Daemon) Ready(ctx context.Context) error {
-	missing, err := d.Store.Missing(ctx, store.Relations(d.Config()))
+	missing, err := publish.Missing(ctx, d.DB, d.Config())
 	switch {
 	case err != nil:
 		return err
@@ -160,7 +162,7 @@ func (d *Daemon) start(ctx context.Context) error {
 		if err == nil {
 			err = d.Store.Migrate(ctx)
 		}
-		if failure, blamed := errors.AsType[*store.Error](err); !blamed || failure.Permanent || ctx.Err() != nil {
+		if failure, blamed := errors.AsType[*pg.Error](err); !blamed || failure.Permanent || ctx.Err() != nil {
 			d.started.Store(err == nil)
 			return err
 		}
@@ -191,7 +193,7 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.deployment.Store(deployment)
 	d.GraphQL.Apply(deployment.Config)
-	jobs := append(deployment.Launch(d.Store), d.webhookJobs(deployment)...)
+	jobs := slices.Concat(deployment.Launch(d.Store), d.rollupJobs(deployment), d.webhookJobs(deployment))
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 

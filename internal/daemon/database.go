@@ -3,17 +3,22 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/embedded"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
 // A Database is a config's database: the one at its URL, or else its embedded one.
 type Database struct {
+	DB    *pg.DB
 	Store *store.Store
 	// Settings are the config's, with the URL of the embedded database filled in.
 	Settings config.Database
@@ -43,10 +48,12 @@ func openDatabase(ctx context.Context, cfg *config.Config, embed func(context.Co
 		}
 		db.Settings.URL = db.cluster.URL
 	}
-	if db.Store, err = store.Open(ctx, db.Settings); err != nil {
+	db.DB, err = pg.Open(ctx, db.Settings)
+	if err != nil {
 		_ = db.Close() // the first error is the one to tell
 		return nil, cfg.At.Get("database").Get("url").Errorf("%v", err)
 	}
+	db.Store = store.New(db.DB, rollup.Upkeep{})
 	return db, nil
 }
 
@@ -69,10 +76,27 @@ func (db *Database) Stored(ctx context.Context) (*store.Store, error) {
 	return db.Store, nil
 }
 
+// Upgrade brings what is stored up to this version's format, for a command that works on it.
+// It leaves that to the next start if an older daemon is running, which the upgrade would stop.
+func (db *Database) Upgrade(ctx context.Context) error {
+	format, err := db.Store.Format(ctx)
+	if err != nil || format == store.Format {
+		return err
+	}
+	running, err := supervisor.AnyAlive(ctx, db.DB)
+	if err != nil {
+		return err
+	}
+	if running {
+		return fmt.Errorf("an older indexerd is running on this database, in format %d; use that version's command, or upgrade the daemon first", format)
+	}
+	return db.Store.Migrate(ctx)
+}
+
 // Close closes the connections, and stops the embedded database if this process started it.
 func (db *Database) Close() error {
-	if db.Store != nil {
-		db.Store.Close()
+	if db.DB != nil {
+		db.DB.Close()
 	}
 	if db.cluster == nil {
 		return nil

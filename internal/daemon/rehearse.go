@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/graphql"
-	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/streams"
 )
 
@@ -23,7 +22,7 @@ func Compile(ctx context.Context, cfg *config.Config, options streams.Options, p
 
 // NeedsRehearsal reports whether a deployment can have a mistake that only PostgreSQL shows.
 func NeedsRehearsal(deployment *streams.Deployment) bool {
-	return store.NeedsRehearsal(deployment.Config, deployment.Plans()) || graphql.HasRelations(deployment.Config)
+	return publish.NeedsRehearsal(deployment.Config, deployment.Plans()) || graphql.HasRelations(deployment.Config)
 }
 
 // A Rehearsal is what running a deployment would make.
@@ -34,7 +33,14 @@ type Rehearsal struct {
 
 // Rehearse tries a deployment's SQL and its GraphQL schema on temporary tables. It changes nothing.
 func (db *Database) Rehearse(ctx context.Context, deployment *streams.Deployment) (r Rehearsal, err error) {
-	r.DDL, err = db.Store.Rehearse(ctx, deployment.Config, deployment.Plans(), func(ctx context.Context, conn *pgx.Conn) (err error) {
+	r.DDL, err = publish.Rehearse(ctx, db.DB, deployment.Config, deployment.Plans(), func(ctx context.Context, tx *pg.Tx) error {
+		if err := deliver.Rehearse(ctx, tx, deployment.Config.Webhooks, deployment.Plans()); err != nil {
+			return err
+		}
+		conn, err := tx.Conn(ctx)
+		if err != nil {
+			return err
+		}
 		r.GraphQL, err = graphql.SDL(ctx, conn, deployment.Config)
 		return err
 	})

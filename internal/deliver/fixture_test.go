@@ -8,91 +8,30 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
-	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/table"
-	"github.com/indexerd/indexerd/internal/testkit"
-	"github.com/indexerd/indexerd/internal/value"
+	"github.com/indexerd/indexerd/internal/store/storetest"
 )
 
 const stream = "things"
 
 // A fixture is a real store with one stream, which the test writes in place of a pipeline.
 type fixture struct {
+	*storetest.Table
 	t        *testing.T
 	database string
-	store    *store.Store
 	hub      *Hub
-	plan     *table.Plan
-	writer   *store.Writer
 }
 
-var shape = value.StructOf(value.Member("data", value.JSON))
-
-// newFixture takes the stream's keys in YAML's flow style. Its records are JSON under `data`.
+// newFixture takes the stream's keys in YAML's flow style.
 func newFixture(t *testing.T, keys string) *fixture {
 	t.Helper()
 	t.Parallel()
-	f := &fixture{t: t, database: testkit.Postgres(t)}
-	cfg, err := config.Parse("indexerd.yaml", []byte("sources: {chain: {type: any, url: 'http://127.0.0.1:1'}}\nstreams: {things: {source: chain, "+keys+"}}"))
-	must(t, err)
-	info := source.Info{Shape: shape}
-	if cfg.Streams[0].State.Present() {
-		info.Key = &source.Key{Name: "key", Kind: value.Bigint, Value: value.OfDecimal}
-	}
-	f.plan, err = table.NewPlan(cfg.Streams[0], info)
-	must(t, err)
-	f.store = open(t, f.database)
-	f.hub = NewHub(f.store)
-	must(t, f.store.Migrate(t.Context()))
-	must(t, f.store.Join(t.Context(), "config", []string{stream}, []string{stream}))
-	_, err = f.store.Trade(t.Context(), nil, []string{stream}, 1)
-	must(t, err)
-	f.writer, _, err = f.store.Claim(t.Context(), f.plan, "all")
-	must(t, err)
-	return f
+	stored := storetest.New(t, "streams: {things: {source: chain, "+keys+"}}")
+	return &fixture{Table: stored.Claim(stream), t: t, database: stored.URL, hub: NewHub(stored.DB)}
 }
 
-func open(t *testing.T, url string) *store.Store {
-	t.Helper()
-	s, err := store.Open(t.Context(), config.Database{URL: url, Schema: "public", Timeout: time.Minute})
-	must(t, err)
-	t.Cleanup(s.Close)
-	return s
-}
-
-func event(height, index int64, data string) source.Raw {
-	return source.Raw{Position: source.Position{Height: height, Index: index}, Time: time.Unix(1e9, 0), Data: []byte(data)}
-}
-
-func (f *fixture) decode(records []source.Raw) (out table.Output) {
-	for _, raw := range records {
-		if !raw.Deleted {
-			data, err := value.ParseJSON(raw.Data)
-			f.plan.Add(&out, raw, source.Record{Tx: "tx", Value: value.OfStruct(shape.Names(), []value.Value{data})}, err)
-		}
-	}
-	if len(out.Rejects) > 0 {
-		f.t.Fatal(out.Rejects[0].Reason)
-	}
-	return out
-}
-
-// write replaces a range with some events.
-func (f *fixture) write(r store.Range, records ...source.Raw) {
-	f.t.Helper()
-	_, err := f.writer.Write(f.t.Context(), store.Write{Range: &r, Raw: store.Pack(records), Output: f.decode(records)})
-	must(f.t, err)
-}
-
-func (f *fixture) put(records ...source.Raw) {
-	f.t.Helper()
-	_, err := f.writer.Put(f.t.Context(), store.Put{Records: records, Output: f.decode(records)})
-	must(f.t, err)
-}
+var event = storetest.Event
 
 func (f *fixture) reader(history bool, where string) *reader {
 	f.t.Helper()

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/store"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
 type Hub struct {
-	store           *store.Store
+	log             changeLog
 	turns, watchers *semaphore.Weighted
 	// running ends when Run does.
 	running context.Context
@@ -35,9 +35,9 @@ type Hub struct {
 }
 
 // NewHub returns a Hub, which wakes no one until it runs.
-func NewHub(s *store.Store) *Hub {
+func NewHub(db *pg.DB) *Hub {
 	h := &Hub{
-		store: s, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
+		log: changeLog{db}, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
 		latest: map[string]int64{}, waiting: map[string]chan struct{}{},
 	}
 	h.running, h.stop = context.WithCancel(context.Background())
@@ -48,7 +48,7 @@ func NewHub(s *store.Store) *Hub {
 // Polling is what it relies on; NOTIFY only brings the news sooner. An outage is for the streams to report.
 func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 	defer h.stop()
-	heard := func(n store.Notice) {
+	heard := func(n Notice) {
 		if h.note(n) {
 			changed(n.Stream)
 		}
@@ -56,11 +56,11 @@ func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() {
-		for !errors.Is(h.store.Listen(ctx, heard), store.ErrPooled) && source.Sleep(ctx, listenRetry) == nil {
+		for !errors.Is(h.log.Listen(ctx, heard), pg.ErrPooled) && source.Sleep(ctx, listenRetry) == nil {
 		}
 	})
 	for source.Sleep(ctx, pollInterval) == nil {
-		notices, _ := h.store.Notices(ctx)
+		notices, _ := h.log.Notices(ctx)
 		for _, n := range notices {
 			heard(n)
 		}
@@ -68,7 +68,7 @@ func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 }
 
 // note wakes a stream's readers, and reports whether the notice was news.
-func (h *Hub) note(n store.Notice) bool {
+func (h *Hub) note(n Notice) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.latest[n.Stream] == n.Sequence {

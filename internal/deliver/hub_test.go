@@ -9,7 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/store/storetest"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -24,20 +26,20 @@ func TestCommitsAreNotified(t *testing.T) {
 	f := newFixture(t, events)
 	var heard atomic.Int64
 	background(t, func(ctx context.Context) {
-		_ = f.store.Listen(ctx, func(n store.Notice) { heard.Store(n.Sequence) }) // it fails only by ending
+		_ = f.hub.log.Listen(ctx, func(n Notice) { heard.Store(n.Sequence) }) // it fails only by ending
 	})
 	height := int64(-1)
 	testkit.Eventually(t, "a notice", func() bool {
 		height++
-		f.write(store.Heights(height, height), event(height, 0, "1"))
+		f.Write(store.Heights(height, height), event(height, 0, "1"))
 		return heard.Load() > 0
 	})
 }
 
 func TestWatchBehindPgBouncer(t *testing.T) {
 	f := newFixture(t, events)
-	pooled := open(t, testkit.PgBouncer(t, f.database, 4))
-	if err := pooled.Listen(t.Context(), nil); !errors.Is(err, store.ErrPooled) {
+	pooled := storetest.Open(t, testkit.PgBouncer(t, f.database, 4))
+	if err := pooled.Listen(t.Context(), "commits", nil); !errors.Is(err, pg.ErrPooled) {
 		t.Fatalf("Listen: %v", err)
 	}
 	hub := NewHub(pooled)
@@ -50,18 +52,18 @@ func TestWatchBehindPgBouncer(t *testing.T) {
 		}
 	})
 	testkit.Eventually(t, "the start", func() bool { return messages.Load() == 1 })
-	f.write(store.Heights(0, 0), event(0, 0, "1"))
+	f.Write(store.Heights(0, 0), event(0, 0, "1"))
 	testkit.Eventually(t, "the row", func() bool { return messages.Load() == 2 && woken.Load() == 1 })
 }
 
 func TestSentMessagesDoNotPileUp(t *testing.T) {
 	f := newFixture(t, events)
 	testkit.Rows(t, f.database, "ALTER TABLE public_indexerd.cursors SET (autovacuum_enabled = off, toast.autovacuum_enabled = off)")
-	b := store.Bookmark{Reader: "hook", Message: make([]byte, maxBytes)}
+	b := Bookmark{Reader: "hook", Message: make([]byte, maxBytes)}
 	_, _ = rand.Read(b.Message) // it never fails
 	const messages = 200
 	for range messages {
-		must(t, f.store.SaveBookmark(t.Context(), &b))
+		must(t, f.hub.log.SaveBookmark(t.Context(), &b))
 	}
 	size, err := strconv.Atoi(testkit.Rows(t, f.database, "SELECT pg_total_relation_size('public_indexerd.cursors')")[0])
 	if must(t, err); size > messages*maxBytes/4 {
@@ -72,11 +74,11 @@ func TestSentMessagesDoNotPileUp(t *testing.T) {
 func TestOnlyOneOwnerMovesABookmark(t *testing.T) {
 	f := newFixture(t, events)
 	for range 2 { // first a new one, then one that exists
-		mine, err := f.store.Bookmark(t.Context(), "hook")
+		mine, err := f.hub.log.Bookmark(t.Context(), "hook")
 		must(t, err)
 		theirs := mine
-		must(t, f.store.SaveBookmark(t.Context(), &mine))
-		if err := f.store.SaveBookmark(t.Context(), &theirs); !errors.Is(err, store.ErrConflict) {
+		must(t, f.hub.log.SaveBookmark(t.Context(), &mine))
+		if err := f.hub.log.SaveBookmark(t.Context(), &theirs); !errors.Is(err, store.ErrConflict) {
 			t.Errorf("the second save: %v", err)
 		}
 	}

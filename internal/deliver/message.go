@@ -6,8 +6,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/indexerd/indexerd/internal/store"
 )
 
 // A Type says what a receiver should do with a message.
@@ -58,7 +56,7 @@ type cursor struct {
 	// Rewound says that the next change is a replacement, and that its Rewind has been read.
 	Rewound bool `json:"rewound,omitzero"`
 	// Within is set once some rows of the table, or of the next change, have been read.
-	Within *store.Place `json:"within,omitzero"`
+	Within *Place `json:"within,omitzero"`
 	// Above is the height at and below which the reader wants no rows.
 	Above int64 `json:"above"`
 }

@@ -34,7 +34,7 @@ func (h *Hub) newReader(c cursor, where string) *reader {
 
 // begin returns a cursor at the end of a stream's log, and the table's height. With history, the table's rows come first.
 func (h *Hub) begin(ctx context.Context, stream string, history bool) (c cursor, height int64, err error) {
-	log, err := h.store.ReadLog(ctx, stream, 0, 0)
+	log, err := h.log.ReadLog(ctx, stream, 0, 0)
 	c = cursor{Stream: stream, Sequence: log.Latest, Above: -1}
 	if history && log.Definition.Table != "" {
 		c.History = &log.Height
@@ -58,7 +58,7 @@ func (r *reader) step(ctx context.Context) (m *Message, caughtUp bool, err error
 		return nil, false, err
 	}
 	defer r.hub.turns.Release(1)
-	log, err := r.hub.store.ReadLog(ctx, r.Stream, r.Sequence, maxChanges)
+	log, err := r.hub.log.ReadLog(ctx, r.Stream, r.Sequence, maxChanges)
 	if err != nil {
 		return nil, false, err
 	}
@@ -76,8 +76,8 @@ func (r *reader) step(ctx context.Context) (m *Message, caughtUp bool, err error
 	return m, false, err
 }
 
-func (r *reader) read(ctx context.Context, log store.Log) (*Message, error) {
-	q := store.RowQuery{
+func (r *reader) read(ctx context.Context, log Log) (*Message, error) {
+	q := RowQuery{
 		Stream: r.Stream, Definition: log.Definition, Where: r.where, Above: r.Above, After: r.Within, Limit: r.limit, Bytes: maxBytes,
 	}
 	keyed := log.Definition.Key != ""
@@ -91,36 +91,36 @@ func (r *reader) read(ctx context.Context, log store.Log) (*Message, error) {
 		return &Message{Type: Rebuild, Stream: r.Stream}, nil
 	case keyed != (first.Kind == store.ChangeKeys), !keyed && first.To.Height <= r.Above:
 		// The stream has since changed its kind, or the change is all history.
-		r.passed(lastOf(log.Changes, func(_, c store.Change) bool {
+		r.passed(lastOf(log.Changes, func(_, c Change) bool {
 			return c.Kind == store.ChangeInsert && c.To.Height <= r.Above
 		}).Sequence)
 		return nil, nil
 	case keyed:
-		last := lastOf(log.Changes, func(_, c store.Change) bool { return c.Kind == store.ChangeKeys })
-		rows, more, err := r.hub.store.RowsOfKeys(ctx, q, first.Sequence, last.Sequence)
+		last := lastOf(log.Changes, func(_, c Change) bool { return c.Kind == store.ChangeKeys })
+		rows, more, err := r.hub.log.RowsOfKeys(ctx, q, first.Sequence, last.Sequence)
 		return r.message(Update, batch{rows, more, last.Sequence}, err)
 	case first.Kind == store.ChangeReplace && !r.Rewound:
 		r.Rewound, r.height = true, min(r.height, first.From.Height-1)
 		return &Message{Type: Rewind, Stream: r.Stream, From: position(first.From), To: position(first.To)}, nil
 	}
-	last := lastOf(log.Changes, func(before, c store.Change) bool {
+	last := lastOf(log.Changes, func(before, c Change) bool {
 		return c.Kind == store.ChangeInsert && c.From.Compare(before.To) > 0
 	})
-	rows, more, err := r.hub.store.RowsInRanges(ctx, q, log.Changes[:last.Sequence-r.Sequence])
+	rows, more, err := r.hub.log.RowsInRanges(ctx, q, log.Changes[:last.Sequence-r.Sequence])
 	return r.message(Insert, batch{rows, more, last.Sequence}, err)
 }
 
-func (r *reader) readHistory(ctx context.Context, q store.RowQuery, keyed bool) (*Message, error) {
+func (r *reader) readHistory(ctx context.Context, q RowQuery, keyed bool) (*Message, error) {
 	if keyed {
-		rows, more, err := r.hub.store.RowsByKey(ctx, q)
+		rows, more, err := r.hub.log.RowsByKey(ctx, q)
 		return r.message(Update, batch{rows, more, r.Sequence}, err)
 	}
-	rows, more, err := r.hub.store.RowsInRanges(ctx, q, []store.Change{{Sequence: r.Sequence, Range: store.Heights(0, *r.History)}})
+	rows, more, err := r.hub.log.RowsInRanges(ctx, q, []Change{{Sequence: r.Sequence, Range: store.Heights(0, *r.History)}})
 	return r.message(Insert, batch{rows, more, r.Sequence}, err)
 }
 
 // lastOf returns the last of the changes that can be read together with the first.
-func lastOf(changes []store.Change, joins func(before, c store.Change) bool) store.Change {
+func lastOf(changes []Change, joins func(before, c Change) bool) Change {
 	n := 1
 	for n < len(changes) && joins(changes[n-1], changes[n]) {
 		n++
@@ -132,7 +132,7 @@ func position(p source.Position) *Position { return &Position{Height: p.Height, 
 
 // A batch is the rows of the changes through a sequence, or with more, the first of those rows.
 type batch struct {
-	rows    []store.ChangedRow
+	rows    []ChangedRow
 	more    bool
 	through int64
 }
@@ -148,13 +148,13 @@ func (r *reader) message(t Type, b batch, err error) (*Message, error) {
 		m.Deleted = []jsontext.Value{}
 	}
 	// A key of state comes once for each change that names it.
-	size, deleted, written := 0, map[string]bool{}, map[store.Place]bool{}
+	size, deleted, written := 0, map[string]bool{}, map[Place]bool{}
 	for _, row := range b.rows {
 		size += len(row.JSON) + len(row.Deleted)
 		if row.Deleted != nil && !deleted[row.Key] {
 			deleted[row.Key], m.Deleted = true, append(m.Deleted, row.Deleted)
 		}
-		if id := (store.Place{Key: row.Key, Item: row.Item}); row.JSON != nil && !written[id] {
+		if id := (Place{Key: row.Key, Item: row.Item}); row.JSON != nil && !written[id] {
 			written[id], m.Rows, r.height = t == Update, append(m.Rows, row.JSON), max(r.height, row.Height)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/store/storetest"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -28,9 +29,9 @@ func TestValuesAreSpelledAsInGraphQL(t *testing.T) {
 		i: {sql: "'NaN'::float8"}}`)
 	testkit.Rows(t, f.database, `DO $$ BEGIN
 		EXECUTE format('ALTER DATABASE %1$I SET DateStyle = German; ALTER DATABASE %1$I SET bytea_output = escape', current_database()); END $$`)
-	f.hub = NewHub(open(t, f.database))
+	f.hub = NewHub(storetest.Open(t, f.database))
 	r := f.reader(false, "")
-	f.write(store.Heights(0, 1), event(1, 2, `{"a": 18446744073709551617, "b": -1, "c": "0x00ff", "d": true, "e": [18446744073709551617], "f": "\"\n", "g": 0.5}`))
+	f.Write(store.Heights(0, 1), event(1, 2, `{"a": 18446744073709551617, "b": -1, "c": "0x00ff", "d": true, "e": [18446744073709551617], "f": "\"\n", "g": 0.5}`))
 	f.expect(r, `{"type":"insert","stream":"things","rows":[{"_height":"1","_index":"2","_time":"2001-09-09T01:46:40+00:00","_tx":"tx",`+
 		`"a":"18446744073709551617","b":-1,"c":"0x00ff","d":true,"e":[18446744073709551617],"f":"\"\n","g":0.5,"h":null,"i":"NaN"}]}`)
 }
@@ -38,8 +39,8 @@ func TestValuesAreSpelledAsInGraphQL(t *testing.T) {
 func TestStateMessages(t *testing.T) {
 	f := newFixture(t, state)
 	r := f.reader(false, "n > 0")
-	f.put(keyed(1, 1, "10"), keyed(2, 1, "20"), keyed(3, 1, "-30"))
-	f.put(keyed(1, 2, "11"), keyed(2, 2, ""))
+	f.Put(keyed(1, 1, "10"), keyed(2, 1, "20"), keyed(3, 1, "-30"))
+	f.Put(keyed(1, 2, "11"), keyed(2, 2, ""))
 	f.expect(r, `{"type":"update","stream":"things","rows":[{"key":"1","_height":"2","n":"11"}],"deleted":[{"key":"2"}]}`)
 }
 
@@ -103,16 +104,16 @@ func TestReadersMirrorEvents(t *testing.T) {
 				switch kind, old := random.IntN(8), tip-random.Int64N(6); {
 				case old < 1 || kind < 5: // an append
 					to := tip + 1 + random.Int64N(3)
-					f.write(store.Heights(tip+1, to), fill(tip+1, to)...)
+					f.Write(store.Heights(tip+1, to), fill(tip+1, to)...)
 					tip = to
 				case kind == 5: // a fork
-					must(t, f.writer.Rewind(t.Context(), source.Seal{Height: old}))
+					must(t, f.Events.Rewind(t.Context(), source.Seal{Height: old}))
 					tip = old
 				case kind == 6: // a repair
-					f.write(store.Heights(old-1, old), fill(old-1, old)...)
+					f.Write(store.Heights(old-1, old), fill(old-1, old)...)
 				default: // a late record
 					late := event(old, 7, fmt.Sprintf(c.data, random.Int64()))
-					f.write(store.Range{From: late.Position, To: late.Position}, late)
+					f.Write(store.Range{From: late.Position, To: late.Position}, late)
 				}
 			})
 		})
@@ -135,7 +136,7 @@ func TestReadersMirrorState(t *testing.T) {
 				for _, key := range random.Perm(60)[:random.IntN(12)] {
 					records = append(records, keyed(key, height, strings.ReplaceAll(c.data[random.IntN(len(c.data))], "H", fmt.Sprint(height))))
 				}
-				f.put(records...)
+				f.Put(records...)
 			})
 		})
 	}
@@ -145,9 +146,9 @@ func TestAKeyWithItemsIsDeletedAndWrittenAnew(t *testing.T) {
 	f := newFixture(t, stateItems)
 	r := f.reader(false, "")
 	r.Above = 1
-	f.put(keyed(1, 1, "[10, 11, 12]"), keyed(2, 1, "[20]"))
+	f.Put(keyed(1, 1, "[10, 11, 12]"), keyed(2, 1, "[20]"))
 	f.expect(r)
-	f.put(keyed(1, 2, "[11, 12]"))
+	f.Put(keyed(1, 2, "[11, 12]"))
 	f.expect(r, `{"type":"update","stream":"things","rows":[{"key":"1","_height":"2","_item":0,"n":"11"},{"key":"1","_height":"2","_item":1,"n":"12"}],`+
 		`"deleted":[{"key":"1"}]}`)
 }
@@ -159,7 +160,7 @@ func TestMessagesAreBoundedInSize(t *testing.T) {
 	for i := range int64(5000) {
 		records = append(records, event(1, i, `"`+strings.Repeat("x", []int{10, 5000, 10}[min(2, i/100)])+`"`))
 	}
-	f.write(store.Heights(0, 1), records...)
+	f.Write(store.Heights(0, 1), records...)
 	messages := 0
 	for body := f.next(r); body != ""; body = f.next(r) {
 		if must(t, got.apply(body)); len(body) > 100_000 {
@@ -176,18 +177,18 @@ func TestRowsAtOrBelowTheFloorAreNotSent(t *testing.T) {
 	f := newFixture(t, events)
 	r := f.reader(false, "n <> 7")
 	r.Above = 5
-	f.write(store.Heights(0, 3), event(3, 0, "3"))
-	must(t, f.writer.Rewind(t.Context(), source.Seal{Height: 2}))
-	f.write(store.Heights(3, 7), event(5, 0, "5"), event(6, 0, "6"), event(7, 0, "7"))
+	f.Write(store.Heights(0, 3), event(3, 0, "3"))
+	must(t, f.Events.Rewind(t.Context(), source.Seal{Height: 2}))
+	f.Write(store.Heights(3, 7), event(5, 0, "5"), event(6, 0, "6"), event(7, 0, "7"))
 	f.expect(r, `{"type":"insert","stream":"things","rows":[{"_height":"6","_index":"0","_time":"2001-09-09T01:46:40+00:00","_tx":"tx","n":"6"}]}`)
-	must(t, f.writer.Rewind(t.Context(), source.Seal{Height: 4}))
+	must(t, f.Events.Rewind(t.Context(), source.Seal{Height: 4}))
 	f.expect(r, `{"type":"rewind","stream":"things","from":{"_height":"5","_index":"0"},"to":{"_height":"7","_index":"9223372036854775807"}}`)
 }
 
 func TestWatchRefusesBadCursors(t *testing.T) {
 	f := newFixture(t, events)
 	for height := range int64(3) {
-		f.write(store.Heights(height, height), event(height, 0, "1"))
+		f.Write(store.Heights(height, height), event(height, 0, "1"))
 	}
 	testkit.Rows(t, f.database, "DELETE FROM public_indexerd.changes WHERE sequence = 1")
 	for text, want := range map[string]error{

@@ -5,15 +5,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
-	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 const (
@@ -42,12 +44,27 @@ func Check(webhooks []config.Webhook) error {
 	return errors.Join(errs...)
 }
 
+// Rehearse has PostgreSQL check the webhooks' conditions against the temporary tables of some plans.
+func Rehearse(ctx context.Context, tx *pg.Tx, webhooks []config.Webhook, plans []*table.Plan) error {
+	for _, webhook := range webhooks {
+		i := slices.IndexFunc(plans, func(p *table.Plan) bool { return p.Stream.Name == webhook.Stream })
+		if i < 0 || webhook.Where == "" {
+			continue
+		}
+		sql := "SELECT FROM " + pg.Quote(pg.Temporary, plans[i].Table) + " WHERE " + RowQuery{Where: webhook.Where}.wanted()
+		if err := tx.Exec(ctx, sql); err != nil {
+			return pg.Misconfigured(webhook.At.Get("where"), err)
+		}
+	}
+	return nil
+}
+
 // Job returns a webhook as a job. A failed post ends an attempt, so the supervisor shows it and backs off.
 func (h *Hub) Job(w Webhook) supervisor.Job {
 	return supervisor.Job{
 		Name: w.Config.Name, Kind: status.KindWebhook, Fingerprint: w.Config.At.Digest(),
-		Run: func(ctx context.Context, tracker *status.Tracker) error {
-			d := delivery{Webhook: w, hub: h, tracker: tracker}
+		Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
+			d := delivery{Webhook: w, hub: h, tracker: attempt.Tracker}
 			if err := d.resume(ctx); err != nil {
 				return err
 			}
@@ -63,7 +80,7 @@ type delivery struct {
 	tracker  *status.Tracker
 	receiver receiver
 	reader   *reader
-	bookmark store.Bookmark
+	bookmark Bookmark
 	// delivered is the height through which the receiver has acknowledged rows.
 	delivered int64
 }
@@ -79,7 +96,7 @@ func (d *delivery) resume(ctx context.Context) (err error) {
 	if d.receiver, err = newReceiver(d.Config); err != nil {
 		return err
 	}
-	if d.bookmark, err = d.hub.store.Bookmark(ctx, d.Config.Name); err != nil {
+	if d.bookmark, err = d.hub.log.Bookmark(ctx, d.Config.Name); err != nil {
 		return err
 	}
 	// The log's end is read before the head, so that no block falls between them.
@@ -150,7 +167,7 @@ func (d *delivery) save(ctx context.Context, m *Message) error {
 	if err != nil {
 		return err
 	}
-	return d.hub.store.SaveBookmark(ctx, b)
+	return d.hub.log.SaveBookmark(ctx, b)
 }
 
 // post sends the bookmark's message, if it has one.

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/rowjson"
-	"github.com/indexerd/indexerd/internal/store"
 )
 
 // A database runs read-only statements on connections of its own, so that queries cannot starve indexing.
@@ -37,7 +37,7 @@ var (
 )
 
 func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
-	settings, err := store.PoolConfig(cfg)
+	settings, err := pg.PoolConfig(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
 	settings.MaxConns, settings.MinConns = connections, 0
 	settings.AfterConnect = d.fitLimit
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
-	settings.ConnConfig.RuntimeParams["application_name"] = store.QueryApplication
+	settings.ConnConfig.RuntimeParams["application_name"] = pg.QueryApplication
 	if d.pool, err = pgxpool.NewWithConfig(ctx, settings); err != nil {
 		return nil, fmt.Errorf("opening the GraphQL pool: %w", err)
 	}

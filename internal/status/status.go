@@ -40,10 +40,11 @@ type Kind string
 const (
 	KindEvents  Kind = "events"
 	KindState   Kind = "state"
+	KindRollup  Kind = "rollup"
 	KindWebhook Kind = "webhook"
 )
 
-// Stream is the status of a stream or a webhook. A height is -1 while there is none.
+// Stream is the status of a stream, a rollup or a webhook. A height is -1 while there is none.
 // Replicas exchange it as JSON.
 type Stream struct {
 	Name  string `json:"name"`
@@ -67,6 +68,8 @@ type Stream struct {
 	CaughtUp bool `json:"caught_up"`
 	// Rebuilding says that a new table is being filled beside the serving one.
 	Rebuilding bool `json:"rebuilding"`
+	// StandingStill says that the serving table takes no blocks until a new one has replaced it.
+	StandingStill bool `json:"standing_still"`
 
 	LastRecordAt time.Time `json:"last_record_at"`
 	Stale        bool      `json:"stale"`

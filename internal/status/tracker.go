@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -13,7 +14,11 @@ type Tracker struct {
 	mu         sync.Mutex // guards the rest
 	stream     Stream
 	advancedAt time.Time
-	busy       bool
+	// busyWith names the long step under way, if busy.
+	busy     bool
+	busyWith string
+	// held, unless empty, is the state to show while other work of the job advances.
+	held State
 	// targets are those not reached yet, oldest first.
 	targets []target
 }
@@ -60,13 +65,20 @@ func (t *Tracker) Advanced() {
 // It only stops the clock: every attempt begins with such steps, and one that then fails has not advanced.
 func (t *Tracker) Busy(detail string) (done func()) {
 	began := time.Now()
-	t.Update(func(s *Stream) { t.busy, s.Detail = true, detail })
+	t.Update(func(*Stream) { t.busy, t.busyWith = true, detail })
 	return func() {
-		t.Update(func(s *Stream) {
+		t.Update(func(*Stream) {
 			quiet := max(began.Sub(t.advancedAt), 0)
-			t.busy, s.Detail, t.advancedAt = false, "", time.Now().Add(-quiet)
+			t.busy = false
+			t.advancedAt = time.Now().Add(-quiet)
 		})
 	}
+}
+
+// Hold keeps a state on show until the returned function is called, although other work of the job advances.
+func (t *Tracker) Hold(state State) (release func()) {
+	t.Update(func(*Stream) { t.held = state })
+	return func() { t.Update(func(*Stream) { t.held = "" }) }
 }
 
 // Quiet returns how long there has been no progress.
@@ -84,6 +96,10 @@ func (t *Tracker) Snapshot() Stream {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.stream
+	s.State = cmp.Or(t.held, s.State)
+	if t.busy {
+		s.Detail = cmp.Or(t.busyWith, s.Detail)
+	}
 	s.CaughtUp = s.CaughtUp && s.Delay() < behindAfter
 	return s
 }

@@ -1,10 +1,7 @@
 package store
 
 import (
-	"context"
 	"encoding/binary"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/table"
 )
@@ -31,10 +28,4 @@ func arrays(columns []table.Column, rows []table.Row) [][]byte {
 		}
 	}
 	return out
-}
-
-// execArrays runs a statement on binary arrays, and returns how many rows it touched.
-func (t *tx) execArrays(ctx context.Context, sql string, arrays [][]byte) (int64, error) {
-	tag, err := t.conn.PgConn().ExecParams(ctx, sql, arrays, nil, []int16{pgx.BinaryFormatCode}, nil).Close()
-	return tag.RowsAffected(), err
 }

@@ -1,280 +1,170 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"math"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// An Action is what it takes to bring a stream's table in line with its config.
-type Action string
+// A Claim is the right to write one stream, for as long as nobody else does. It is safe for concurrent use.
+// If a write fails and was committed all the same, the next write fails with ErrConflict.
+type Claim struct {
+	store *Store
 
-// The actions, from the cheapest.
-const (
-	Unchanged Action = "unchanged"
-	Reindexed Action = "reindexed"
-	Restored  Action = "restored from retired data"
-	Rebuilt   Action = "rebuilt from raw records"
-	Refetched Action = "refetched"
-	Created   Action = "created"
-)
+	writing sync.Mutex // held for a whole write, and guards the next two
+	shapers map[int64]Shaper
+	// changedFrom is the lowest height whose raw records have changed since a replay began to read them.
+	changedFrom int64
 
-// A Decision is an action and its reasons.
-type Decision struct {
-	Action  Action
-	Reasons []string
-
-	// build is the one to go on with. Its ID, and its dataset's, is 0 if it is yet to be made.
-	build Build
+	mu    sync.RWMutex // guards state
+	state State
 }
 
-// Decide says what Claim would do, and changes nothing.
-func (s *Store) Decide(ctx context.Context, plan *table.Plan, fetchKey string) (decision Decision, err error) {
-	err = s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
-		st, err := t.load(ctx, plan.Stream.Name)
-		if errors.Is(err, ErrUnknownStream) {
-			decision.Action = Created
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if decision, err = t.decide(ctx, &st, plan, fetchKey); err != nil || decision.Action != Unchanged {
-			return err
-		}
-		missing, surplus, err := t.compareIndexes(ctx, t.tableOf(&st, st.Serving), st.Serving.ID, plan.Indexes)
-		if len(missing)+len(surplus) > 0 {
-			decision.Action, decision.Reasons = Reindexed, []string{fmt.Sprintf("%d to build, %d to drop", len(missing), len(surplus))}
-		}
-		return err
-	})
-	return decision, err
-}
-
-// decide picks the dataset and the build for a plan. It forgets a serving build whose table someone has dropped.
-func (t *tx) decide(ctx context.Context, st *State, plan *table.Plan, fetchKey string) (Decision, error) {
-	builds, err := t.builds(ctx, st.Stream)
-	if err != nil {
-		return Decision{}, err
-	}
-	serving, reasons := st.Serving, plan.Differences(st.Serving.Definition)
-	if owned, err := t.owns(ctx, serving.Definition.Table, serving.ID); err != nil {
-		return Decision{}, err
-	} else if !owned {
-		st.Serving, reasons = Build{}, []string{"its table is gone"}
-	}
-	builds = slices.DeleteFunc(builds, func(b Build) bool { return !b.Dataset.covers(plan, fetchKey) })
-	if slices.ContainsFunc(builds, func(b Build) bool { return b.Dataset.ID == serving.Dataset.ID }) {
-		builds = slices.DeleteFunc(builds, func(b Build) bool { return b.Dataset.ID != serving.Dataset.ID })
-	}
-	match := slices.IndexFunc(builds, func(b Build) bool { return b.fits(plan) && (b.ID != serving.ID || st.Serving.ID != 0) })
-
-	switch {
-	case len(builds) == 0 && serving.ID == 0:
-		return Decision{Action: Created}, nil
-	case len(builds) == 0:
-		return Decision{Action: Refetched, Reasons: []string{serving.Dataset.shortcoming(plan, fetchKey)}}, nil
-	case match >= 0 && builds[match].ID == serving.ID:
-		return Decision{Action: Unchanged, build: builds[match]}, nil
-	case match >= 0 && builds[match].Dataset.ID == serving.Dataset.ID:
-		return Decision{Action: Rebuilt, Reasons: append(reasons, "it is under way"), build: builds[match]}, nil
-	case match >= 0 && builds[match].ID == st.Active.ID:
-		return Decision{Action: Refetched, Reasons: []string{"it is under way"}, build: builds[match]}, nil
-	case match >= 0:
-		return Decision{Action: Restored, Reasons: []string{"an earlier config asked the node for the same"}, build: builds[match]}, nil
-	case serving.Outdated:
-		reasons = append(reasons, "a rebuild was asked for")
-	case plan.Stream.End != nil && *plan.Stream.End < serving.Height:
-		reasons = append(reasons, "end was lowered")
-	}
-	return Decision{Action: Rebuilt, Reasons: reasons, build: Build{Dataset: builds[0].Dataset}}, nil
-}
-
-func (d Dataset) covers(plan *table.Plan, fetchKey string) bool {
-	return d.shortcoming(plan, fetchKey) == ""
-}
-
-// shortcoming says why a plan cannot be served from a dataset, if it cannot.
-func (d Dataset) shortcoming(plan *table.Plan, fetchKey string) string {
-	switch {
-	case d.Abandoned:
-		return "its checkpoint was deleted"
-	case d.FetchKey != fetchKey:
-		return "it asks the node for something else"
-	case plan.Start < d.Start:
-		return "start is earlier"
-	case plan.Start > d.Checkpoint.Height+1:
-		return "start is beyond what was fetched"
-	}
-	return ""
-}
-
-func (b Build) fits(plan *table.Plan) bool {
-	return !b.Outdated && len(plan.Differences(b.Definition)) == 0 && (plan.Stream.End == nil || b.Height <= *plan.Stream.End)
+// A Shaper makes the rows of one table from raw records.
+type Shaper struct {
+	Plan *table.Plan
+	Rows func(context.Context, []source.Raw) (table.Output, error)
 }
 
 // Claim takes a stream over from any earlier writer, and makes the dataset and table that its plan needs.
 // The replica must hold the stream's lease.
-func (s *Store) Claim(ctx context.Context, plan *table.Plan, fetchKey string) (*Writer, Decision, error) {
+func (s *Store) Claim(ctx context.Context, plan *table.Plan, fetchKey string) (*Claim, Decision, error) {
 	stream := plan.Stream.Name
-	w := &Writer{store: s, plan: plan}
+	if err := s.CutOffEarlierOwner(ctx, stream); err != nil {
+		return nil, Decision{}, err
+	}
+	claim := &Claim{store: s, shapers: map[int64]Shaper{}, changedFrom: math.MaxInt64}
 	var decision Decision
-	// Only the owner may cut off the earlier writer, who may hold the very row that the claim needs.
-	err := s.inTx(ctx, "", func(ctx context.Context, t *tx) error { return t.mustOwn(ctx, stream) })
-	if err == nil {
-		err = s.terminate(ctx, "indexerd % "+s.streamTag(stream)+" %")
-	}
-	if err != nil {
-		return nil, decision, err
-	}
-	err = s.inTx(ctx, stream, func(ctx context.Context, t *tx) error {
-		t.queue(t.sql("UPDATE book.streams SET fence = fence + 1, claimed_as = $2 WHERE name = $1"), stream, plan.Stream.At.Digest())
-		if err := t.mustOwn(ctx, stream); err != nil {
+	err := s.DB.InJobTx(ctx, stream, "claiming the stream "+stream, func(ctx context.Context, tx *pg.Tx) (err error) {
+		tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, claimed_as = $2 WHERE name = $1"), stream, plan.Stream.At.Digest())
+		if err := MustOwn(ctx, tx, stream); err != nil {
 			return err
 		}
-		st, err := t.load(ctx, stream)
+		if err := mustNotBeDerived(ctx, tx, stream); err != nil {
+			return err
+		}
+		decision, err = Decide(ctx, tx, plan, fetchKey)
 		if err != nil {
 			return err
 		}
-		served := st.Serving.ID
-		if decision, err = t.decide(ctx, &st, plan, fetchKey); err == nil && served != st.Serving.ID {
-			err = t.dropBuild(ctx, served)
-		}
-		if err != nil {
+		if err := s.activate(ctx, tx, decision, plan, fetchKey); err != nil {
 			return err
 		}
-		if err := t.activate(ctx, &st, decision.build, plan, fetchKey); err != nil {
-			return err
-		}
-		w.state, err = t.loadForWriting(ctx, stream)
+		claim.state, err = loadForWriting(ctx, tx, stream)
 		return err
 	})
-	return w, decision, err
+	return claim, decision, err
 }
 
-func (t *tx) mustOwn(ctx context.Context, stream string) error {
+// CutOffEarlierOwner ends the transactions of a job's earlier owner, which may hold the very rows that this replica needs.
+func (s *Store) CutOffEarlierOwner(ctx context.Context, job string) error {
+	err := s.DB.InTx(ctx, "checking the lease of "+job, func(ctx context.Context, tx *pg.Tx) error { return MustOwn(ctx, tx, job) })
+	if err != nil {
+		return err
+	}
+	return s.DB.TerminateJob(ctx, job)
+}
+
+// MustOwn fails with ErrNotOwner unless this replica holds a job's lease, and the job is not paused.
+func MustOwn(ctx context.Context, tx *pg.Tx, job string) error {
 	var owns bool
-	err := t.scan(ctx, t.sql(`SELECT EXISTS (SELECT FROM book.leases l JOIN book.streams s ON s.name = l.job
-		WHERE l.job = $1 AND l.owner = $2 AND NOT s.paused)`), []any{stream, t.replica}, &owns)
+	err := tx.Scan(ctx, tx.SQL(`SELECT EXISTS (SELECT FROM book.leases l JOIN book.streams s ON s.name = l.job
+		WHERE l.job = $1 AND l.owner = $2 AND NOT s.paused)`), []any{job, tx.Replica}, &owns)
 	if err == nil && !owns {
 		return ErrNotOwner
 	}
 	return err
 }
 
-// activate makes b the build that is written, creating what is missing of it.
-func (t *tx) activate(ctx context.Context, st *State, b Build, plan *table.Plan, fetchKey string) error {
-	if b.Dataset.ID == 0 {
-		b.Dataset.Tip = plan.Start - 1
-		err := t.scan(ctx, t.sql(`INSERT INTO book.datasets (stream, fetch_key, start, height, final_height, tip)
-			VALUES ($1, $2, $3, $4, $4, $4) RETURNING id`), []any{st.Stream, fetchKey, plan.Start, b.Dataset.Tip}, &b.Dataset.ID)
-		if err != nil {
-			return err
+// mustNotBeDerived fails if a derived table that has left the config still has the stream's name.
+func mustNotBeDerived(ctx context.Context, tx *pg.Tx, stream string) error {
+	var derived bool
+	err := tx.Scan(ctx, tx.SQL("SELECT EXISTS (SELECT FROM book.streams s JOIN book.inputs ON dependant IN (serving, next) WHERE name = $1)"),
+		[]any{stream}, &derived)
+	if err == nil && derived {
+		return NameTaken(stream)
+	}
+	return err
+}
+
+// State returns the stream as of its last write.
+func (c *Claim) State() State {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.state
+}
+
+// write applies a change to a build behind the fence. wrap, which may be nil, goes around the whole transaction.
+func (c *Claim) write(ctx context.Context, build int64, step string, wrap func(pg.Work) pg.Work, apply func(context.Context, change) error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	st := c.State()
+	var written *Build
+	for _, b := range st.builds() {
+		if b.ID == build {
+			written = b
 		}
 	}
-	// A dataset moves with its active build, which would leave its other builds behind.
-	doomed, err := collect(ctx, t, pgx.RowTo[int64], t.sql("SELECT id FROM book.builds WHERE dataset = $1 AND id NOT IN ($2, $3)"), b.Dataset.ID, b.ID, st.Serving.ID)
-	if err != nil {
+	if written == nil {
+		return ErrRetired
+	}
+	work := func(ctx context.Context, tx *pg.Tx) error {
+		if err := raiseFence(ctx, tx, &st); err != nil {
+			return err
+		}
+		change := change{tx: tx, store: c.store, stream: &st, build: written, shapers: c.shapers}
+		if err := apply(ctx, change); err != nil {
+			return err
+		}
+		change.save()
+		return nil
+	}
+	if wrap != nil {
+		work = wrap(work)
+	}
+	if err := c.store.DB.InJobTx(ctx, st.Stream, step+" of "+st.Stream, work); err != nil {
 		return err
 	}
-	for _, id := range doomed {
-		if err := t.dropBuild(ctx, id); err != nil {
-			return err
-		}
-	}
-	if plan.Table != st.Serving.Definition.Table {
-		if err := t.mustBeFree(ctx, plan.Table); err != nil {
-			return err
-		}
-	}
-	if b.ID == 0 {
-		if b, err = t.createBuild(ctx, st, b.Dataset, plan); err != nil {
-			return err
-		}
-	}
-	t.queue(t.sql("UPDATE book.streams SET serving = nullif($2::bigint, 0), next = nullif($3::bigint, $2) WHERE name = $1"), st.Stream, st.Serving.ID, b.ID)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state = st
 	return nil
 }
 
-// createBuild makes an empty table. A stream's first serves at once, so that its rows show as they come.
-func (t *tx) createBuild(ctx context.Context, st *State, d Dataset, plan *table.Plan) (Build, error) {
-	b := Build{Dataset: d, Definition: plan.Definition, Height: plan.Start - 1}
-	var replayKey []byte
-	if plan.Key != "" {
-		replayKey = []byte{}
+// raiseFence locks the stream, if it is still as st has it. A height would not do as the fence, since a rewind can bring one back.
+func raiseFence(ctx context.Context, tx *pg.Tx, st *State) error {
+	err := tx.Scan(ctx, tx.SQL("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence"),
+		[]any{st.Stream, st.fence}, &st.fence)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrConflict
 	}
-	err := t.scan(ctx, t.sql("INSERT INTO book.builds (dataset, definition, height, replay_key) VALUES ($1, $2, $3, $4) RETURNING id"),
-		[]any{d.ID, b.Definition, b.Height, replayKey}, &b.ID)
 	if err != nil {
-		return b, err
+		return fmt.Errorf("raising the fence: %w", err)
 	}
-	if st.Active.ID == 0 {
-		st.Serving = b
-	}
-	types, err := t.columnTypes(ctx, plan, nil)
-	if err != nil {
-		return b, err
-	}
-	return b, t.run(ctx, createTable(t.tableOf(st, b), keyIndex(b.ID), plan.Definition, types))
+	return nil
 }
 
-// dropBuild drops a build that is not serving.
-func (t *tx) dropBuild(ctx context.Context, id int64) error {
-	t.queue(t.sql("DELETE FROM book.quarantine WHERE build = $1"), id)
-	t.queue(t.sql("DELETE FROM book.builds WHERE id = $1"), id)
-	return t.run(ctx, "DROP TABLE IF EXISTS "+quote(t.book, ownedName(id)))
-}
-
-// owns reports whether the table of a name is the one that was made for a build or rollup.
-func (t *tx) owns(ctx context.Context, name string, id int64) (owns bool, err error) {
-	err = t.scan(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indrelid = to_regclass($2))",
-		[]any{t.public(keyIndex(id)), t.public(cmp.Or(name, "-"))}, &owns)
-	return owns, err
-}
-
-// mustBeFree fails if a table or view has the name.
-func (t *tx) mustBeFree(ctx context.Context, name string) error {
-	var taken, ours bool
-	err := t.scan(ctx, t.sql("SELECT to_regclass($1) IS NOT NULL, $2 IN (TABLE book.relations)"), []any{t.public(name), name}, &taken, &ours)
-	switch {
-	case err != nil || !taken:
-		return err
-	case ours:
-		return permanent("the name %s is taken by another stream, rollup or view; if that has left the config, run `indexerd prune`", t.public(name))
-	}
-	return permanent("%s exists, and indexerd did not create it; choose another name or schema, or drop it", t.public(name))
-}
-
-// Recall returns a stream's stored metadata, and stores what it has to fetch.
-func (s *Store) Recall(stream string, refresh bool) source.Recall {
-	return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
-		if content, err := s.Metadata(ctx, stream, name); err != nil || (content != nil && !refresh) {
-			return content, err
-		}
-		content, err := fetch(ctx)
+// intervene applies a change to the active build of a stream that some replica may be running. That replica starts afresh.
+func (s *Store) intervene(ctx context.Context, stream, step string, apply func(context.Context, change) error) error {
+	return s.DB.InTx(ctx, step+" of "+stream, func(ctx context.Context, tx *pg.Tx) error {
+		tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, epoch = epoch + 1 WHERE name = $1"), stream)
+		st, err := loadForWriting(ctx, tx, stream)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		// Of two replicas that race, the first decides.
-		err = s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
-			return t.scan(ctx, t.sql(`INSERT INTO book.metadata AS m VALUES ($1, $2, coalesce($3, ''::bytea)) ON CONFLICT (stream, name)
-				DO UPDATE SET content = CASE WHEN $4 THEN excluded.content ELSE m.content END RETURNING content`), []any{stream, name, content, refresh}, &content)
-		})
-		return content, err
-	}
-}
-
-// Metadata returns what Recall has stored, or nil.
-func (s *Store) Metadata(ctx context.Context, stream, name string) (content []byte, err error) {
-	err = s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
-		return t.scan(ctx, t.sql("SELECT (SELECT content FROM book.metadata WHERE stream = $1 AND name = $2)"), []any{stream, name}, &content)
+		change := change{tx: tx, store: s, stream: &st, build: st.active(), shapers: map[int64]Shaper{}}
+		if err := apply(ctx, change); err != nil {
+			return err
+		}
+		change.save()
+		return nil
 	})
-	return content, err
 }

@@ -7,15 +7,17 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
-// A Factory is a stream's view of the parent stream that names its addresses.
+// A Factory is a stream's view of the input that names its addresses.
 type Factory struct {
 	Parent config.Stream
 	Column string
 
-	// Children is nil while the parent's table is not the one in the config. It is complete through Checkpoint.
+	// Children is nil while the parent's serving table does not name the addresses that the config means. It is complete through Checkpoint.
 	Children          *source.Children
 	Checkpoint, Final source.Seal
 	revision          int64
@@ -24,85 +26,118 @@ type Factory struct {
 // FollowFactory reads the addresses that the parent has gained. The child keeps those that it
 // has followed, so when the parent's past changes in any way, the child goes back to the first
 // height at which the two disagree. It reports whether the child was rewound.
-func (w *Writer) FollowFactory(ctx context.Context, f *Factory) (rewound bool, err error) {
-	parent, err := w.store.State(ctx, f.Parent.Name)
-	if err != nil || (f.Children != nil && parent.revision == f.revision && parent.complete() == f.Checkpoint && parent.Active.Dataset.Final == f.Final) {
+func (w EventWriter) FollowFactory(ctx context.Context, f *Factory) (rewound bool, err error) {
+	parent, err := pg.Read(ctx, w.claim.store.DB, "reading the stream "+f.Parent.Name, f.loadParent)
+	if err != nil || f.isCurrent(parent) {
 		return false, err
 	}
 	next := *f
-	err = w.write(ctx, func(ctx context.Context, t *tx, st *State) error {
-		t.queue(t.sql("SELECT FROM book.streams WHERE name = $1 FOR SHARE"), f.Parent.Name)
-		parent, err := t.load(ctx, f.Parent.Name)
-		if err != nil || parent.Serving.ID == 0 || parent.Rebuilding() || parent.claimedAs != f.Parent.At.Digest() {
-			next.Children = nil
+	err = w.write(ctx, "following the factory", func(ctx context.Context, c *eventChange) error {
+		before := c.dataset().Checkpoint
+		err := next.update(ctx, c)
+		rewound = c.dataset().Checkpoint != before
+		return err
+	})
+	if err != nil {
+		// The addresses in memory may have grown beyond those that are stored.
+		f.Children = nil
+		return false, err
+	}
+	*f = next
+	return rewound, nil
+}
+
+func (f *Factory) loadParent(ctx context.Context, tx *pg.Tx) (Input, error) {
+	inputs, err := LoadInputs(ctx, tx, []config.Stream{f.Parent})
+	if err != nil {
+		return Input{}, err
+	}
+	return inputs[0], nil
+}
+
+func (f *Factory) isCurrent(parent Input) bool {
+	if !f.canRead(parent) {
+		return f.Children == nil
+	}
+	whole, final := parent.Complete()
+	return f.Children != nil && parent.revision == f.revision && whole == f.Checkpoint && final == f.Final
+}
+
+// canRead reports whether the parent's serving table names the addresses that the config means, as it does during most rebuilds.
+func (f *Factory) canRead(parent Input) bool {
+	return parent.Started() && parent.Serving.ID != 0 && f.origin(parent.Serving) == f.origin(parent.Active())
+}
+
+// origin sums up what decides the addresses in a build of the parent.
+func (f *Factory) origin(b Build) string {
+	def := b.Definition
+	column, _ := def.Column(f.Column)
+	return table.Digest(fmt.Sprint(b.Dataset.ID, def.Start, def.Each, def.Where, column.Path, column.SQL))
+}
+
+func (f *Factory) update(ctx context.Context, c *eventChange) error {
+	HoldInput(c.tx, f.Parent.Name)
+	parent, err := f.loadParent(ctx, c.tx)
+	if err != nil || !f.canRead(parent) {
+		f.Children = nil
+		return err
+	}
+	// named gives each address with the height that first named it, between the heights $2 and $3.
+	named := fmt.Sprintf(`WITH named AS (SELECT convert_to(%s::text, 'UTF8') AS key, min(_height) AS height FROM %s
+		WHERE _height > $2 AND _height <= $3 AND %[1]s IS NOT NULL GROUP BY 1)`, pg.Quote(f.Column), parent.Table(c.tx.DB, parent.Serving))
+	stored := f.Checkpoint.Height
+	f.Checkpoint, f.Final = parent.Complete()
+	reload := f.Children == nil || parent.revision != f.revision
+	if reload {
+		stored, err = f.agreeWithParent(ctx, c, named)
+		if err != nil {
 			return err
 		}
-		next.Checkpoint, next.Final, next.revision = parent.complete(), parent.Active.Dataset.Final, parent.revision
-		named := fmt.Sprintf(`SELECT convert_to(%s::text, 'UTF8') AS key, min(_height) AS height FROM %s
-			WHERE _height > $2 AND _height <= $3 AND %[1]s IS NOT NULL GROUP BY 1`, quote(f.Column), t.tableOf(&parent, parent.Serving))
-		known, loaded := f.Checkpoint.Height, f.Checkpoint.Height
-		if f.Children == nil || parent.revision != f.revision {
-			before := st.Active.Dataset.Checkpoint
-			if known, err = t.agreeWithParent(ctx, st, named, next.Checkpoint.Height); err != nil {
-				return err
-			}
-			next.Children, loaded, rewound = &source.Children{}, -1, st.Active.Dataset.Checkpoint != before
-		}
-		return t.adoptChildren(ctx, st.Active.Dataset.ID, named, known, loaded, next)
-	})
-	if err == nil {
-		*f = next
+		f.Children = &source.Children{}
+		f.revision = parent.revision
 	}
-	return rewound, err
+	return loadChildren(ctx, c.tx, f.Children, named+c.tx.SQL(`, added AS (
+			INSERT INTO book.entries (dataset, height, index, key) SELECT $1, height, 0, key FROM named ON CONFLICT DO NOTHING RETURNING key, height)
+		SELECT key, height FROM added UNION ALL SELECT key, height FROM book.entries WHERE dataset = $1 AND $4 ORDER BY 2`),
+		c.dataset().ID, stored, f.Checkpoint.Height, reload)
+}
+
+// agreeWithParent forgets all from the first height at which the child's addresses are not the parent's, and returns the height before.
+func (f *Factory) agreeWithParent(ctx context.Context, c *eventChange, named string) (agreed int64, err error) {
+	d := c.dataset()
+	err = c.tx.Scan(ctx, named+c.tx.SQL(` SELECT least(min(least(n.height, e.height)) - 1, $3)
+		FROM named n FULL JOIN (SELECT key, height FROM book.entries WHERE dataset = $1) AS e USING (key)
+		WHERE n.height IS DISTINCT FROM e.height`), []any{d.ID, -1, f.Checkpoint.Height}, &agreed)
+	if err != nil {
+		return 0, fmt.Errorf("comparing the addresses with those of %s: %w", f.Parent.Name, err)
+	}
+	c.tx.Queue(c.tx.SQL("DELETE FROM book.entries WHERE dataset = $1 AND height > $2"), d.ID, agreed)
+	to := d.SealThrough(agreed)
+	if to.Height < d.Checkpoint.Height && agreed < d.Checkpoint.Height {
+		return agreed, c.rewind(ctx, to)
+	}
+	return agreed, nil
 }
 
 // Children returns the addresses that a factory's child has followed.
 func (s *Store) Children(ctx context.Context, dataset int64) (*source.Children, error) {
 	children := &source.Children{}
-	return children, s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
-		return t.loadChildren(ctx, children, t.sql("SELECT key, height FROM book.entries WHERE dataset = $1 ORDER BY height"), dataset)
+	return children, s.DB.InTx(ctx, "reading a factory's addresses", func(ctx context.Context, tx *pg.Tx) error {
+		return loadChildren(ctx, tx, children, tx.SQL("SELECT key, height FROM book.entries WHERE dataset = $1 ORDER BY height"), dataset)
 	})
 }
 
-func (t *tx) loadChildren(ctx context.Context, into *source.Children, sql string, args ...any) error {
-	entries, err := collect(ctx, t, pgx.RowToStructByPos[struct {
+func loadChildren(ctx context.Context, tx *pg.Tx, into *source.Children, sql string, args ...any) error {
+	type child struct {
 		Address []byte
 		Height  int64
-	}], sql, args...)
-	for _, e := range entries {
-		into.Add(string(e.Address), e.Height)
 	}
-	return err
-}
-
-// complete returns the checkpoint through which the active table is whole.
-func (st *State) complete() source.Seal {
-	if checkpoint := st.Active.Dataset.Checkpoint; checkpoint.Height <= st.Active.Height {
-		return checkpoint
-	}
-	return source.Seal{Height: st.Active.Height}
-}
-
-// agreeWithParent forgets all from the first height at which the child's addresses are not the parent's, and returns the one before.
-func (t *tx) agreeWithParent(ctx context.Context, st *State, named string, through int64) (agreed int64, err error) {
-	d := st.Active.Dataset
-	err = t.scan(ctx, "WITH named AS ("+named+") "+t.sql(`SELECT least(min(least(n.height, e.height)) - 1, $3)
-		FROM named n FULL JOIN (SELECT key, height FROM book.entries WHERE dataset = $1) AS e USING (key)
-		WHERE n.height IS DISTINCT FROM e.height`), []any{d.ID, -1, through}, &agreed)
+	children, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[child], sql, args...)
 	if err != nil {
-		return 0, err
+		return fmt.Errorf("loading the addresses: %w", err)
 	}
-	t.queue(t.sql("DELETE FROM book.entries WHERE dataset = $1 AND height > $2"), d.ID, agreed)
-	if to := st.SealThrough(agreed); to.Height < d.Checkpoint.Height && agreed < d.Checkpoint.Height {
-		err = t.rewind(ctx, st, to)
+	for _, c := range children {
+		into.Add(string(c.Address), c.Height)
 	}
-	return agreed, err
-}
-
-// adoptChildren stores the addresses first named above the height known, and loads those above the height loaded.
-func (t *tx) adoptChildren(ctx context.Context, dataset int64, named string, known, loaded int64, f Factory) error {
-	return t.loadChildren(ctx, f.Children, "WITH named AS ("+named+"), "+t.sql(`added AS (
-			INSERT INTO book.entries (dataset, height, index, key) SELECT $1, height, 0, key FROM named ON CONFLICT DO NOTHING RETURNING key, height)
-		SELECT key, height FROM added UNION ALL SELECT key, height FROM book.entries WHERE dataset = $1 AND $4 ORDER BY 2`),
-		dataset, known, f.Checkpoint.Height, loaded < known)
+	return nil
 }

@@ -2,12 +2,14 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"sort"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
 )
@@ -23,140 +25,158 @@ type Dataset struct {
 	// Tip is above the checkpoint while there are previews.
 	Tip       int64
 	Abandoned bool
+
+	// Seals are the checkpoints above the final one, oldest first. Only a claim loads them, and Pending.
+	Seals   []source.Seal
+	Pending int64
 }
 
-// A Build is a table: one dataset under one definition.
+// SealThrough returns the highest checkpoint at or below a height to which the dataset can go back, and still detect a fork.
+func (d Dataset) SealThrough(height int64) source.Seal {
+	n := countThrough(d.Seals, height)
+	switch {
+	case n > 0:
+		return d.Seals[n-1]
+	case height >= d.Final.Height:
+		return d.Final
+	}
+	return source.Seal{Height: max(height, d.Start-1)}
+}
+
+// countThrough returns how many of some ascending seals are at or below a height.
+func countThrough(seals []source.Seal, height int64) int {
+	return sort.Search(len(seals), func(i int) bool { return seals[i].Height > height })
+}
+
+// A Build is a table: one dataset under one definition. Its ID is 0 if there is none.
 type Build struct {
 	ID         int64
 	Dataset    Dataset
 	Definition table.Definition
+	// Selector is the stream's `events` or `state` as the config last had it for this table, or nil.
+	Selector jsontext.Value
 	// Height is how much of the dataset the table reflects.
 	Height int64
 	// ReplayKey is the last key, while a state table is being filled from its dataset.
 	ReplayKey *string
-	Outdated  bool
+	// Outdated says why the table is to be built again under the same definition, or is empty.
+	Outdated string
+	// Backfilled says that the table has reached its target once.
+	Backfilled bool
+	// Quarantined is loaded only by a claim.
+	Quarantined int64
 }
+
+// InStep reports whether the table reflects all of its dataset.
+func (b Build) InStep() bool { return b.ReplayKey == nil && b.Height >= b.Dataset.Tip }
 
 // State is what is stored about a stream.
 type State struct {
 	Stream string
-	// Active is the build that is written: the next one if there is one, else the serving one.
-	Active Build
-	// Serving is the build that has the table's name, as it was when loaded. Its ID is 0 if there is none.
-	Serving Build
-	// Seals are the checkpoints above the final one, oldest first.
-	Seals                []source.Seal
-	Quarantined, Pending int64
+	// Serving has the table's name, and Next is to take it over.
+	Serving, Next Build
 
-	fence, layout, revision, sequence int64
-	paused                            bool
-	claimedAs                         string
-	rollups                           []rollup
+	fence, revision, sequence int64
+	claimedAs                 string
 }
 
-// Rebuilding reports whether the active build is yet to take over.
-func (st *State) Rebuilding() bool { return st.Active.ID != st.Serving.ID }
+// Rebuilding reports whether a build is yet to take over.
+func (st State) Rebuilding() bool { return st.Next.ID != 0 }
 
-// fed returns the rollups that the active build's rows count in.
-func (st *State) fed() []rollup {
+// Active returns the build that the config asks for.
+func (st State) Active() Build { return *st.active() }
+
+func (st *State) active() *Build {
 	if st.Rebuilding() {
-		return nil
+		return &st.Next
 	}
-	return st.rollups
+	return &st.Serving
 }
 
-func ownedName(id int64) string { return fmt.Sprintf("ixd_%d", id) }
-func keyIndex(id int64) string  { return ownedName(id) + "_key" }
+// builds returns those of the serving and the next build that exist.
+func (st *State) builds() []*Build {
+	return slices.DeleteFunc([]*Build{&st.Serving, &st.Next}, func(b *Build) bool { return b.ID == 0 })
+}
 
-// tableOf returns the qualified name of a build's table.
-func (s *Store) tableOf(st *State, b Build) string {
+// Table returns the qualified name of a build's table.
+func (st State) Table(db *pg.DB, b Build) string {
 	if b.ID == st.Serving.ID {
-		return s.public(b.Definition.Table)
+		return db.Public(b.Definition.Table)
 	}
-	return quote(s.book, ownedName(b.ID))
+	return Aside(db, b.ID)
 }
 
-// State returns what is stored about a stream. Its Active.ID is 0 if it has never run.
-func (s *Store) State(ctx context.Context, stream string) (st State, err error) {
-	err = s.inTx(ctx, "", func(ctx context.Context, t *tx) (err error) {
-		st, err = t.load(ctx, stream)
-		return err
+// State returns what is stored about a stream. It has no builds if the stream has never run.
+func (s *Store) State(ctx context.Context, stream string) (State, error) {
+	return pg.Read(ctx, s.DB, "reading the stream "+stream, func(ctx context.Context, tx *pg.Tx) (State, error) {
+		return Load(ctx, tx, stream)
 	})
+}
+
+// Load reads a stream's state as of one moment. Only a lock on the stream's row keeps it current.
+func Load(ctx context.Context, tx *pg.Tx, stream string) (State, error) {
+	st, _, err := loadWithBuilds(ctx, tx, stream)
 	return st, err
 }
 
-// load reads a stream's state. Only a lock on its row keeps that current.
-func (t *tx) load(ctx context.Context, stream string) (State, error) {
+// loadWithBuilds also returns every build of the stream, and one with the ID 0 for each dataset that has none.
+func loadWithBuilds(ctx context.Context, tx *pg.Tx, stream string) (State, []Build, error) {
 	st := State{Stream: stream}
-	var serving, active int64
-	err := t.scan(ctx, t.sql(`SELECT fence, layout, revision, sequence, paused, claimed_as, coalesce(serving, 0), coalesce(next, serving, 0)
-		FROM book.streams WHERE name = $1`), []any{stream},
-		&st.fence, &st.layout, &st.revision, &st.sequence, &st.paused, &st.claimedAs, &serving, &active)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return st, fmt.Errorf("%w %q", ErrUnknownStream, stream)
+	builds, err := pg.Collect(ctx, tx, st.scanBuild, tx.SQL(`SELECT s.fence, s.revision, s.sequence, s.claimed_as,
+			b.id = s.serving IS TRUE, b.id = s.next IS TRUE,
+			coalesce(b.id, 0), coalesce(b.definition, '{}'), b.selector::text, coalesce(b.height, -1), b.replay_key, coalesce(b.outdated, ''), b.backfilled IS TRUE,
+			coalesce(d.id, 0), coalesce(d.fetch_key, ''), coalesce(d.chain, ''), coalesce(d.start, 0), coalesce(d.height, -1), coalesce(d.hash, ''),
+			coalesce(d.final_height, -1), coalesce(d.final_hash, ''), coalesce(d.tip, -1), d.abandoned IS TRUE
+		FROM book.streams s LEFT JOIN book.datasets d ON d.stream = s.name LEFT JOIN book.builds b ON b.dataset = d.id
+		WHERE s.name = $1 ORDER BY d.height DESC, b.id`), stream)
+	if err != nil {
+		return st, nil, fmt.Errorf("loading the stream %s: %w", stream, err)
 	}
+	if len(builds) == 0 {
+		return st, nil, fmt.Errorf("%w %q", ErrUnknownStream, stream)
+	}
+	return st, slices.DeleteFunc(builds, func(b Build) bool { return b.Dataset.ID == 0 }), nil
+}
+
+// scanBuild reads a build, and notes in st what the row says of the stream.
+func (st *State) scanBuild(row pgx.CollectableRow) (Build, error) {
+	var (
+		b                   Build
+		d                   = &b.Dataset
+		serving, next       bool
+		selector, replayKey []byte
+	)
+	err := row.Scan(&st.fence, &st.revision, &st.sequence, &st.claimedAs, &serving, &next,
+		&b.ID, &b.Definition, &selector, &b.Height, &replayKey, &b.Outdated, &b.Backfilled,
+		&d.ID, &d.FetchKey, &d.Chain, &d.Start, &d.Checkpoint.Height, &d.Checkpoint.Hash, &d.Final.Height, &d.Final.Hash, &d.Tip, &d.Abandoned)
+	b.Selector = selector
+	if replayKey != nil {
+		b.ReplayKey = new(string(replayKey))
+	}
+	if serving {
+		st.Serving = b
+	}
+	if next {
+		st.Next = b
+	}
+	return b, err
+}
+
+// loadForWriting adds to Load what only a writer needs.
+func loadForWriting(ctx context.Context, tx *pg.Tx, stream string) (State, error) {
+	st, err := Load(ctx, tx, stream)
 	if err != nil {
 		return st, err
 	}
-	builds, err := t.builds(ctx, stream)
-	st.Serving, st.Active = buildWithID(builds, serving), buildWithID(builds, active)
-	return st, err
-}
-
-// loadForWriting adds to load what only a writer needs.
-func (t *tx) loadForWriting(ctx context.Context, stream string) (State, error) {
-	st, err := t.load(ctx, stream)
-	if err != nil {
-		return st, err
+	for _, b := range st.builds() {
+		counts := tx.Queue(tx.SQL(`SELECT (SELECT count(*) FROM book.quarantine WHERE build = $1),
+			(SELECT count(*) FROM book.pending WHERE dataset = $2)`), b.ID, b.Dataset.ID)
+		counts.QueryRow(func(row pgx.Row) error { return row.Scan(&b.Quarantined, &b.Dataset.Pending) })
+		seals := tx.Queue(tx.SQL("SELECT height, hash FROM book.seals WHERE dataset = $1 ORDER BY height"), b.Dataset.ID)
+		pg.Gather(seals, &b.Dataset.Seals, pgx.RowToStructByPos[source.Seal])
 	}
-	t.queue(t.sql(`SELECT (SELECT count(*) FROM book.quarantine WHERE build = $1), (SELECT count(*) FROM book.pending WHERE dataset = $2)`),
-		st.Active.ID, st.Active.Dataset.ID).QueryRow(func(row pgx.Row) error { return row.Scan(&st.Quarantined, &st.Pending) })
-	st.Seals, err = collect(ctx, t, pgx.RowToStructByPos[source.Seal],
-		t.sql("SELECT height, hash FROM book.seals WHERE dataset = $1 ORDER BY height"), st.Active.Dataset.ID)
-	if err != nil {
-		return st, err
+	if err := tx.Flush(ctx); err != nil {
+		return st, fmt.Errorf("loading the seals and counts: %w", err)
 	}
-	st.rollups, err = t.rollupsFedBy(ctx, stream)
-	return st, err
-}
-
-func buildWithID(builds []Build, id int64) Build {
-	if i := slices.IndexFunc(builds, func(b Build) bool { return b.ID == id && id != 0 }); i >= 0 {
-		return builds[i]
-	}
-	return Build{}
-}
-
-// builds returns all builds of a stream, and one with the ID 0 for each dataset that has none.
-func (t *tx) builds(ctx context.Context, stream string) ([]Build, error) {
-	return collect(ctx, t, func(row pgx.CollectableRow) (Build, error) {
-		var (
-			b         Build
-			d         = &b.Dataset
-			replayKey []byte
-		)
-		err := row.Scan(&b.ID, &b.Definition, &b.Height, &replayKey, &b.Outdated, &d.ID, &d.FetchKey, &d.Chain, &d.Start,
-			&d.Checkpoint.Height, &d.Checkpoint.Hash, &d.Final.Height, &d.Final.Hash, &d.Tip, &d.Abandoned)
-		if replayKey != nil {
-			b.ReplayKey = new(string(replayKey))
-		}
-		return b, err
-	}, t.sql(`SELECT coalesce(b.id, 0), coalesce(b.definition, '{}'), coalesce(b.height, -1), b.replay_key, coalesce(b.outdated, true),
-			d.id, d.fetch_key, d.chain, d.start, d.height, d.hash, d.final_height, d.final_hash, d.tip, d.abandoned
-		FROM book.datasets d LEFT JOIN book.builds b ON b.dataset = d.id WHERE d.stream = $1 ORDER BY d.height DESC, b.id`), stream)
-}
-
-// save queues the heights and counters of a state that a write has changed.
-func (t *tx) save(st *State) {
-	b, d := st.Active, st.Active.Dataset
-	var replayKey []byte
-	if b.ReplayKey != nil {
-		replayKey = append([]byte{}, *b.ReplayKey...)
-	}
-	t.queue(t.sql(`WITH
-		s AS (UPDATE book.streams SET sequence = $2, revision = $3 WHERE name = $1 AND (sequence, revision) <> ($2, $3)),
-		b AS (UPDATE book.builds SET height = $5, replay_key = $6 WHERE id = $4)
-		UPDATE book.datasets SET chain = $8, height = $9, hash = $10, final_height = $11, final_hash = $12, tip = $13, updated_at = now() WHERE id = $7`),
-		st.Stream, st.sequence, st.revision, b.ID, b.Height, replayKey,
-		d.ID, d.Chain, d.Checkpoint.Height, d.Checkpoint.Hash, d.Final.Height, d.Final.Hash, d.Tip)
+	return st, nil
 }

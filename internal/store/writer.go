@@ -2,115 +2,72 @@ package store
 
 import (
 	"context"
-	"errors"
-	"sync"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/indexerd/indexerd/internal/table"
 )
 
-// A Writer writes one stream, for as long as nobody else does. It is safe for concurrent use.
-// After a failed write its outcome is unknown: claim the stream again.
+// A Writer writes one table of a claimed stream, and its raw records. It is the part that EventWriter and StateWriter share.
 type Writer struct {
-	store *Store
-	plan  *table.Plan
-
-	writing sync.Mutex   // held for a whole write
-	mu      sync.RWMutex // guards state
-	state   State
+	claim *Claim
+	build int64
 }
 
-// Result counts what a write did.
-type Result struct{ Rows, Rejects int64 }
-
-// State returns the stream as of its last write.
-func (w *Writer) State() State {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return w.state
+// newWriter also has every write to the same dataset give the table its rows.
+func (c *Claim) newWriter(build int64, shaper Shaper) Writer {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.shapers[build] = shaper
+	return Writer{claim: c, build: build}
 }
 
-type change func(ctx context.Context, t *tx, st *State) error
-
-// write applies a change behind the fence.
-func (w *Writer) write(ctx context.Context, apply change) error { return w.transact(ctx, false, apply) }
-
-// rearrange is write for a change to the deployment's tables, rollups or views.
-func (w *Writer) rearrange(ctx context.Context, apply change) error {
-	return w.transact(ctx, true, apply)
+// Build returns the table as of the last write, or no build once the table has been replaced.
+func (w Writer) Build() Build {
+	st := w.claim.State()
+	for _, b := range st.builds() {
+		if b.ID == w.build {
+			return *b
+		}
+	}
+	return Build{}
 }
 
-func (w *Writer) transact(ctx context.Context, layout bool, apply change) error {
-	w.writing.Lock()
-	defer w.writing.Unlock()
-	st := w.State()
-	err := w.store.inTx(ctx, st.Stream, func(ctx context.Context, t *tx) error {
-		if layout {
-			t.lockLayout()
-		}
-		if err := t.raiseFence(ctx, &st); err != nil {
-			return err
-		}
-		if err := apply(ctx, t, &st); err != nil {
-			return err
-		}
-		t.save(&st)
+func (w Writer) write(ctx context.Context, step string, apply func(context.Context, change) error) error {
+	return w.claim.write(ctx, w.build, step, nil, apply)
+}
+
+// MarkBackfilled notes that the table has reached its target, so that its commits may carry its derived tables from now on.
+func (w Writer) MarkBackfilled(ctx context.Context) error {
+	if w.Build().Backfilled {
 		return nil
-	})
-	if err == nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.state = st
 	}
-	return err
-}
-
-// raiseFence locks the stream, if it is still as st has it. A height would not do as the fence, since a rewind can bring one back.
-func (t *tx) raiseFence(ctx context.Context, st *State) error {
-	known := st.layout
-	err := t.scan(ctx, t.sql("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence, layout"),
-		[]any{st.Stream, st.fence}, &st.fence, &st.layout)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return ErrConflict
-	}
-	if err == nil && st.layout != known {
-		st.rollups, err = t.rollupsFedBy(ctx, st.Stream)
-	}
-	return err
-}
-
-// intervene applies a change to a stream that some replica may be running. That replica starts afresh.
-func (s *Store) intervene(ctx context.Context, stream string, apply change) error {
-	return s.inTx(ctx, "", func(ctx context.Context, t *tx) error {
-		t.queue(t.sql("UPDATE book.streams SET fence = fence + 1, epoch = epoch + 1 WHERE name = $1"), stream)
-		st, err := t.loadForWriting(ctx, stream)
-		if err != nil {
-			return err
-		}
-		if err := apply(ctx, t, &st); err != nil {
-			return err
-		}
-		t.save(&st)
+	return w.write(ctx, "ending the backfill", func(_ context.Context, c change) error {
+		c.build.Backfilled = true
 		return nil
 	})
 }
 
-// Identify binds the stream to the node's chain. It fails, and changes nothing, if the stream's data is from another.
-func (w *Writer) Identify(ctx context.Context, chain string) error {
-	st := w.State()
-	for _, b := range []Build{st.Active, st.Serving} {
-		// A mirror stores keys long before its first checkpoint.
+// Finalize notes that no fork can undo the seals at or below a height. The newest seal must be known to stand.
+func (w Writer) Finalize(ctx context.Context, height int64) error {
+	return w.write(ctx, "moving the final height", func(_ context.Context, c change) error {
+		c.advance(Progress{FinalThrough: &height})
+		return nil
+	})
+}
+
+// Identify binds the dataset to the node's chain. It fails, and changes nothing, if the stream's data is from another.
+func (w Writer) Identify(ctx context.Context, chain string) error {
+	st := w.claim.State()
+	for _, b := range st.builds() {
 		d := b.Dataset
-		if used := d.Tip >= d.Start || b.Definition.Key != ""; used && d.Chain != "" && d.Chain != chain && !d.Abandoned {
+		// A mirror stores keys long before its first checkpoint.
+		used := d.Tip >= d.Start || b.Definition.IsState()
+		if used && d.Chain != "" && d.Chain != chain && !d.Abandoned {
 			return &WrongChain{Stored: d.Chain, Node: chain}
 		}
 	}
-	if st.Active.Dataset.Chain == chain {
+	if w.Build().Dataset.Chain == chain {
 		return nil
 	}
-	return w.write(ctx, func(_ context.Context, _ *tx, st *State) error {
-		st.Active.Dataset.Chain = chain
+	return w.write(ctx, "recording the chain", func(_ context.Context, c change) error {
+		c.dataset().Chain = chain
 		return nil
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -59,14 +61,12 @@ func Compile(ctx context.Context, cfg *config.Config, options Options, previous 
 
 func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 	for _, cfg := range d.Config.Sources {
-		if previous != nil && previous.nodes[cfg.Name] != nil && previous.nodes[cfg.Name].cfg.At.Digest() == cfg.At.Digest() {
-			d.nodes[cfg.Name] = previous.nodes[cfg.Name]
-		} else if made, err := newNode(cfg, d.options); err != nil {
+		n, err := d.nodeFor(cfg, previous)
+		if err != nil {
 			return err
-		} else {
-			d.nodes[cfg.Name] = made
 		}
-		d.nodes[cfg.Name].users.Add(1)
+		n.users.Add(1)
+		d.nodes[cfg.Name] = n
 	}
 	var errs []error
 	for _, cfg := range d.Config.Streams {
@@ -88,6 +88,16 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (d *Deployment) nodeFor(cfg config.Source, previous *Deployment) (*node, error) {
+	if previous != nil {
+		old := previous.nodes[cfg.Name]
+		if old != nil && old.cfg.At.Digest() == cfg.At.Digest() {
+			return old, nil
+		}
+	}
+	return newNode(cfg, d.options)
 }
 
 // Close closes the sources that no other deployment shares.
@@ -124,7 +134,8 @@ func (d *Deployment) Resolve(ctx context.Context, db *store.Store) (unplanned ma
 	wg.Wait()
 	unplanned = map[string]error{}
 	for i, failure := range failures {
-		if _, mistake := errors.AsType[*config.Error](failure); mistake {
+		_, mistake := errors.AsType[*config.Error](failure)
+		if mistake {
 			err = errors.Join(err, failure)
 		} else if failure != nil {
 			unplanned[d.Streams[i].Config.Name] = failure
@@ -156,6 +167,11 @@ func (d *Deployment) Digest() string {
 	return table.Digest(parts)
 }
 
+// Publisher returns what changes the deployment's tables and views.
+func (d *Deployment) Publisher(db *store.Store) publish.Publisher {
+	return publish.Publisher{Store: db, InForce: d.inForce.Load}
+}
+
 // Launch makes the deployment's config the one in force, and returns a job for each stream.
 func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
 	d.inForce.Store(d.Config)
@@ -163,7 +179,7 @@ func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
 	for i, s := range d.Streams {
 		jobs[i] = supervisor.Job{
 			Name: s.Config.Name, Kind: status.KindEvents, Fingerprint: s.fingerprint(),
-			Run: func(ctx context.Context, tracker *status.Tracker) error { return s.run(ctx, db, tracker) },
+			Run: func(ctx context.Context, attempt *supervisor.Attempt) error { return s.run(ctx, db, attempt) },
 		}
 		if s.Config.State.Present() {
 			jobs[i].Kind = status.KindState
@@ -194,8 +210,10 @@ func (s *Stream) fingerprint() string {
 		anyone = append(anyone, other.Table)
 	}
 	for _, r := range cfg.Rollups {
-		if anyone = append(anyone, r.Name); slices.ContainsFunc(r.Inputs, func(in config.RollupInput) bool { return in.From == s.Config.Name }) {
-			parts, fills = append(parts, r.Name, r.At.Digest()), append(fills, r.Name)
+		anyone = append(anyone, r.Name)
+		if rollup.Reads(r, s.Config.Name) {
+			parts = append(parts, r.Name, r.At.Digest())
+			fills = append(fills, r.Name)
 		}
 	}
 	for _, view := range cfg.Views {

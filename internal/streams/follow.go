@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -10,57 +11,53 @@ import (
 	"github.com/indexerd/indexerd/internal/store"
 )
 
-// factoryPoll is how often a child looks for a parent that it is waiting for.
-const factoryPoll = 100 * time.Millisecond
+const (
+	// recheckAfter is how soon a follower looks again at a factory that it is waiting for, or at a link that was broken.
+	recheckAfter = 100 * time.Millisecond
+	// spareLoads is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
+	spareLoads = 3
+)
 
-// spareLoads is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
-const spareLoads = 3
-
-// A follower takes a stream to the head by height, and keeps it there.
+// A follower takes a table to the head by height, and keeps it there.
 type follower struct {
-	*attempt
+	*pipeline
 	fetcher source.Fetcher
 	cutter  *cutter
-	factory *store.Factory
+	// factory is nil unless the table follows the addresses that another stream names.
+	factory *factory
 
-	// seen is the head of the round before.
-	seen source.Head
-	// brokenLinks counts the rounds in a row in which a final batch did not join a checkpoint that stands.
+	// first is the head of the first step, and seen that of the step before.
+	first, seen source.Head
+	// brokenLinks counts the steps in a row in which a final batch did not join a checkpoint that stands.
 	brokenLinks int
 }
 
-func (f *follower) follow(ctx context.Context) error {
+// run takes one step for each head, and more while there is more to do.
+func (f *follower) run(ctx context.Context) error {
 	cutter, release := f.node.cutterFor(f.feed)
 	defer release()
 	f.cutter = cutter
-	if f.parent != nil {
-		f.factory = &store.Factory{Parent: f.parent.Config, Column: f.feed.Info.Factory.Column}
-	}
 	head, err := f.nextHead(ctx, source.Head{}, nil)
-	if err == nil {
-		err = f.resume(ctx, head)
+	if err != nil {
+		return err
 	}
-	first := head
-	for f.seen = head; err == nil; {
-		var again <-chan time.Time
-		if again, err = f.round(ctx, head, f.aim(first, head)); err == nil {
-			f.seen = head
-			head, err = f.nextHead(ctx, head, again)
+	f.first = head
+	f.seen = head
+	// Anything may have happened to the chain while the stream was stopped.
+	if _, err := f.kind.audit(ctx, head); err != nil {
+		return err
+	}
+	for {
+		again, err := f.step(ctx, head)
+		if err != nil {
+			return err
+		}
+		f.seen = head
+		head, err = f.nextHead(ctx, head, again)
+		if err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-// aim returns a round's target. A single run keeps to the head that its source saw first, so that a factory and its
-// child end together. A child keeps to its own first head until it has caught up, since its factory may never be at the newest.
-func (f *follower) aim(first, head source.Head) int64 {
-	switch {
-	case f.deployment.options.Once:
-		first = *f.node.firstHead.Load()
-	case f.factory == nil || f.hasCaughtUp():
-		return f.target(head)
-	}
-	return max(f.target(first), min(f.target(head), f.swapHeight()))
 }
 
 func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan time.Time) (source.Head, error) {
@@ -74,60 +71,81 @@ func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan 
 	}
 }
 
-func (a *attempt) checkpoint() source.Seal { return a.writer.State().Active.Dataset.Checkpoint }
+// step goes as far as one head allows. If the next step need not wait for a head, it returns when that step is due.
+func (f *follower) step(ctx context.Context, head source.Head) (again <-chan time.Time, err error) {
+	goal := f.goal(head)
+	reachable := min(goal, f.target(head))
 
-// round goes as far towards a target as one head allows. If the next round need not wait for a head, it returns when that is due.
-func (f *follower) round(ctx context.Context, head source.Head, target int64) (<-chan time.Time, error) {
-	reachable := min(target, f.target(head))
+	// A child goes no further than its factory.
 	if f.factory != nil {
-		parent, err := f.followFactory(ctx)
+		known, err := f.factory.update(ctx)
 		if err != nil {
 			return nil, err
 		}
-		head.Final = min(head.Final, f.factory.Final.Height)
-		if parent < reachable && parent <= f.checkpoint().Height {
-			f.explain("waiting for the stream " + f.parent.Config.Name)
-			return time.After(min(factoryPoll, f.node.pollInterval)), nil
+		if known < reachable && known <= f.checkpoint().Height {
+			f.explain("waiting for the stream " + f.factory.Parent.Name)
+			return time.After(min(recheckAfter, f.node.pollInterval)), nil
 		}
-		reachable = min(reachable, parent)
+		reachable = min(reachable, known)
+		head.Final = min(head.Final, f.factory.Final.Height)
 	}
 
-	var err error
-	if from := f.checkpoint().Height + 1; from <= reachable {
+	// Fetch and commit the new heights. Without any, look for a fork.
+	missing := span{f.checkpoint().Height + 1, reachable}
+	if missing.length() > 0 {
 		f.explain("")
-		err = f.fetchRange(ctx, span{from, reachable}, head.Final)
+		err = f.fetchRange(ctx, missing, head.Final)
 	} else {
 		err = f.idle(ctx, head)
 	}
-	if broken, ok := errors.AsType[*brokenLink](err); ok {
-		return time.After(factoryPoll), f.mend(ctx, head, broken)
+	broken, isBroken := errors.AsType[*brokenLink](err)
+	if isBroken {
+		return time.After(recheckAfter), f.mend(ctx, head, broken)
 	}
-	if f.brokenLinks = 0; err != nil {
+	f.brokenLinks = 0
+	if err != nil {
 		return nil, err
 	}
-	if at := f.checkpoint().Height; at < min(target, f.target(head)) {
+
+	switch height := f.checkpoint().Height; {
+	case height < min(goal, f.target(head)):
 		return time.After(0), nil
-	} else if at < target {
+	case height < goal:
 		return nil, nil
 	}
-	f.explain(f.standing(head))
-	if ready, err := f.settlePending(ctx); !ready || err != nil {
+	f.explain(f.whyNotAtHead(head))
+	complete, err := f.awaitPending(ctx)
+	if !complete || err != nil {
 		return nil, err
 	}
-	return nil, f.arrive()
+	return nil, f.reachedTarget()
 }
 
-// standing says why a stream that is at its target is not at the head.
-func (f *follower) standing(head source.Head) string {
-	st := f.writer.State()
-	switch d := st.Active.Dataset; {
+// goal is the height at which the table counts as caught up. A single run keeps to the head that its source saw first, so that a
+// factory and its child end together. A child keeps to its own first head until it has caught up, since its factory may never be at the newest.
+func (f *follower) goal(head source.Head) int64 {
+	first := f.first
+	switch {
+	case f.isSingleRun():
+		first = *f.node.firstHead.Load()
+	case f.factory == nil || f.hasCaughtUp():
+		return f.target(head)
+	}
+	return max(f.target(first), min(f.target(head), f.swapHeight()))
+}
+
+// whyNotAtHead explains a table that is at its target.
+func (f *follower) whyNotAtHead(head source.Head) string {
+	d := f.dataset()
+	atEnd := d.Checkpoint.Height >= f.stream.end()
+	switch {
 	case head.Latest < d.Checkpoint.Height && d.Checkpoint.Height >= d.Start:
 		return "the node is behind the checkpoint"
-	case d.Checkpoint.Height >= f.end() && st.Pending > 0:
+	case atEnd && d.Pending > 0:
 		return "waiting for pending records"
-	case d.Checkpoint.Height >= f.end() && len(st.Seals) == 0:
+	case atEnd && len(d.Seals) == 0:
 		return ""
-	case d.Checkpoint.Height >= f.end(), !f.node.cfg.Follow.Tip && head.Latest > d.Checkpoint.Height:
+	case atEnd, !f.node.cfg.Follow.Tip && head.Latest > d.Checkpoint.Height:
 		return "waiting for finality"
 	}
 	return ""
@@ -135,55 +153,26 @@ func (f *follower) standing(head source.Head) string {
 
 // fetchRange indexes a range. No request spans the final height, since final data needs no seals and can be shared.
 func (f *follower) fetchRange(ctx context.Context, all span, final int64) error {
-	commit := f.commitEvents
-	if f.feed.Plan.Key != "" {
-		commit = f.commitState
-	}
-	w := f.newWritingWalk(f.cutter, f.node.cfg.Concurrency+spareLoads)
+	w := f.stream.newWalk(f.cutter, f.node.cfg.Concurrency+spareLoads)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		if asked.from <= final {
 			asked.to = min(asked.to, final)
 		}
-		return f.load(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
+		batch, err := f.fetch(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
+		if err != nil {
+			return nil, err
+		}
+		return f.kind.prepare(ctx, batch)
 	}
-	w.commit = func(ctx context.Context, pieces []*piece) error {
-		joined, broken := f.joined(pieces, final)
-		if len(joined) == 0 {
-			return broken
-		}
-		progress := store.Progress{FinalThrough: &final}
-		for _, p := range joined {
-			progress.Seals = append(progress.Seals, p.seal)
-		}
-		if err := commit(ctx, joined, progress); err != nil {
-			return err
-		}
-		f.tracker.Advanced()
-		return broken
-	}
+	w.commit = func(ctx context.Context, pieces []*piece) error { return f.commitJoined(ctx, pieces, final) }
 	return w.run(ctx, all)
 }
 
-func (f *follower) load(ctx context.Context, request source.Request) (*piece, error) {
-	request.First = request.From == f.writer.State().Active.Dataset.Start
+func (f *follower) fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	request.First = request.From == f.dataset().Start
 	if f.factory != nil {
 		request.Children = f.factory.Children
 	}
-	batch, err := f.fetch(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	p := newPiece(batch)
-	if f.feed.Plan.Key != "" {
-		p.records = batch.Records
-		return p, nil
-	}
-	p.raw = store.Pack(batch.Records)
-	p.out, err = f.feed.Rows(ctx, batch.Records)
-	return p, err
-}
-
-func (f *follower) fetch(ctx context.Context, request source.Request) (source.Batch, error) {
 	fetch := func() (source.Batch, int, error) {
 		batch, err := f.fetcher.Fetch(ctx, request)
 		if err == nil {
@@ -202,58 +191,86 @@ func (f *follower) fetch(ctx context.Context, request source.Request) (source.Ba
 	return batch, err
 }
 
-func (f *follower) commitEvents(ctx context.Context, pieces []*piece, progress store.Progress) error {
-	f.tip.Lock()
-	defer f.tip.Unlock()
-	all := store.Heights(pieces[0].from, pieces[len(pieces)-1].to)
-	write := store.Write{Range: &all, Progress: progress}
+// commitJoined commits the pieces that are linked to the checkpoint, and returns a *brokenLink if those are not all.
+func (f *follower) commitJoined(ctx context.Context, pieces []*piece, final int64) error {
+	var broken error
+	progress := store.Progress{FinalThrough: &final}
+	last := f.checkpoint()
 	for _, p := range pieces {
-		write.Raw.Add(p.raw)
+		if f.feed.Info.Linked && last.Hash != "" && p.parent != last.Hash {
+			broken = &brokenLink{height: p.from, final: p.from <= final}
+			break
+		}
+		last = p.seal
+		progress.Seals = append(progress.Seals, last)
 	}
-	if all.From.Height <= f.writer.State().Active.Dataset.Tip {
-		records, err := write.Raw.Unpack()
+	if len(progress.Seals) == 0 {
+		return broken
+	}
+	if err := f.kind.commit(ctx, pieces[:len(progress.Seals)], progress); err != nil {
+		return err
+	}
+	f.notePending()
+	f.tracker.Advanced()
+	return broken
+}
+
+// A brokenLink is a batch that does not name the checkpoint as its parent.
+type brokenLink struct {
+	height int64
+	final  bool
+}
+
+func (b *brokenLink) Error() string {
+	return fmt.Sprintf("the link is broken: block %d does not name the stored hash of block %d as its parent", b.height, b.height-1)
+}
+
+// mend deals with a broken link: a fork, or an answer from a node that is on one.
+func (f *follower) mend(ctx context.Context, head source.Head, broken *brokenLink) error {
+	const tries = 3
+	f.node.batches.Clear()
+	before := f.checkpoint()
+	_, err := f.kind.audit(ctx, head)
+	if err != nil || !broken.final || f.checkpoint() != before {
+		return err
+	}
+	f.brokenLinks++
+	if f.brokenLinks < tries {
+		return nil
+	}
+	return source.Permanent(fmt.Errorf("%w, though both are final. Nothing was changed; check the node", broken))
+}
+
+// idle looks after a table that has nothing to fetch.
+func (f *follower) idle(ctx context.Context, head source.Head) error {
+	d := f.dataset()
+	atHead := head.Latest == d.Checkpoint.Height && head.Hash != ""
+	stands := atHead && head.Hash == d.Checkpoint.Hash
+	nodeIsBehind := head.Latest < d.Checkpoint.Height && d.Checkpoint.Height >= d.Start
+	becomesFinal := len(d.Seals) > 0 && d.Seals[0].Height <= head.Final
+	isNews := head != f.seen || head.Hash == "" || becomesFinal
+
+	if nodeIsBehind && head != f.seen {
+		if err := f.identify(ctx); err != nil {
+			return err
+		}
+	}
+	if !stands && isNews && (len(d.Seals) > 0 || nodeIsBehind || atHead) {
+		var err error
+		stands, err = f.kind.audit(ctx, head)
 		if err != nil {
 			return err
 		}
-		return f.reconcile(ctx, all, records, progress)
 	}
-	var records int
-	write.Output, records = merge(pieces)
-	defer f.notePending()
-	return f.committed(records, write.Skips, func() (store.Result, error) { return f.writer.Write(ctx, write) })
-}
-
-func (f *follower) commitState(ctx context.Context, pieces []*piece, progress store.Progress) error {
-	var records []source.Raw
-	for _, p := range pieces {
-		records = append(records, p.records...)
+	if stands && becomesFinal {
+		if err := f.writer.Finalize(ctx, head.Final); err != nil {
+			return err
+		}
 	}
-	defer f.notePending()
-	return f.put(ctx, records, store.Put{Progress: progress})
-}
-
-// followFactory returns the height through which the parent's addresses are known, and on the node's fork.
-func (f *follower) followFactory(ctx context.Context) (int64, error) {
-	const none = -2 // below every checkpoint
-	rewound, err := f.writer.FollowFactory(ctx, f.factory)
-	if rewound {
-		f.rewound("its factory changed")
+	// A node that is behind the checkpoint gives the stream nothing, however fast it moves.
+	if head.Latest > f.seen.Latest && !nodeIsBehind {
+		f.tracker.Advanced()
 	}
-	if err != nil || f.factory.Children == nil {
-		return none, err
-	}
-	seal := f.factory.Checkpoint
-	if seal == f.factory.Final || seal.Hash == "" || seal.Height <= f.checkpoint().Height {
-		return seal.Height, nil
-	}
-	if verdict, err := f.feed.Check(ctx, seal); verdict != source.Stands || err != nil {
-		return f.factory.Final.Height, err
-	}
-	return seal.Height, nil
-}
-
-func (a *attempt) rewound(why string) {
-	a.report()
-	a.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
-	a.log.Info("rewound", "height", a.checkpoint().Height, "why", why)
+	f.tracker.Update(func(st *status.Stream) { st.State = status.Running })
+	return nil
 }

@@ -7,112 +7,34 @@ import (
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
-	"github.com/indexerd/indexerd/internal/store"
 )
 
-// A brokenLink is a batch that does not name the checkpoint as its parent.
-type brokenLink struct {
-	height int64
-	final  bool
-}
-
-func (b *brokenLink) Error() string {
-	return fmt.Sprintf("the link is broken: block %d does not name the stored hash of block %d as its parent", b.height, b.height-1)
-}
-
-// joined returns the pieces that are linked to the checkpoint, and a *brokenLink if those are not all.
-func (f *follower) joined(pieces []*piece, final int64) ([]*piece, error) {
-	last := f.checkpoint()
-	for i, p := range pieces {
-		if f.feed.Info.Linked && last.Hash != "" && p.parent != last.Hash {
-			return pieces[:i], &brokenLink{height: p.from, final: p.from <= final}
-		}
-		last = p.seal
-	}
-	return pieces, nil
-}
-
-// mend deals with a broken link: a fork, or an answer from a node that is on one.
-func (f *follower) mend(ctx context.Context, head source.Head, broken *brokenLink) error {
-	const patience = 3
-	f.node.batches.Clear()
-	before := f.checkpoint()
-	if _, err := f.audit(ctx, head); err != nil || !broken.final || f.checkpoint() != before {
-		return err
-	}
-	if f.brokenLinks++; f.brokenLinks < patience {
-		return nil
-	}
-	return source.Permanent(fmt.Errorf("%w, though both are final. Nothing was changed; check the node", broken))
-}
-
-// resume makes sure that the checkpoint is on the node's chain, whatever happened while the stream was stopped.
-func (f *follower) resume(ctx context.Context, head source.Head) error {
-	// An admin call may have set it between two seals, where a fork could hide.
-	st := f.writer.State()
-	if sealed := st.SealThrough(f.checkpoint().Height); sealed != f.checkpoint() {
-		if err := f.writer.Rewind(ctx, sealed); err != nil {
-			return err
+// audit checks the seals from the newest down. If one has forked, it rewinds to the newest that stands.
+func (t *eventTable) audit(ctx context.Context, head source.Head) (stands bool, err error) {
+	d := t.dataset()
+	// An admin call may have set the checkpoint between two seals, where a fork could hide.
+	sealed := d.SealThrough(d.Checkpoint.Height)
+	if sealed != d.Checkpoint {
+		if err := t.events.Rewind(ctx, sealed); err != nil {
+			return false, err
 		}
 	}
-	_, err := f.audit(ctx, head)
-	return err
-}
-
-// idle looks after a stream that has nothing to fetch.
-func (f *follower) idle(ctx context.Context, head source.Head) error {
-	st, checkpoint := f.writer.State(), f.checkpoint()
-	stands := head.Latest == checkpoint.Height && head.Hash != "" && head.Hash == checkpoint.Hash
-	behind := head.Latest < checkpoint.Height && checkpoint.Height >= st.Active.Dataset.Start
-	differs := head.Latest == checkpoint.Height && head.Hash != ""
-	news := head != f.seen || head.Hash == "" || len(st.Seals) > 0 && st.Seals[0].Height <= head.Final
-	var err error
-	if behind && head != f.seen {
-		err = f.identify(ctx)
-	}
-	if err == nil && !stands && news && (len(st.Seals) > 0 || behind || differs) {
-		stands, err = f.audit(ctx, head)
-	}
-	if err == nil && stands && len(st.Seals) > 0 && st.Seals[0].Height <= head.Final {
-		_, err = f.writer.Write(ctx, store.Write{Progress: store.Progress{FinalThrough: &head.Final}})
-	}
-	if err != nil {
-		return err
-	}
-	// A node that is behind the checkpoint gives the stream nothing, however fast it moves.
-	if head.Latest > f.seen.Latest && !behind {
-		f.tracker.Advanced()
-	}
-	f.tracker.Update(func(st *status.Stream) { st.State = status.Running })
-	return nil
-}
-
-// audit checks the seals from the newest down. If one has forked, it rewinds to the newest that
-// stands. It reports whether the checkpoint is known to stand as it was.
-func (f *follower) audit(ctx context.Context, head source.Head) (stands bool, err error) {
-	st := f.writer.State()
-	seals := slices.Concat([]source.Seal{st.Active.Dataset.Final}, st.Seals)
+	seals := slices.Concat([]source.Seal{d.Final}, d.Seals)
 	forked := false
 	for i, seal := range slices.Backward(seals) {
-		verdict := source.Stands // a seal without a hash vouches for nothing that a fork could undo
 		if seal.Hash != "" && seal.Height > head.Latest && i > 0 {
 			continue
 		}
-		if seal.Hash != "" {
-			if verdict, err = f.feed.Check(ctx, seal); err != nil {
-				return false, err
-			}
-		}
+		verdict, err := t.feed.verdictOn(ctx, seal)
 		switch {
+		case err != nil:
+			return false, err
 		case verdict == source.Forked && i == 0:
-			return false, finalForked(f.Config.Name, seal)
+			return false, finalForked(t.stream.Config.Name, seal)
 		case verdict == source.Forked:
 			forked = true
 		case verdict == source.Stands && forked:
-			if err = f.writer.Rewind(ctx, seal); err == nil {
-				f.rewound("the chain forked")
-			}
-			return false, err
+			return false, t.rewind(ctx, seal)
 		case verdict == source.Stands:
 			return i == len(seals)-1, nil
 		}
@@ -120,11 +42,31 @@ func (f *follower) audit(ctx context.Context, head source.Head) (stands bool, er
 	return false, nil
 }
 
-func (f *Feed) mustNotBeForked(ctx context.Context, seal source.Seal) error {
-	if seal.Hash == "" {
-		return nil
+func (t *eventTable) rewind(ctx context.Context, to source.Seal) error {
+	if err := t.events.Rewind(ctx, to); err != nil {
+		return err
 	}
-	verdict, err := f.Check(ctx, seal)
+	t.reportRewind("the chain forked")
+	return nil
+}
+
+func (t *eventTable) reportRewind(why string) {
+	t.report()
+	t.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
+	t.log.Info("rewound", "height", t.checkpoint().Height, "why", why)
+}
+
+// verdictOn lets a seal without a hash stand, since it vouches for nothing that a fork could undo.
+func (f *Feed) verdictOn(ctx context.Context, seal source.Seal) (source.Verdict, error) {
+	if seal.Hash == "" {
+		return source.Stands, nil
+	}
+	return f.Check(ctx, seal)
+}
+
+// mustNotBeForked is for a final seal.
+func (f *Feed) mustNotBeForked(ctx context.Context, seal source.Seal) error {
+	verdict, err := f.verdictOn(ctx, seal)
 	if err == nil && verdict == source.Forked {
 		return finalForked(f.Plan.Stream.Name, seal)
 	}

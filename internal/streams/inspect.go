@@ -37,7 +37,7 @@ func (s *Stream) Sample(ctx context.Context, db *store.Store, height int64) (*Fe
 			}
 			p.records = append(p.records, pending...)
 		}
-		if feed.Plan.Key != "" {
+		if feed.Plan.IsState() {
 			p.records = newestByKey(p.records)
 		}
 		out, err = feed.Rows(ctx, p.records)
@@ -49,11 +49,11 @@ func (s *Stream) Sample(ctx context.Context, db *store.Store, height int64) (*Fe
 // Stored hands use the stream's raw records in some heights, a batch at a time.
 func (s *Stream) Stored(ctx context.Context, db *store.Store, from, to int64, use func([]source.Raw) error) error {
 	st, err := db.State(ctx, s.Config.Name)
-	if err != nil || st.Active.ID == 0 {
+	if err != nil || st.Active().ID == 0 {
 		return err
 	}
-	d := st.Active.Dataset
-	for after := ""; st.Active.Definition.Key != ""; {
+	d := st.Active().Dataset
+	for after := ""; st.Active().Definition.IsState(); {
 		records, err := db.EntriesAfter(ctx, d.ID, after, verifyPage, true)
 		if err != nil || len(records) == 0 {
 			return err

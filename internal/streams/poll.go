@@ -21,7 +21,6 @@ const (
 type poll struct {
 	source.Head
 	next time.Time
-	at   time.Time
 }
 
 // A poller reads a source's head for all its streams, at the chain's pace.
@@ -55,7 +54,7 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 		}
 		p.askedAt = asked
 		next := asked.Add(p.pause(head, asked))
-		p.last = poll{Head: head, next: next, at: next.Add(-p.interval)}
+		p.last = poll{Head: head, next: next}
 		return p.last, nil
 	})
 }

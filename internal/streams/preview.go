@@ -8,13 +8,12 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
 // preview writes pushed events above the checkpoint, from when the stream has caught up.
-func (a *attempt) preview(ctx context.Context, feed source.Previewer) error {
+func (t *eventTable) preview(ctx context.Context, feed source.Previewer) error {
 	select {
-	case <-a.caughtUp:
+	case <-t.caughtUp:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -22,7 +21,7 @@ func (a *attempt) preview(ctx context.Context, feed source.Previewer) error {
 	defer stop(nil)
 	held := make(chan source.Batch, 1024)
 	go func() {
-		stop(supervisor.Guard(func() error {
+		stop(source.Guard(func() error {
 			return feed.Preview(ctx, func(batch source.Batch) error {
 				select {
 				case held <- batch:
@@ -30,12 +29,12 @@ func (a *attempt) preview(ctx context.Context, feed source.Previewer) error {
 				}
 				return nil
 			})
-		})())
+		}))
 	}()
 	for {
 		select {
 		case batch := <-held:
-			if err := a.writePreview(ctx, batch); err != nil {
+			if err := t.writePreview(ctx, batch); err != nil {
 				return cmp.Or(context.Cause(ctx), err)
 			}
 		case <-ctx.Done():
@@ -44,29 +43,29 @@ func (a *attempt) preview(ctx context.Context, feed source.Previewer) error {
 	}
 }
 
-func (a *attempt) writePreview(ctx context.Context, batch source.Batch) error {
-	if err := batch.Validate(source.Request{From: batch.From, To: batch.Seal.Height}, a.feed.Info); err != nil {
+func (t *eventTable) writePreview(ctx context.Context, batch source.Batch) error {
+	if err := batch.Validate(source.Request{From: batch.From, To: batch.Seal.Height}, t.feed.Info); err != nil {
 		return err
 	}
-	for wanted := a.node.cfg.Follow.Confirmations; wanted > 0 && a.tracker.Snapshot().HeadHeight-wanted < batch.Seal.Height; {
-		if err := source.Sleep(ctx, a.node.pollInterval/2); err != nil {
+	for wanted := t.node.cfg.Follow.Confirmations; wanted > 0 && t.tracker.Snapshot().HeadHeight-wanted < batch.Seal.Height; {
+		if err := source.Sleep(ctx, t.node.pollInterval/2); err != nil {
 			return err
 		}
 	}
-	a.tip.Lock()
-	defer a.tip.Unlock()
-	open := store.Heights(max(batch.From, a.checkpoint().Height+1), min(batch.Seal.Height, a.end()))
+	t.tip.Lock()
+	defer t.tip.Unlock()
+	open := store.Heights(max(batch.From, t.checkpoint().Height+1), min(batch.Seal.Height, t.stream.end()))
 	if open.From.Height > open.To.Height {
 		return nil
 	}
 	from, to := open.Within(batch.Records)
-	return a.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
+	return t.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
 }
 
 // reconcile makes a range hold the given events, and rewrites only the part in which it does not yet.
-func (a *attempt) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) error {
-	dataset := a.writer.State().Active.Dataset
-	stored, err := readEvents(ctx, a.db, dataset.ID, span{all.From.Height, min(all.To.Height, dataset.Tip)})
+func (t *eventTable) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) error {
+	dataset := t.dataset()
+	stored, err := readEvents(ctx, t.db, dataset.ID, span{all.From.Height, min(all.To.Height, dataset.Tip)})
 	if err != nil {
 		return err
 	}
@@ -81,15 +80,17 @@ func (a *attempt) reconcile(ctx context.Context, all store.Range, events []sourc
 		write.Range = &store.Range{From: differing[0], To: differing[len(differing)-1]}
 		from, to := write.Range.Within(events)
 		events = events[from:to]
-		if from, to := write.Range.Within(stored); from < to && progress.Seals != nil {
-			a.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
+		from, to = write.Range.Within(stored)
+		if from < to && progress.Seals != nil {
+			t.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
 		}
 	}
 	write.Raw = store.Pack(events)
-	if write.Output, err = a.feed.Rows(ctx, events); err != nil {
+	write.Output, err = t.feed.Rows(ctx, events)
+	if err != nil {
 		return err
 	}
-	return a.committed(len(events), write.Skips, func() (store.Result, error) { return a.writer.Write(ctx, write) })
+	return t.write(ctx, write, len(events))
 }
 
 func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (events []source.Raw, err error) {
@@ -98,7 +99,8 @@ func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (
 		if err != nil {
 			return nil, err
 		}
-		events, all.from = append(events, batch.Records...), batch.Seal.Height+1
+		events = append(events, batch.Records...)
+		all.from = batch.Seal.Height + 1
 	}
 	return events, nil
 }
@@ -113,7 +115,8 @@ func differences(a, b []source.Raw, same func(a, b source.Raw) bool) (positions 
 		if !paired || !same(a[0], b[0]) {
 			positions = append(positions, a[0].Position)
 		}
-		if a = a[1:]; paired {
+		a = a[1:]
+		if paired {
 			b = b[1:]
 		}
 	}

@@ -13,47 +13,44 @@ import (
 const logInterval = 10 * time.Second
 
 // report copies the stored state into the status.
-func (a *attempt) report() {
-	st := a.writer.State()
-	shown := func(height, start int64) int64 {
-		if height < start {
-			return -1
-		}
-		return height
+func (p *pipeline) report() {
+	b := p.writer.Build()
+	checkpoint := b.Dataset.Checkpoint.Height
+	if checkpoint < b.Dataset.Start {
+		checkpoint = -1
 	}
 	// A feed may learn of more as it reads, as when a program is upgraded.
-	warnings, logged := a.feed.Feed.Info().Warnings, a.tracker.Snapshot().Warnings
+	warnings := p.feed.Feed.Info().Warnings
+	logged := p.tracker.Snapshot().Warnings
 	for _, warning := range warnings {
 		if !slices.Contains(logged, warning) {
-			a.log.Warn(warning)
+			p.log.Warn(warning)
 		}
 	}
-	a.tracker.Update(func(s *status.Stream) {
+	rebuilding := p.claim.State().Rebuilding()
+	p.tracker.Update(func(s *status.Stream) {
 		s.Warnings = warnings
-		s.CheckpointHeight = shown(st.Active.Dataset.Checkpoint.Height, st.Active.Dataset.Start)
-		s.LastProcessedHeight = st.Active.Height
-		s.Rebuilding = st.Rebuilding()
-		s.Counters.Quarantined, s.Counters.Pending = st.Quarantined, st.Pending
+		s.CheckpointHeight = checkpoint
+		s.LastProcessedHeight = b.Height
+		s.Rebuilding = rebuilding
+		s.Counters.Quarantined = b.Quarantined
+		s.Counters.Pending = b.Dataset.Pending
 	})
 }
 
-func (a *attempt) explain(detail string) {
-	a.tracker.Update(func(st *status.Stream) { st.Detail = detail })
+func (p *pipeline) explain(detail string) {
+	p.tracker.Update(func(st *status.Stream) { st.Detail = detail })
 }
 
-// committed times and counts a commit of some records, of which skips were not selected.
-func (a *attempt) committed(records, skips int, write func() (store.Result, error)) error {
-	began := time.Now()
-	result, err := write()
-	if err != nil {
-		return err
-	}
+// reportCommit times and counts a commit of some records, of which skips were not selected.
+func (p *pipeline) reportCommit(began time.Time, records, skips int, result store.Result) {
 	took := time.Since(began)
-	if observe := a.deployment.options.ObserveCommit; observe != nil {
-		observe(a.Config.Name, took)
+	observe := p.stream.deployment.options.ObserveCommit
+	if observe != nil {
+		observe(p.stream.Config.Name, took)
 	}
-	a.report()
-	a.tracker.Update(func(st *status.Stream) {
+	p.report()
+	p.tracker.Update(func(st *status.Stream) {
 		st.Counters.Commits++
 		st.Counters.Records += int64(records)
 		st.Counters.ParserSkips += int64(skips)
@@ -62,15 +59,14 @@ func (a *attempt) committed(records, skips int, write func() (store.Result, erro
 			st.LastRecordAt = time.Now()
 		}
 	})
-	st := a.tracker.Snapshot()
-	a.log.Debug("committed", "height", st.LastProcessedHeight, "records", records, "rows", result.Rows, "took", took.String())
-	if result.Rejects > 0 && a.lastWarning.allows() {
-		a.log.Warn("records were quarantined; `indexerd quarantine` says why", "total", st.Counters.Quarantined)
+	st := p.tracker.Snapshot()
+	p.log.Debug("committed", "height", st.LastProcessedHeight, "records", records, "rows", result.Rows, "took", took.String())
+	if result.Rejects > 0 && p.lastWarning.allows() {
+		p.log.Warn("records were quarantined; `indexerd quarantine` says why", "total", st.Counters.Quarantined)
 	}
-	if !a.hasCaughtUp() && a.lastProgress.allows() {
-		a.log.Info("indexing", "height", st.LastProcessedHeight, "target", st.TargetHeight, "records", st.Counters.Records)
+	if !p.hasCaughtUp() && p.lastProgress.allows() {
+		p.log.Info("indexing", "height", st.LastProcessedHeight, "target", st.TargetHeight, "records", st.Counters.Records)
 	}
-	return nil
 }
 
 // A throttle allows one line every logInterval.

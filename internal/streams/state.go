@@ -6,23 +6,89 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/supervisor"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// put commits the records of a state stream, together with the rest of a put.
-func (a *attempt) put(ctx context.Context, records []source.Raw, put store.Put) error {
-	put, err := a.feed.completePut(ctx, records, put)
+// A stateTable is the pipeline of a table with a row for each key. It follows only final heights, and so is never rewound.
+type stateTable struct {
+	*pipeline
+	keys store.StateWriter
+}
+
+func (t *stateTable) workers() ([]worker, error) {
+	switch feed := t.feed.Feed.(type) {
+	case source.Mirror:
+		return []worker{func(ctx context.Context) error { return t.mirror(ctx, feed) }}, nil
+	case source.Fetcher:
+		f := &follower{pipeline: t.pipeline, fetcher: feed}
+		return []worker{f.run}, nil
+	}
+	return nil, source.Permanent(errors.New("the feed's state can be neither fetched nor mirrored"))
+}
+
+// prepare keeps the records, since only a key's newest is decoded.
+func (t *stateTable) prepare(_ context.Context, batch source.Batch) (*piece, error) {
+	p := newPiece(batch)
+	p.records = batch.Records
+	return p, nil
+}
+
+func (t *stateTable) commit(ctx context.Context, pieces []*piece, progress store.Progress) error {
+	var records []source.Raw
+	for _, p := range pieces {
+		records = append(records, p.records...)
+	}
+	return t.put(ctx, records, store.Put{Progress: progress})
+}
+
+func (t *stateTable) audit(ctx context.Context, _ source.Head) (bool, error) {
+	return false, t.feed.mustNotBeForked(ctx, t.checkpoint())
+}
+
+func (t *stateTable) needsPending() bool { return true }
+
+func (t *stateTable) takeDue(ctx context.Context, limit int) ([]source.Raw, error) {
+	return t.keys.TakeDue(ctx, limit)
+}
+
+func (t *stateTable) commitArrived(ctx context.Context, _, arrived []source.Raw) error {
+	defer t.tracker.Advanced()
+	return t.put(ctx, arrived, store.Put{Arrived: arrived})
+}
+
+func (t *stateTable) replay(ctx context.Context) error {
+	for t.writer.Build().ReplayKey != nil {
+		t.explain(rebuilding)
+		began := time.Now()
+		result, keys, err := t.keys.Replay(ctx)
+		if err != nil {
+			return err
+		}
+		t.reportCommit(began, keys, 0, result)
+		if keys > 0 {
+			t.tracker.Advanced()
+		}
+	}
+	return nil
+}
+
+// put commits records, together with the rest of a put.
+func (t *stateTable) put(ctx context.Context, records []source.Raw, put store.Put) error {
+	put, err := t.feed.completePut(ctx, records, put)
 	if err != nil {
 		return err
 	}
-	return a.committed(len(put.Records), put.Skips, func() (store.Result, error) { return a.writer.Put(ctx, put) })
+	began := time.Now()
+	result, err := t.keys.Put(ctx, put)
+	if err != nil {
+		return err
+	}
+	t.reportCommit(began, len(put.Records), put.Skips, result)
+	return nil
 }
 
 // completePut adds records and their rows to a put. Of several for one key, only the newest counts.
@@ -39,7 +105,8 @@ func (f *Feed) completePut(ctx context.Context, records []source.Raw, put store.
 			put.Records = append(put.Records, r)
 		}
 	}
-	put.Records, put.Pending = newestByKey(put.Records), newestByKey(put.Pending)
+	put.Records = newestByKey(put.Records)
+	put.Pending = newestByKey(put.Pending)
 	put.Output, err = f.Rows(ctx, put.Records)
 	put.Rejects = append(put.Rejects, unfit...)
 	return put, err
@@ -55,88 +122,4 @@ func newestByKey(records []source.Raw) []source.Raw {
 		}
 	}
 	return newest
-}
-
-// mirror lets a feed keep the table equal to the node's state, for as long as the node is on the stream's chain.
-func (a *attempt) mirror(ctx context.Context, feed source.Mirror) error {
-	if err := a.feed.mustNotBeForked(ctx, a.checkpoint()); err != nil {
-		return err
-	}
-	a.explain("reading the node's state")
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	group, inner := errgroup.WithContext(ctx)
-	group.Go(supervisor.Guard(func() error {
-		return cmp.Or(feed.Mirror(inner, &replica{attempt: a, stop: stop}), errors.New("the node's updates have ended"))
-	}))
-	group.Go(supervisor.Guard(func() error {
-		for {
-			select {
-			case head := <-a.polls:
-				if seal := a.checkpoint(); head.Latest < seal.Height {
-					if err := a.feed.mustNotBeForked(inner, seal); err != nil {
-						return err
-					}
-				}
-			case <-inner.Done():
-				return inner.Err()
-			}
-		}
-	}))
-	err := group.Wait()
-	return cmp.Or(context.Cause(ctx), err)
-}
-
-// A replica is the stream as a mirror sees it.
-type replica struct {
-	*attempt
-	// stop ends the mirror when a write fails, which the feed could otherwise take for a fault of its node's, and retry.
-	stop      context.CancelCauseFunc
-	advancing sync.Mutex
-}
-
-func (r *replica) fatal(err error) error {
-	if _, stored := errors.AsType[*store.Error](err); stored && errors.Is(err, context.Canceled) {
-		// The feed gave up on its own write, whose outcome is now unknown.
-		r.stop(store.ErrConflict)
-	} else if err != nil {
-		r.stop(err)
-	}
-	return err
-}
-
-func (r *replica) Put(ctx context.Context, records []source.Raw) error {
-	if len(records) == 0 {
-		return nil
-	}
-	err := r.put(ctx, records, store.Put{})
-	if err == nil {
-		r.tracker.Advanced()
-	}
-	return r.fatal(err)
-}
-
-func (r *replica) Advance(ctx context.Context, records []source.Raw, seal source.Seal) error {
-	r.advancing.Lock()
-	defer r.advancing.Unlock()
-	var put store.Put
-	if seal.Height > r.checkpoint().Height {
-		put.Progress = store.Progress{Seals: []source.Seal{seal}, FinalThrough: &seal.Height}
-	}
-	if len(records)+len(put.Seals) > 0 {
-		if err := r.put(ctx, records, put); err != nil {
-			return r.fatal(err)
-		}
-		r.tracker.Advanced()
-	}
-	r.explain("")
-	return r.fatal(r.arrive())
-}
-
-func (r *replica) Get(ctx context.Context, keys []string) ([]source.Raw, error) {
-	return r.db.Entries(ctx, r.writer.State().Active.Dataset.ID, keys)
-}
-
-func (r *replica) Versions(ctx context.Context, after string, limit int) ([]source.Raw, error) {
-	return r.db.EntriesAfter(ctx, r.writer.State().Active.Dataset.ID, after, limit, false)
 }

@@ -3,13 +3,13 @@ package streams
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/table"
@@ -37,6 +37,9 @@ type Feed struct {
 	Plan *table.Plan
 	// FetchKey names the feed's raw records among those of all sources.
 	FetchKey string
+
+	// parent is the stream that names the feed's addresses, or nil.
+	parent *Stream
 }
 
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
@@ -53,7 +56,8 @@ func (s *Stream) Open(ctx context.Context, db *store.Store) (*Feed, error) {
 	return s.openWith(ctx, func(refresh bool) source.Recall {
 		return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
 			if db != nil && !refresh {
-				if content, err := db.Metadata(ctx, s.Config.Name, name); content != nil || err != nil {
+				content, err := db.Metadata(ctx, s.Config.Name, name)
+				if content != nil || err != nil {
 					return content, err
 				}
 			}
@@ -71,7 +75,8 @@ func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error
 	return s.openWith(ctx, func(refresh bool) source.Recall {
 		return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
 			return db.Recall(s.Config.Name, refresh)(ctx, name, func(ctx context.Context) ([]byte, error) {
-				if content, ok := s.fetched.LoadAndDelete(name); ok {
+				content, known := s.fetched.LoadAndDelete(name)
+				if known {
 					return content.([]byte), nil
 				}
 				return fetch(ctx)
@@ -86,8 +91,10 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 		feed, err = s.open(ctx, recall(false))
 	}
 	// What was stored may be too old, as when a program has gained the function that the config names.
-	if _, mistake := errors.AsType[*config.Error](err); mistake {
-		if refreshed, again := s.open(ctx, recall(true)); again == nil {
+	_, mistake := errors.AsType[*config.Error](err)
+	if mistake {
+		refreshed, stillWrong := s.open(ctx, recall(true))
+		if stillWrong == nil {
 			feed, err = refreshed, nil
 		}
 	}
@@ -97,7 +104,7 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 	own, plan := *feed, *feed.Plan
 	own.Plan = &plan
 	if s.parent != nil {
-		own.FetchKey += " of " + s.parent.lineage(feed.Info.Factory.Column)
+		own.bindTo(s.parent)
 	}
 	if s.Config.Start != startLatest {
 		return &own, nil
@@ -113,86 +120,46 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 }
 
 func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) {
-	selector := source.Selector{Section: s.Config.Events, Start: s.Config.Start, Recall: recall}
-	if s.Config.State.Present() {
-		selector.State, selector.Section = true, s.Config.State
+	selector := source.Selector{State: s.Config.State.Present(), Section: s.Config.Selector(), Start: s.Config.Start, Recall: recall}
+	start, err := strconv.ParseInt(s.Config.Start, 10, 64)
+	startIsHeight := err == nil
+	if startIsHeight || s.Config.Start == startLatest {
+		selector.Start = ""
+		selector.HasStart = true
 	}
-	start, notHeight := strconv.ParseInt(s.Config.Start, 10, 64)
-	if notHeight == nil || s.Config.Start == startLatest {
-		selector.Start, selector.HasStart = "", true
+	feed, err := s.openSelector(ctx, selector)
+	if err != nil {
+		return nil, err
 	}
+	plan, err := table.NewPlan(s.Config, feed.Info)
+	if err != nil {
+		return nil, err
+	}
+	plan.Start = feed.Info.Start
+	if startIsHeight {
+		plan.Start = start
+	}
+	plan.GroupIndexes = rollup.GroupIndexes(s.deployment.Config, plan)
+	feed.Plan = plan
+	return feed, nil
+}
+
+func (s *Stream) openSelector(ctx context.Context, selector source.Selector) (*Feed, error) {
 	opened, err := s.node.Open(ctx, selector)
 	if err != nil {
 		return nil, err
 	}
-	feed := &Feed{Feed: opened, Info: opened.Info()}
-	feed.FetchKey = s.node.cfg.Type + " " + feed.Info.FetchKey
-	if feed.Plan, err = table.NewPlan(s.Config, feed.Info); err != nil {
-		return nil, err
-	}
-	if feed.Plan.Start = feed.Info.Start; notHeight == nil {
-		feed.Plan.Start = start
-	}
-	for _, input := range s.rollupInputs() {
-		feed.Plan.IndexFor(input)
-	}
-	return feed, nil
+	info := opened.Info()
+	return &Feed{Feed: opened, Info: info, FetchKey: s.node.cfg.Type + " " + info.FetchKey}, nil
 }
 
-func (s *Stream) rollupInputs() (inputs []config.RollupInput) {
-	for _, rollup := range s.deployment.Config.Rollups {
-		for _, input := range rollup.Inputs {
-			if input.From == s.Config.Name {
-				inputs = append(inputs, input)
-			}
-		}
-	}
-	return inputs
-}
-
-// end is the last height that the stream may index. A factory's child ends with its parent.
+// end is the last height that the stream may index.
 func (s *Stream) end() int64 {
-	end := int64(math.MaxInt64 - 1)
-	if s.Config.End != nil {
-		end = min(end, *s.Config.End)
+	const none = math.MaxInt64 - 1
+	if s.Config.End == nil {
+		return none
 	}
-	if s.parent != nil {
-		end = min(end, s.parent.end())
-	}
-	return end
-}
-
-func (s *Stream) checkFactory() error {
-	factory, at := s.offline.Info.Factory, s.Config.Events
-	parent, err := s.deployment.Stream(factory.Stream)
-	if err != nil {
-		return at.Errorf("%v", err)
-	}
-	for ancestor := parent; ancestor != nil; ancestor = ancestor.parent {
-		if ancestor == s {
-			return at.Errorf("the stream would take its addresses from itself")
-		}
-	}
-	if parent.node != s.node || parent.Config.State.Present() || parent.offline == nil {
-		return at.Errorf("the addresses must come from an event stream of the source %s, and %s is not one", s.Config.Source, factory.Stream)
-	}
-	plan := parent.offline.Plan
-	if _, exists := plan.Column(factory.Column); !exists {
-		return at.Errorf("%s has no column %q; %s", factory.Stream, factory.Column, config.Suggest(factory.Column, plan.Names()))
-	}
-	s.parent = parent
-	return nil
-}
-
-// lineage changes when the addresses in a factory's column may, so that its children are fetched again beside their old tables.
-func (s *Stream) lineage(column string) string {
-	plan := s.offline.Plan
-	named, _ := plan.Column(column)
-	lineage := fmt.Sprint(s.offline.FetchKey, s.Config.Start, plan.Each, plan.Where, named.Path, named.SQL)
-	if s.parent != nil {
-		lineage += s.parent.lineage(s.offline.Info.Factory.Column)
-	}
-	return table.Digest(lineage)
+	return min(none, *s.Config.End)
 }
 
 // Rows decodes raw records into rows. Those that are pending or deleted, or outside the stream's heights, give none.
@@ -203,14 +170,15 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	plan := f.Plan
 	rowless := func(r source.Raw) bool {
 		outside := r.Height < plan.Start || plan.Stream.End != nil && r.Height > *plan.Stream.End
-		return r.Pending || r.Deleted || (outside && plan.Key == "")
+		return r.Pending || r.Deleted || (outside && !plan.IsState())
 	}
 	wanted := records
 	if slices.ContainsFunc(records, rowless) {
 		wanted = slices.DeleteFunc(slices.Clone(records), rowless)
 	}
 	size := step
-	if _, remote := f.Feed.(source.BatchDecoder); remote {
+	_, remote := f.Feed.(source.BatchDecoder)
+	if remote {
 		size = remoteStep
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 )
@@ -23,6 +25,7 @@ type Verification struct {
 	db    *store.Store
 	feed  *Feed
 	state store.State
+	table store.Comparison
 }
 
 // Verify runs a verification, and returns the heights that it covered.
@@ -31,7 +34,7 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 	if err := v.prepare(ctx); err != nil {
 		return 0, 0, err
 	}
-	if v.feed.Plan.Key != "" {
+	if v.feed.Plan.IsState() {
 		err = v.verifyState(ctx)
 	} else {
 		err = v.verifyEvents(ctx)
@@ -39,10 +42,7 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 	if err != nil {
 		return 0, 0, err
 	}
-	drifts, err := db.CompareRollups(ctx, s.Config.Name, v.Repair)
-	for _, drift := range drifts {
-		v.Report("rollup "+drift.Rollup, fmt.Sprintf("%d rows differ from what its tables add up to", drift.Rows))
-	}
+	_, err = rollup.Verify(ctx, db.DB, s.Config.Name, v.Repair, v.Report)
 	return v.From, v.To, err
 }
 
@@ -50,7 +50,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	if v.feed, err = v.Open(ctx, v.db); err != nil {
 		return err
 	}
-	decision, err := v.db.Decide(ctx, v.feed.Plan, v.feed.FetchKey)
+	decision, err := publish.Decide(ctx, v.db, v.feed.Plan, v.feed.FetchKey)
 	if err != nil {
 		return err
 	}
@@ -60,6 +60,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	if v.state, err = v.db.State(ctx, v.Config.Name); err != nil {
 		return err
 	}
+	v.table = v.db.Compare(v.state, v.feed.Plan)
 	served := v.state.Serving
 	v.From, v.To = max(v.From, served.Definition.Start), min(v.To, served.Height, served.Dataset.Final.Height)
 	chain, err := v.node.identity(ctx)
@@ -140,7 +141,7 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 	if err != nil {
 		return err
 	}
-	mismatches, err := v.db.CompareEvents(ctx, &v.state, v.feed.Plan, store.Heights(heights.from, heights.to), want.Rows)
+	mismatches, err := v.table.Events(ctx, store.Heights(heights.from, heights.to), want.Rows)
 	if err != nil {
 		return err
 	}
@@ -193,7 +194,7 @@ func (v *Verification) repairEvents(ctx context.Context, positions []source.Posi
 		from, to := run.Within(fresh)
 		out, err := v.feed.Rows(ctx, fresh[from:to])
 		if err == nil {
-			err = v.db.RepairEvents(ctx, &v.state, v.feed.Plan, store.Write{Range: &run, Raw: store.Pack(fresh[from:to]), Output: out})
+			err = v.table.RepairEvents(ctx, store.Write{Range: &run, Raw: store.Pack(fresh[from:to]), Output: out})
 		}
 		if err != nil {
 			return err

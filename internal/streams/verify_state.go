@@ -47,14 +47,14 @@ func (v *Verification) verifyState(ctx context.Context) error {
 			return err
 		}
 	}
-	stray, err := v.db.KeysBut(ctx, &v.state, known, min(v.To, node.height))
+	stray, err := v.table.KeysBut(ctx, known, min(v.To, node.height))
 	for _, key := range stray {
 		v.Report("key "+key, "the table has a row that no record gave")
 	}
 	if err != nil || !v.Repair || len(stray) == 0 {
 		return err
 	}
-	return v.db.RepairKeys(ctx, &v.state, v.feed.Plan, store.Put{}, stray)
+	return v.table.RepairKeys(ctx, store.Put{}, stray)
 }
 
 func (v *Verification) readState(ctx context.Context, node *snapshot) error {
@@ -120,7 +120,7 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 	if err != nil {
 		return err
 	}
-	mismatches, err := v.db.CompareKeys(ctx, &v.state, v.feed.Plan, texts, want.Rows)
+	mismatches, err := v.table.Keys(ctx, texts, want.Rows)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (v *Verification) settleKeys(ctx context.Context, records []source.Raw, fou
 	if err != nil {
 		return err
 	}
-	return v.db.RepairKeys(ctx, &v.state, v.feed.Plan, put, nil)
+	return v.table.RepairKeys(ctx, put, nil)
 }
 
 // A snapshot is a node's state, as a replica that starts empty and lives in memory.

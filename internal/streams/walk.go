@@ -90,8 +90,6 @@ func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
 	}
 }
 
-func (s *Stream) newWritingWalk(cutter *cutter, workers int) *walk { return s.newWalk(cutter, workers) }
-
 // A fetch is one range on its way through a walk.
 type fetch struct {
 	asked    span

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/status"
-	"github.com/indexerd/indexerd/internal/store"
 )
 
 // tick sends a heartbeat, starts and stops workers to match the leases, and trades leases towards an even share.
@@ -21,7 +20,7 @@ func (s *Supervisor) tick(ctx context.Context) error {
 		}
 	}
 	statuses := s.unpublished()
-	roster, err := s.store.Heartbeat(ctx, s.joined, statuses)
+	roster, err := s.registry.heartbeat(ctx, s.joined, statuses)
 	if err != nil {
 		return err
 	}
@@ -30,7 +29,7 @@ func (s *Supervisor) tick(ctx context.Context) error {
 	if len(release) == 0 && (len(wanted) == 0 || room <= 0) {
 		return nil
 	}
-	taken, err := s.store.Trade(ctx, release, wanted, max(room, 0))
+	taken, err := s.registry.trade(ctx, release, wanted, max(room, 0))
 	for _, job := range taken {
 		delete(s.published, job)
 		s.Nudge()
@@ -45,7 +44,7 @@ func (s *Supervisor) join(ctx context.Context, assignment Assignment) error {
 			streams = append(streams, job.Name)
 		}
 	}
-	err := s.store.Join(ctx, assignment.Digest, streams, leases)
+	err := s.registry.join(ctx, assignment.Digest, streams, leases)
 	if err == nil {
 		s.joined = assignment.Digest
 	}
@@ -66,15 +65,15 @@ func (s *Supervisor) unpublished() map[string]status.Stream {
 }
 
 // follow acts on a roster. It returns the leases to give up, those that are free, and how many of them to take.
-func (s *Supervisor) follow(ctx context.Context, roster store.Roster) (release, free []string, room int) {
+func (s *Supervisor) follow(ctx context.Context, roster Roster) (release, free []string, room int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := s.store.Replica()
-	s.replicas, s.leases = roster.Replicas, map[string]store.Lease{}
+	me := s.registry.db.Replica
+	s.replicas, s.leases = roster.Replicas, map[string]Lease{}
 	for _, lease := range roster.Leases {
 		s.leases[lease.Job] = lease
 	}
-	if i := slices.IndexFunc(s.replicas, func(r store.Replica) bool { return r.Name == me }); i >= 0 && s.since.IsZero() {
+	if i := slices.IndexFunc(s.replicas, func(r Replica) bool { return r.Name == me }); i >= 0 && s.since.IsZero() {
 		s.since = s.replicas[i].Heartbeat
 	}
 	maps.DeleteFunc(s.workers, func(_ string, w *worker) bool { return w.hasEnded() })
@@ -119,9 +118,9 @@ func (s *Supervisor) trackerFor(job Job) *status.Tracker {
 }
 
 // share returns how many jobs a replica should hold. Every replica works out the same shares.
-func share(replicas []store.Replica, me string, jobs int) int {
-	current := slices.DeleteFunc(slices.Clone(replicas), func(r store.Replica) bool { return r.Config != replicas[0].Config })
-	rank := slices.IndexFunc(current, func(r store.Replica) bool { return r.Name == me })
+func share(replicas []Replica, me string, jobs int) int {
+	current := slices.DeleteFunc(slices.Clone(replicas), func(r Replica) bool { return r.Config != replicas[0].Config })
+	rank := slices.IndexFunc(current, func(r Replica) bool { return r.Name == me })
 	if rank < 0 {
 		return 0
 	}

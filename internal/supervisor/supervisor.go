@@ -1,4 +1,4 @@
-// Package supervisor keeps streams and webhooks running: one goroutine each, restarted
+// Package supervisor keeps streams, rollups and webhooks running: one goroutine each, restarted
 // with backoff, and shared out among replicas through leases.
 package supervisor
 
@@ -12,28 +12,28 @@ import (
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
-	"github.com/indexerd/indexerd/internal/store"
 )
 
 // tickInterval is the pause between heartbeats, and so about how long a handover takes.
 const tickInterval = 500 * time.Millisecond
 
-// A Job is a stream or a webhook.
+// A Job is a stream, a rollup or a webhook.
 type Job struct {
 	Name string
 	Kind status.Kind
 	// Fingerprint changes when a new config needs the job restarted.
 	Fingerprint string
 	// Run makes one attempt, and returns nil once there is nothing more to do. It calls
-	// the tracker's Advanced as it makes progress, or it is found stale and restarted.
-	Run func(ctx context.Context, tracker *status.Tracker) error
+	// the attempt's Advanced as it makes progress, or it is found stale and restarted.
+	Run func(ctx context.Context, attempt *Attempt) error
 }
 
 func (j Job) noun() string {
-	if j.Kind == status.KindWebhook {
-		return "webhook"
+	if j.Kind == status.KindWebhook || j.Kind == status.KindRollup {
+		return string(j.Kind)
 	}
 	return "stream"
 }
@@ -56,7 +56,7 @@ type Assignment struct {
 
 // A Supervisor runs this replica's share of an assignment.
 type Supervisor struct {
-	store     *store.Store
+	registry  registry
 	observe   func(job string, phase status.Phase)
 	startedAt time.Time
 	nudged    chan struct{}
@@ -69,17 +69,17 @@ type Supervisor struct {
 	assignment Assignment
 	workers    map[string]*worker
 	trackers   map[string]*status.Tracker
-	leases     map[string]store.Lease
-	replicas   []store.Replica
+	leases     map[string]Lease
+	replicas   []Replica
 	// since is the database's time at the first heartbeat.
 	since  time.Time
 	outage *status.Error
 }
 
 // New returns a supervisor. observe is told of every error that stops an attempt.
-func New(db *store.Store, observe func(job string, phase status.Phase)) *Supervisor {
+func New(db *pg.DB, observe func(job string, phase status.Phase)) *Supervisor {
 	return &Supervisor{
-		store: db, observe: observe, startedAt: time.Now(), nudged: make(chan struct{}, 1),
+		registry: registry{db}, observe: observe, startedAt: time.Now(), nudged: make(chan struct{}, 1),
 		published: map[string]status.Stream{}, workers: map[string]*worker{}, trackers: map[string]*status.Tracker{},
 	}
 }
@@ -145,8 +145,8 @@ func (s *Supervisor) Run(ctx context.Context) {
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*tickInterval)
 	defer cancel()
-	_, err := s.store.Heartbeat(ctx, s.joined, s.unpublished())
-	if err = errors.Join(err, s.store.Leave(ctx)); err != nil {
+	_, err := s.registry.heartbeat(ctx, s.joined, s.unpublished())
+	if err = errors.Join(err, s.registry.leave(ctx)); err != nil {
 		slog.Warn("the leases could not be given up, and will expire", "error", err)
 	}
 }
@@ -173,7 +173,7 @@ func (s *Supervisor) SetOutage(err error) {
 func (s *Supervisor) Status() status.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all := status.Status{StartedAt: s.startedAt, Replica: s.store.Replica()}
+	all := status.Status{StartedAt: s.startedAt, Replica: s.registry.db.Replica}
 	for _, job := range s.assignment.Jobs {
 		if job.Kind == status.KindWebhook {
 			all.Webhooks = append(all.Webhooks, s.statusOf(job))
@@ -187,7 +187,7 @@ func (s *Supervisor) Status() status.Status {
 func (s *Supervisor) statusOf(job Job) status.Stream {
 	lease, known := s.leases[job.Lease()]
 	st, tracker := status.Blank(job.Name, job.Kind), s.trackers[job.Lease()]
-	if lease.Owner == s.store.Replica() && tracker != nil {
+	if lease.Owner == s.registry.db.Replica && tracker != nil {
 		st = tracker.Snapshot()
 	} else if lease.Status != nil {
 		st = *lease.Status
@@ -211,7 +211,7 @@ func (s *Supervisor) statusOf(job Job) status.Stream {
 func (s *Supervisor) Superseded() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.replicas) > 0 && s.replicas[0].Config != s.assignment.Digest && s.replicas[0].Name != s.store.Replica()
+	return len(s.replicas) > 0 && s.replicas[0].Config != s.assignment.Digest && s.replicas[0].Name != s.registry.db.Replica
 }
 
 // Await returns once every job is done or paused, or caught up on another replica. It fails as soon as one needs a person.
@@ -236,11 +236,11 @@ func (s *Supervisor) settled() (bool, error) {
 	for _, job := range s.assignment.Jobs {
 		st := s.statusOf(job)
 		// What another replica has said counts only once it has been seen alive.
-		heard := slices.ContainsFunc(s.replicas, func(r store.Replica) bool { return r.Name == st.Owner && !r.Heartbeat.Before(s.since) })
+		heard := slices.ContainsFunc(s.replicas, func(r Replica) bool { return r.Name == st.Owner && !r.Heartbeat.Before(s.since) })
 		if heard && st.State == status.Failed {
 			return false, fmt.Errorf("%s %s: %s", job.noun(), job.Name, st.LastError.Message)
 		}
-		elsewhere := st.Owner != s.store.Replica() && st.CaughtUp
+		elsewhere := st.Owner != s.registry.db.Replica && st.CaughtUp
 		settled = settled && (st.State == status.Paused || heard && (st.State == status.Done || elsewhere))
 	}
 	return settled, nil

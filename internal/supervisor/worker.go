@@ -5,16 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
-	"github.com/sethvargo/go-retry"
-
-	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/value"
 )
 
 // abandonAfter is how long a cancelled attempt may take to end. The fence stops one that outstays it.
@@ -54,9 +49,10 @@ func (s *Supervisor) start(ctx context.Context, job Job, epoch int64, tracker *s
 }
 
 func (s *Supervisor) keepRunning(ctx context.Context, w *worker) {
-	for failures := uint64(0); ; {
-		pace, began := s.pace(), time.Now()
-		err := attempt(ctx, w, pace.StaleAfter)
+	var failures streak
+	for {
+		failures.restart()
+		err := s.attempt(ctx, w)
 		wait := tickInterval / 10
 		switch {
 		case ctx.Err() != nil:
@@ -65,14 +61,10 @@ func (s *Supervisor) keepRunning(ctx context.Context, w *worker) {
 			w.tracker.Update(func(st *status.Stream) { st.State, st.Detail, st.Stale = status.Done, "", false })
 			s.Nudge()
 			return
-		case errors.Is(err, store.ErrConflict), errors.Is(err, store.ErrNotOwner):
+		case IsConflict(err):
 			s.Nudge()
 		default:
-			if w.tracker.Quiet() < time.Since(began) && time.Since(began) >= pace.InitialBackoff {
-				failures = 0
-			}
-			wait = s.fail(w, err, pace, failures)
-			failures++
+			_, wait = s.fail(w, err, &failures)
 		}
 		if source.Sleep(ctx, wait) != nil {
 			return
@@ -80,36 +72,80 @@ func (s *Supervisor) keepRunning(ctx context.Context, w *worker) {
 	}
 }
 
-// fail shows an error, and returns how long to wait.
-func (s *Supervisor) fail(w *worker, err error, pace config.Supervisor, failures uint64) time.Duration {
-	failure := Describe(err, w.job.Kind)
-	state, backoff := status.Retrying, retry.WithCappedDuration(pace.MaxBackoff, retry.NewExponential(pace.InitialBackoff))
-	if !failure.Retryable {
-		state, backoff = status.Failed, retry.NewConstant(pace.MaxBackoff)
+// IsConflict reports whether an error only means that the job has to start again from what is stored.
+func IsConflict(err error) bool {
+	return errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotOwner)
+}
+
+// A streak counts the failures in a row between which a job made no progress.
+type streak struct {
+	failures uint64
+	began    time.Time
+}
+
+func (s *streak) restart() { s.began = time.Now() }
+
+// fail shows an error, and returns the job's state and how long it should wait.
+func (s *Supervisor) fail(w *worker, err error, streak *streak) (status.State, time.Duration) {
+	const longestStreak = 30
+	pace := s.pace()
+	lasted := time.Since(streak.began)
+	if w.tracker.Quiet() < lasted && lasted >= pace.InitialBackoff {
+		streak.failures = 0
 	}
-	wait, _ := retry.WithJitterPercent(20, backoff)(min(failures, 30))
+	failure := Describe(err, w.job.Kind)
+	state := status.Retrying
+	first := pace.InitialBackoff
+	if !failure.Retryable {
+		state = status.Failed
+		first = pace.MaxBackoff
+	}
+	wait, _ := source.Backoff(first, pace.MaxBackoff)(streak.failures)
+	streak.failures = min(streak.failures+1, longestStreak)
 	if w.job.Kind == status.KindWebhook { // a source's transport keeps such waits itself, for each endpoint
 		wait = max(wait, source.Classify(err).Wait)
 	}
 	stale := errors.Is(err, errStale) || w.tracker.Quiet() >= pace.StaleAfter
 	w.tracker.Update(func(st *status.Stream) {
-		st.State, st.LastError, st.Detail, st.Stale = state, &failure, "", stale
+		st.State = state
+		st.LastError = &failure
+		st.Detail = ""
+		st.Stale = stale
 		st.RestartCount++
 	})
 	s.observe(w.job.Name, failure.Phase)
 	slog.Error(string(state), w.job.noun(), w.job.Name, "phase", failure.Phase, "endpoint", failure.Endpoint, "error", failure.Message, "wait", wait.Round(time.Millisecond).String())
 	s.Nudge()
-	return wait
+	return state, wait
+}
+
+// An Attempt is one run of a job.
+type Attempt struct {
+	*status.Tracker
+	// Retry shows an error as if it had ended the attempt, and waits out the backoff.
+	// It is for a job that has other work under way, which a new attempt would cut short.
+	Retry func(ctx context.Context, err error) error
+}
+
+func (s *Supervisor) newAttempt(w *worker) *Attempt {
+	failures := streak{began: time.Now()}
+	return &Attempt{Tracker: w.tracker, Retry: func(ctx context.Context, err error) error {
+		defer failures.restart()
+		state, wait := s.fail(w, err, &failures)
+		defer w.tracker.Hold(state)()
+		return source.Sleep(ctx, wait)
+	}}
 }
 
 var errStale = errors.New("stale")
 
 // attempt runs a job once, and cancels it if it goes stale.
-func attempt(ctx context.Context, w *worker, staleAfter time.Duration) error {
+func (s *Supervisor) attempt(ctx context.Context, w *worker) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	staleAfter := s.pace().StaleAfter
 	result := make(chan error, 1)
-	go func() { result <- Guard(func() error { return w.job.Run(ctx, w.tracker) })() }()
+	go func() { result <- source.Guard(func() error { return w.job.Run(ctx, s.newAttempt(w)) }) }()
 	for wait := staleAfter; ctx.Err() == nil; wait = staleAfter - w.tracker.Quiet() {
 		if wait <= 0 {
 			cancel(fmt.Errorf("%w: for %s it has neither advanced nor seen the node's head move", errStale, staleAfter))
@@ -127,50 +163,4 @@ func attempt(ctx context.Context, w *worker, staleAfter time.Duration) error {
 	case <-time.After(abandonAfter):
 	}
 	return context.Cause(ctx)
-}
-
-type panicked struct{ message string }
-
-func (p *panicked) Error() string {
-	return "a bug in indexerd, whose trace is in the log: " + p.message
-}
-
-// Guard turns a panic in work into an error, so that it stays within its job. Every goroutine of a job needs it.
-func Guard(work func() error) func() error {
-	return func() (err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = &panicked{fmt.Sprint(cause)}
-				slog.Error("panic", "error", err, "stack", string(debug.Stack()))
-			}
-		}()
-		return work()
-	}
-}
-
-func is[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
-}
-
-// Describe normalizes the error of a job.
-func Describe(err error, kind status.Kind) status.Error {
-	remote := source.Classify(err)
-	e := status.Error{Message: value.Clean(err.Error()), Phase: status.PhaseFetch, Retryable: !remote.Permanent, Endpoint: remote.Endpoint, Time: time.Now()}
-	database, blamed := errors.AsType[*store.Error](err)
-	switch {
-	case is[*store.InvalidRecord](err):
-		e.Phase, e.Retryable = status.PhaseDecode, false
-	case blamed:
-		e.Phase, e.Retryable = status.PhaseDatabase, !database.Permanent
-	case is[*config.Error](err), is[*store.WrongChain](err):
-		e.Phase, e.Retryable = status.PhaseStart, false
-	case is[*panicked](err):
-		e.Phase, e.Retryable = status.PhaseSupervisor, false
-	case errors.Is(err, errStale):
-		e.Phase = status.PhaseSupervisor
-	case kind == status.KindWebhook:
-		e.Phase = status.PhaseDeliver
-	}
-	return e
 }

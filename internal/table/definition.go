@@ -52,6 +52,9 @@ func (c Column) Kind() value.Kind {
 	return kind
 }
 
+// IsState reports whether the table has a row for each key, and not for each event.
+func (d Definition) IsState() bool { return d.Key != "" }
+
 // Column finds a column by name.
 func (d Definition) Column(name string) (Column, bool) {
 	i := slices.IndexFunc(d.Columns, func(c Column) bool { return c.Name == name })
@@ -84,7 +87,7 @@ func (d Definition) UsesSQL() bool { return d.Where != "" || len(d.Sent()) < len
 // PrimaryKey returns the columns that identify a row, in the order in which they sort.
 func (d Definition) PrimaryKey() []string {
 	key := []string{Height, Index}
-	if d.Key != "" {
+	if d.IsState() {
 		key = []string{d.Key}
 	}
 	if d.Each != "" {

@@ -17,6 +17,8 @@ type Plan struct {
 	Definition
 	Stream  config.Stream
 	Indexes [][]string
+	// GroupIndexes are the columns by whose hash a rollup finds a group's rows again.
+	GroupIndexes [][]string
 
 	key    *source.Key
 	each   value.Path
@@ -65,19 +67,30 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 	return p, p.planIndexes()
 }
 
-// IndexFor adds the index through which a rollup finds a group's rows again after a rewind.
-// Sums and counts need none, since they are subtracted.
-func (p *Plan) IndexFor(input config.RollupInput) {
-	var index []string
-	for _, by := range input.By {
-		if _, plain := p.Column(by.SQL); plain && by.SQL != Height {
-			index = append(index, by.SQL)
+// RestorePlan makes the plan that a stored definition came from, for a feed that decodes as that one did.
+func RestorePlan(stream config.Stream, def Definition, info source.Info) (*Plan, error) {
+	stream.Table = def.Table
+	stream.Each = def.Each
+	stream.Where = def.Where
+	stream.Columns = nil
+	stream.ExtraColumns = nil
+	stream.Indexes = nil
+	for _, c := range def.Columns {
+		if c.Path != "" || c.SQL != "" {
+			stream.Columns = append(stream.Columns,
+				config.Column{Entry: config.Entry{Name: c.Name}, Path: c.Path, SQL: c.SQL, Type: c.Type, Required: c.Required, Default: c.Default})
 		}
 	}
-	if len(index) > 0 && len(input.Min)+len(input.Max)+len(input.First)+len(input.Last) > 0 {
-		slices.Sort(index)
-		p.Indexes = append(p.Indexes, append(index, Height))
+	plan, err := NewPlan(stream, info)
+	if err != nil {
+		return nil, err
 	}
+	plan.Start = def.Start
+	differences := plan.Differences(def)
+	if len(differences) > 0 {
+		return nil, errors.New(differences[0])
+	}
+	return plan, nil
 }
 
 // Place returns where the config defines a column.

@@ -75,6 +75,17 @@ func Rows(t testing.TB, databaseURL, sql string) []string {
 	return rows
 }
 
+// Hold runs SQL in a transaction that stays open until it is released, or the test ends.
+func Hold(t testing.TB, databaseURL, sql string) (release func()) {
+	t.Helper()
+	conn, err := pgconn.Connect(t.Context(), databaseURL)
+	must(t, err)
+	release = sync.OnceFunc(func() { _ = conn.Close(context.Background()) }) // closing rolls back, whatever it returns
+	t.Cleanup(release)
+	must(t, conn.Exec(t.Context(), "BEGIN; "+sql).Close())
+	return release
+}
+
 func query(databaseURL, sql string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

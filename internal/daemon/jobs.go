@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/derive"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/streams"
+	"github.com/indexerd/indexerd/internal/supervisor"
+)
+
+// rollupJobs returns a job for each rollup.
+func (d *Daemon) rollupJobs(deployment *streams.Deployment) []supervisor.Job {
+	var jobs []supervisor.Job
+	for _, cfg := range deployment.Config.Rollups {
+		r := derive.Rollup{Config: cfg, Streams: rollup.Streams(deployment.Config, cfg), Publisher: deployment.Publisher(d.Store)}
+		if d.options.Once {
+			r.Finished = func() bool {
+				return !slices.ContainsFunc(r.Streams, func(s config.Stream) bool { return !d.hasFinished(s.Name) })
+			}
+		}
+		jobs = append(jobs, r.Job())
+	}
+	return jobs
+}
+
+// webhookJobs returns a job for each webhook.
+func (d *Daemon) webhookJobs(deployment *streams.Deployment) []supervisor.Job {
+	var jobs []supervisor.Job
+	for _, cfg := range deployment.Config.Webhooks {
+		w := deliver.Webhook{Config: cfg, Head: func(ctx context.Context) (int64, error) {
+			// A job can outlive its deployment, and that one's sources.
+			stream, err := d.deployment.Load().Stream(cfg.Stream)
+			if err != nil {
+				return 0, err
+			}
+			return stream.Head(ctx)
+		}}
+		if d.options.Once {
+			w.Finished = func() bool { return d.hasFinished(cfg.Stream) }
+		}
+		jobs = append(jobs, d.Hub.Job(w))
+	}
+	return jobs
+}
+
+// hasFinished reports whether a run with Once has nothing more to expect of a stream or rollup.
+func (d *Daemon) hasFinished(stream string) bool {
+	all := d.Status()
+	return slices.ContainsFunc(all.Streams, func(s status.Stream) bool {
+		return s.Name == stream && (s.State == status.Done || s.State == status.Paused || s.CaughtUp && s.Owner != all.Replica)
+	})
+}

@@ -1,0 +1,164 @@
+// Package rollup keeps tables of aggregates equal to the GROUP BY over their event tables.
+// A build of a rollup holds each input's rows through some height. Its job raises that height, and once
+// the input is live, the input's own commits carry the rollup along.
+package rollup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A Definition is stored with its table, so that whoever writes one of its streams keeps it current, whatever their config.
+type Definition struct {
+	Columns []column `json:"columns"`
+	Inputs  []input  `json:"inputs"`
+	// ByTime orders `first` and `last` by time, since the inputs are on several chains.
+	ByTime bool `json:"by_time"`
+}
+
+type column struct {
+	Name string `json:"name"`
+	// Func is the config's key for the column: by, sum, count, min, max, first or last.
+	Func string `json:"func"`
+	Type string `json:"type"`
+}
+
+// An input is one entry of a rollup in the config, bound to a build of its stream.
+type input struct {
+	selection
+	// Stop says that a row which the rollup cannot take stops it, as the stream's on_invalid asks.
+	Stop bool `json:"stop,omitzero"`
+	// Widened holds the expressions of those sums that could overflow as they are written.
+	Widened map[string]string `json:"widened,omitzero"`
+	// Hashed names the key columns whose hash the stream's table has an index on, in that index's order.
+	Hashed []string `json:"hashed,omitzero"`
+}
+
+// A selection is the part of an input that decides the rollup's rows.
+type selection struct {
+	Stream string `json:"stream"`
+	Build  int64  `json:"build"`
+	Table  string `json:"table"`
+	Each   bool   `json:"each"`
+	Where  string `json:"where"`
+	// Values are the expressions for the columns that this input feeds.
+	Values map[string]string `json:"values"`
+}
+
+// Streams returns the streams that a rollup reads, each once.
+func Streams(cfg *config.Config, wanted config.Rollup) []config.Stream {
+	return slices.DeleteFunc(slices.Clone(cfg.Streams), func(s config.Stream) bool { return !Reads(wanted, s.Name) })
+}
+
+// Reads reports whether a stream is among a rollup's inputs.
+func Reads(wanted config.Rollup, stream string) bool {
+	return slices.ContainsFunc(wanted.Inputs, func(in config.RollupInput) bool { return in.From == stream })
+}
+
+// Define binds a rollup to the active builds of all its streams. Check completes the definition.
+func Define(wanted config.Rollup, streams []store.Input) Definition {
+	var d Definition
+	for _, entry := range wanted.Inputs {
+		stream := streams[slices.IndexFunc(streams, func(s store.Input) bool { return s.Config.Name == entry.From })]
+		build := stream.Active()
+		def := build.Definition
+		in := input{
+			selection: selection{Stream: entry.From, Build: build.ID, Table: def.Table, Each: def.Each != "", Values: map[string]string{}},
+			Stop:      stream.Config.OnInvalid == "stop",
+		}
+		if entry.Where != "" {
+			in.Where = pg.Expression(entry.Where, def.Names())
+		}
+		for _, group := range expressionsOf(entry) {
+			for _, e := range group.expressions {
+				in.Values[e.Name] = pg.Expression(e.SQL, def.Names())
+				if !slices.ContainsFunc(d.Columns, func(c column) bool { return c.Name == e.Name }) {
+					d.Columns = append(d.Columns, column{Name: e.Name, Func: group.function})
+				}
+			}
+		}
+		d.Inputs = append(d.Inputs, in)
+		d.ByTime = d.ByTime || stream.Config.Source != streams[0].Config.Source
+	}
+	return d
+}
+
+type expressionGroup struct {
+	function    string
+	expressions []config.Expression
+}
+
+func expressionsOf(in config.RollupInput) []expressionGroup {
+	counts := pg.Array(in.Count, func(name string) config.Expression {
+		return config.Expression{Entry: config.Entry{Name: name, At: in.At.Get("count")}, SQL: "1"}
+	})
+	return []expressionGroup{{"by", in.By}, {"sum", in.Sum}, {"count", counts}, {"min", in.Min}, {"max", in.Max}, {"first", in.First}, {"last", in.Last}}
+}
+
+// Digest leaves out what does not change the rows: the order of columns, and all that Check works out.
+func (d Definition) Digest() string {
+	funcs := map[string]string{}
+	for _, c := range d.Columns {
+		funcs[c.Name] = c.Func
+	}
+	selections := pg.Array(d.Inputs, func(in input) selection { return in.selection })
+	return table.Digest(funcs) + table.Digest(selections) + fmt.Sprint(d.ByTime)
+}
+
+// Keys returns the names of the columns that identify a row.
+func (d Definition) Keys() []string {
+	return pg.Array(d.columns("by"), func(c column) string { return c.Name })
+}
+
+func (d Definition) columns(funcs ...string) []column {
+	return slices.DeleteFunc(slices.Clone(d.Columns), func(c column) bool { return !slices.Contains(funcs, c.Func) })
+}
+
+// extremeColumns are those that a removal cannot subtract from.
+func (d Definition) extremeColumns() []column { return d.columns("min", "max", "first", "last") }
+
+func (d Definition) streams() []string {
+	names := pg.Array(d.Inputs, func(in input) string { return in.Stream })
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (d Definition) inputsFrom(stream string) []input {
+	return slices.DeleteFunc(slices.Clone(d.Inputs), func(in input) bool { return in.Stream != stream })
+}
+
+// GroupIndexes returns the columns of a stream by whose hashes its rollups find a group's rows again after a rewind.
+// Sums and counts need no index, since they are subtracted. An index on an expression could refuse a row of the stream.
+func GroupIndexes(cfg *config.Config, plan *table.Plan) (indexes [][]string) {
+	for _, r := range cfg.Rollups {
+		for _, entry := range r.Inputs {
+			keys := plainKeys(entry, plan.Names())
+			if entry.From == plan.Stream.Name && len(keys) > 0 {
+				indexes = append(indexes, pg.Array(keys, func(key config.Expression) string { return strings.TrimSpace(key.SQL) }))
+			}
+		}
+	}
+	return indexes
+}
+
+func plainKeys(entry config.RollupInput, columns []string) []config.Expression {
+	if len(entry.Min)+len(entry.Max)+len(entry.First)+len(entry.Last) == 0 {
+		return nil
+	}
+	keys := slices.DeleteFunc(slices.Clone(entry.By), func(key config.Expression) bool { return !slices.Contains(columns, strings.TrimSpace(key.SQL)) })
+	slices.SortFunc(keys, func(a, b config.Expression) int {
+		return strings.Compare(strings.TrimSpace(a.SQL), strings.TrimSpace(b.SQL))
+	})
+	return keys
+}
+
+// Hash returns SQL for one number from some values. An index on it refuses no row, however long the values are.
+func Hash(values []string) string {
+	return "hash_record_extended(ROW(" + strings.Join(values, ", ") + "), 0)"
+}

@@ -1,0 +1,121 @@
+package derive
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/store"
+)
+
+// A survey is what is stored about a rollup and its inputs.
+type survey struct {
+	inputs []store.Input
+	// serving has the rollup's name, and wanted is the build that the config asks for. Either may be nil, and they may be the same.
+	serving, wanted *rollup.Build
+	// obsolete are the builds to drop: those that neither serve nor are wanted, and those whose table is gone.
+	obsolete []int64
+	// tables holds the qualified name of each input's active table, by stream.
+	tables map[string]string
+}
+
+func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
+	s.inputs, err = store.LoadInputs(ctx, tx, j.Streams)
+	if err != nil {
+		return s, err
+	}
+	builds, err := rollup.Builds(ctx, tx, j.Config.Name)
+	if err != nil {
+		return s, err
+	}
+	s.tables = map[string]string{}
+	for _, in := range s.inputs {
+		s.tables[in.Config.Name] = in.Table(tx.DB, in.Active())
+	}
+	digest := rollup.Define(j.Config, s.inputs).Digest()
+	for _, b := range builds {
+		exists := true
+		if b.Serving {
+			exists, err = store.Owns(ctx, tx, b.Name, b.ID)
+			if err != nil {
+				return s, err
+			}
+		}
+		if exists && b.Serving {
+			s.serving = b
+		}
+		if exists && s.wanted == nil && !b.StandingStill && !b.Outdated && b.Digest() == digest {
+			s.wanted = b
+		}
+		if b != s.serving && b != s.wanted {
+			s.obsolete = append(s.obsolete, b.ID)
+		}
+	}
+	return s, nil
+}
+
+// sameAs reports whether a later survey has the same tables under the same names.
+func (s survey) sameAs(later survey) bool {
+	sameInputs := slices.EqualFunc(s.inputs, later.inputs, func(a, b store.Input) bool {
+		return a.Active().ID == b.Active().ID && a.Started() == b.Started()
+	})
+	return sameInputs && maps.Equal(s.tables, later.tables) && idOf(s.wanted) == idOf(later.wanted) && idOf(s.serving) == idOf(later.serving)
+}
+
+func idOf(b *rollup.Build) int64 {
+	if b == nil {
+		return 0
+	}
+	return b.ID
+}
+
+// notStarted names an input that does not have the table of its config yet, or returns "".
+func (s survey) notStarted() string {
+	for _, in := range s.inputs {
+		if !in.Started() {
+			return in.Config.Name
+		}
+	}
+	return ""
+}
+
+// backfilled reports whether every input has reached its target once.
+func (s survey) backfilled() bool {
+	return !slices.ContainsFunc(s.inputs, func(in store.Input) bool { return !in.Active().Backfilled })
+}
+
+// mayTakeOver reports whether the wanted build should get the name now. During a first
+// backfill it serves at once, as its streams' tables do, so that its rows show as they come.
+func (s survey) mayTakeOver() bool {
+	b := s.wanted
+	if b.Serving || !b.ReadsServingTables() {
+		return false
+	}
+	replacesWholeTable := s.serving != nil && s.serving.Backfilled
+	return b.Backfilled && b.Live() || !s.backfilled() && !replacesWholeTable
+}
+
+// held returns the height through which the wanted build has an input's rows.
+func (s survey) held(in store.Input) int64 {
+	progress := s.wanted.Progress[in.Config.Name]
+	if progress.Live {
+		return in.Active().Height
+	}
+	return min(progress.Height, in.Active().Height)
+}
+
+func (s survey) lag(in store.Input) int64 { return in.Active().Height - s.held(in) }
+
+// lacking returns the inputs of which the wanted build lacks some heights.
+func (s survey) lacking() []store.Input {
+	return slices.DeleteFunc(slices.Clone(s.inputs), func(in store.Input) bool { return s.lag(in) == 0 })
+}
+
+func (s survey) furthestBehind() store.Input {
+	return slices.MaxFunc(s.inputs, func(a, b store.Input) int {
+		return cmp.Or(cmp.Compare(s.lag(a), s.lag(b)), cmp.Compare(s.held(b), s.held(a)))
+	})
+}

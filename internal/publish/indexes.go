@@ -1,0 +1,142 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A Table is the table of a build, and the indexes that it should have.
+type Table struct {
+	// Job is the name of the stream or rollup, and Name the table's qualified name.
+	Job, Name string
+	ID        int64
+	Indexes   [][]string
+	// GroupIndexes are columns whose hash is indexed, for a rollup.
+	GroupIndexes [][]string
+}
+
+// StreamTable describes the table of one of a stream's builds.
+func StreamTable(db *pg.DB, st store.State, b store.Build, plan *table.Plan) Table {
+	return Table{Job: st.Stream, Name: st.Table(db, b), ID: b.ID, Indexes: plan.Indexes, GroupIndexes: plan.GroupIndexes}
+}
+
+type index struct {
+	name string
+	// keys is the SQL between the index's parentheses.
+	keys string
+	// guarded are the columns whose values could be too long for the index.
+	guarded []string
+}
+
+// indexes names each index by what it holds, so that a change shows as one index missing and one too many.
+func (t Table) indexes() []index {
+	var indexes []index
+	add := func(label []string, i index) {
+		const longestLabel = 30
+		readable := table.SnakeCase(strings.Join(label, "_"))
+		readable = strings.ToValidUTF8(readable[:min(len(readable), longestLabel)], "")
+		i.name = fmt.Sprintf("%s_%s_%s", store.OwnedName(t.ID), readable, table.Digest(label)[:6])
+		if !slices.ContainsFunc(indexes, func(other index) bool { return other.name == i.name }) {
+			indexes = append(indexes, i)
+		}
+	}
+	for _, columns := range t.Indexes {
+		add(columns, index{keys: pg.QuoteAll(columns), guarded: columns})
+	}
+	for _, columns := range t.GroupIndexes {
+		hash := rollup.Hash(pg.Array(columns, func(name string) string { return pg.Quote(name) }))
+		add(append([]string{"group by"}, columns...), index{keys: hash + ", " + table.Height})
+	}
+	return indexes
+}
+
+// compareIndexes returns the indexes that a table lacks, and the qualified names of those of ours that it should not have.
+// An index whose build was cut short counts as both.
+func compareIndexes(ctx context.Context, tx *pg.Tx, t Table) (missing []index, surplus []string, err error) {
+	type present struct {
+		Name, Qualified string
+		Valid           bool
+	}
+	existing, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[present], `SELECT relname::text, format('%s.%I', relnamespace::regnamespace, relname), indisvalid
+		FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = to_regclass($1) AND starts_with(relname, $2) AND relname <> $3`,
+		t.Name, store.OwnedName(t.ID)+"_", store.KeyIndex(t.ID))
+	if err != nil {
+		return nil, nil, fmt.Errorf("listing the indexes: %w", err)
+	}
+	missing = t.indexes()
+	for _, p := range existing {
+		i := slices.IndexFunc(missing, func(i index) bool { return i.name == p.Name })
+		if i >= 0 && p.Valid {
+			missing = slices.Delete(missing, i, i+1)
+		} else {
+			surplus = append(surplus, p.Qualified)
+		}
+	}
+	return missing, surplus, nil
+}
+
+// dropSurplusIndexes returns the indexes that the table lacks. Readers and commits go on meanwhile.
+func (p Publisher) dropSurplusIndexes(ctx context.Context, t Table) (missing []index, err error) {
+	db := p.Store.DB
+	var surplus []string
+	err = db.InJobTx(ctx, t.Job, "checking the indexes of "+t.Job, func(ctx context.Context, tx *pg.Tx) (err error) {
+		missing, surplus, err = compareIndexes(ctx, tx, t)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range surplus {
+		err := p.inIndexTurn(ctx, func() error {
+			return db.ExecAlone(ctx, t.Job, "dropping an index of "+t.Job, "DROP INDEX CONCURRENTLY IF EXISTS "+name)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
+}
+
+// BuildIndexes makes a table's indexes the wanted ones. Readers go on meanwhile. So do the commits to a table that
+// is inUse, at the price of a second pass over it, and of waiting for the transactions that are older than the index.
+func (p Publisher) BuildIndexes(ctx context.Context, t Table, inUse bool) error {
+	missing, err := p.dropSurplusIndexes(ctx, t)
+	if err != nil {
+		return err
+	}
+	db := p.Store.DB
+	for _, i := range missing {
+		step := fmt.Sprintf("building the index of %s on (%s)", t.Job, i.keys)
+		definition := fmt.Sprintf("%s ON %s (%s)", pg.Quote(i.name), t.Name, i.keys)
+		err := p.inIndexTurn(ctx, func() error {
+			if inUse {
+				return db.ExecAlone(ctx, t.Job, step, "CREATE INDEX CONCURRENTLY "+definition)
+			}
+			return db.InJobTx(ctx, t.Job, step, func(ctx context.Context, tx *pg.Tx) error {
+				tx.AllowScans()
+				return tx.Exec(ctx, "CREATE INDEX "+definition)
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p Publisher) inIndexTurn(ctx context.Context, work func() error) error {
+	if err := p.Store.DB.IndexTurns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.Store.DB.IndexTurns.Release(1)
+	return work()
+}

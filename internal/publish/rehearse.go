@@ -1,0 +1,173 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/rollup"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// NeedsRehearsal reports whether a config has SQL, which only PostgreSQL can check.
+func NeedsRehearsal(cfg *config.Config, plans []*table.Plan) bool {
+	return len(cfg.Rollups)+len(cfg.Views) > 0 ||
+		slices.ContainsFunc(plans, func(p *table.Plan) bool { return p.UsesSQL() }) ||
+		slices.ContainsFunc(cfg.Webhooks, func(w config.Webhook) bool { return w.Where != "" })
+}
+
+// DDL returns the statements that make a stream's table, if it has no columns in SQL.
+func DDL(schema string, plan *table.Plan) []string {
+	return streamDDL(schema, plan, store.DeclaredTypes(plan.Definition))
+}
+
+func streamDDL(schema string, plan *table.Plan, types []string) []string {
+	t := Table{Name: pg.Quote(schema, plan.Table), Indexes: plan.Indexes, GroupIndexes: plan.GroupIndexes}
+	return append([]string{store.CreateTable(t.Name, "", plan.Definition, types)}, t.indexDDL()...)
+}
+
+func (t Table) indexDDL() []string {
+	return pg.Array(t.indexes(), func(i index) string { return fmt.Sprintf("CREATE INDEX ON %s (%s)", t.Name, i.keys) })
+}
+
+// Rehearse has PostgreSQL check the SQL of a config's streams, rollups and views against temporary tables of the
+// planned shapes, and returns the DDL of the real ones. inspect sees the temporary tables under their plain names.
+// Nothing is changed. What depends on a stream that has no plan is passed over.
+func Rehearse(ctx context.Context, db *pg.DB, cfg *config.Config, plans []*table.Plan, inspect pg.Work) ([]string, error) {
+	r := rehearsal{cfg: cfg, tables: map[string]string{}}
+	err := db.DryRun(ctx, "checking the config's SQL", func(ctx context.Context, tx *pg.Tx) error {
+		r.tx = tx
+		for _, plan := range plans {
+			if err := r.stream(ctx, plan); err != nil {
+				return err
+			}
+		}
+		for _, wanted := range cfg.Rollups {
+			if err := r.rollup(ctx, wanted); err != nil {
+				return err
+			}
+		}
+		if err := r.views(ctx, len(plans) == len(cfg.Streams)); err != nil {
+			return err
+		}
+		return inspect(ctx, tx)
+	})
+	return r.ddl, err
+}
+
+type rehearsal struct {
+	tx  *pg.Tx
+	cfg *config.Config
+	// planned holds the streams that have a temporary table, and tables those tables' qualified names, by stream.
+	planned []store.Input
+	tables  map[string]string
+	ddl     []string
+}
+
+func (r *rehearsal) stream(ctx context.Context, plan *table.Plan) error {
+	managed := relations(r.cfg)
+	types, err := store.ColumnTypes(ctx, r.tx, plan, managed)
+	if lacksTable(err, managed) {
+		return plan.Stream.At.Errorf("its SQL reads a table that indexerd fills, so the result would depend on which ran ahead; join the two in a view instead (%v)", err)
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.tx.Exec(ctx, streamDDL(pg.Temporary, plan, types)...); err != nil {
+		return pg.Misconfigured(plan.Stream.At, err)
+	}
+	r.planned = append(r.planned, store.Input{Config: plan.Stream, State: store.State{Serving: store.Build{Definition: plan.Definition}}})
+	r.tables[plan.Stream.Name] = pg.Quote(pg.Temporary, plan.Table)
+	r.ddl = append(r.ddl, streamDDL(r.tx.Schema, plan, types)...)
+	return nil
+}
+
+// lacksTable reports whether an error is about one of some tables not existing yet.
+func lacksTable(err error, tables []string) bool {
+	return err != nil && slices.ContainsFunc(tables, func(name string) bool {
+		return strings.Contains(err.Error(), `"`+name+`" does not exist`) && strings.Contains(err.Error(), "relation ")
+	})
+}
+
+func (r *rehearsal) rollup(ctx context.Context, wanted config.Rollup) error {
+	inputs := slices.DeleteFunc(slices.Clone(r.planned), func(in store.Input) bool { return !rollup.Reads(wanted, in.Config.Name) })
+	if len(inputs) < len(rollup.Streams(r.cfg, wanted)) {
+		return nil
+	}
+	def := rollup.Define(wanted, inputs)
+	if err := def.Check(ctx, r.tx, wanted, r.tables); err != nil {
+		return err
+	}
+	ddl := func(schema string) []string {
+		t := Table{Name: pg.Quote(schema, wanted.Name), Indexes: wanted.Indexes}
+		return append(def.DDL(r.tx.DB, t.Name, ""), t.indexDDL()...)
+	}
+	r.ddl = append(r.ddl, ddl(r.tx.Schema)...)
+	return pg.Misconfigured(wanted.At, r.tx.Exec(ctx, ddl(pg.Temporary)...))
+}
+
+// views tries each view until no more can be made, since one may read another.
+func (r *rehearsal) views(ctx context.Context, complete bool) error {
+	for waiting := r.cfg.Views; len(waiting) > 0; {
+		var (
+			failed []config.View
+			errs   []error
+		)
+		for _, view := range waiting {
+			err := r.tx.Savepoint(ctx, func() error { return r.tx.Exec(ctx, "CREATE VIEW "+pg.Quote(pg.Temporary, view.Name)+" AS "+view.SQL) })
+			switch {
+			case err == nil:
+				r.ddl = append(r.ddl, "CREATE VIEW "+r.tx.Public(view.Name)+" AS\n"+strings.TrimRight(view.SQL, "; \r\n"))
+			case pg.HasCode(err, pg.CodeUndefinedTable):
+				failed = append(failed, view)
+				errs = append(errs, missingTable(view, r.tx.Schema, err))
+			default:
+				return pg.Misconfigured(view.At, err)
+			}
+		}
+		if len(failed) == len(waiting) && complete {
+			return errors.Join(errs...)
+		}
+		if len(failed) == len(waiting) {
+			return nil
+		}
+		waiting = failed
+	}
+	return nil
+}
+
+func missingTable(view config.View, schema string, err error) error {
+	message := pg.ServerError(err).Message
+	if strings.Contains(message, `"`+schema+".") {
+		return view.At.Errorf("%s. Name streams, rollups and views without their schema.", message)
+	}
+	return pg.Misconfigured(view.At, err)
+}
+
+// Sample returns as JSON the rows that a plan's table would get, and those that the database would refuse. Nothing is changed.
+func Sample(ctx context.Context, db *pg.DB, plan *table.Plan, rows []table.Row) (objects []string, refused []table.Reject, err error) {
+	name := pg.Quote(pg.Temporary, plan.Table)
+	err = db.DryRun(ctx, "trying the rows of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
+		types, err := store.ColumnTypes(ctx, tx, plan, nil)
+		if err != nil {
+			return err
+		}
+		if err := tx.Exec(ctx, streamDDL(pg.Temporary, plan, types)...); err != nil {
+			return err
+		}
+		_, refused, err = store.InsertRows(ctx, tx, name, plan.Definition, rows)
+		if err != nil {
+			return err
+		}
+		objects, err = pg.Collect(ctx, tx, pgx.RowTo[string], "SELECT to_json(_row.*)::text FROM "+name+" AS _row ORDER BY "+pg.QuoteAll(plan.PrimaryKey()))
+		return err
+	})
+	return objects, refused, err
+}

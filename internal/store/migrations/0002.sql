@@ -1,0 +1,90 @@
+-- Format 2: rollups are derived tables with jobs of their own, and a table in use goes on during a rebuild.
+
+-- Replicas check the format only as they start. One that still runs format 1 can neither
+-- send a heartbeat without the column `format`, nor write without the column `layout`.
+LOCK TABLE book.streams;
+ALTER TABLE book.streams DROP layout;
+DELETE FROM book.replicas;
+ALTER TABLE book.replicas ADD format integer NOT NULL;
+
+-- A rollup has a row in book.streams too, for its pause, its write log, and its serving and next builds.
+ALTER TABLE book.streams
+    ADD outdated_through bigint NOT NULL DEFAULT 0;   -- a rollup's builds up to this id are to be built again
+
+ALTER TABLE book.builds
+    ALTER outdated DROP DEFAULT,                      -- now says why the table is to be built again, or is empty
+    ALTER outdated TYPE text USING CASE WHEN outdated THEN 'a rebuild was asked for' ELSE '' END,
+    ALTER outdated SET DEFAULT '',
+    ADD selector   jsonb,                             -- the stream's `events` or `state`, by which the table can go on once the config has another
+    ADD backfilled boolean NOT NULL DEFAULT false;    -- it has reached its target once
+UPDATE book.builds SET backfilled = true WHERE id IN (SELECT serving FROM book.streams);
+
+-- Format 1 moved rows to the quarantine for the sake of rollups and indexes. A reason that names a column is the stream's own.
+UPDATE book.builds b SET outdated = 'its quarantine may hold rows that only a rollup or an index refused' WHERE outdated = '' AND EXISTS (
+    SELECT FROM book.quarantine q WHERE q.build = b.id AND q.reason NOT LIKE 'column %'
+        AND (b.definition ->> 'key' IS NULL OR q.reason LIKE 'its indexed values %'));
+
+-- A row of book.rollups is now one build of a rollup. Unless it is serving, its table is book.ixd_<id>.
+-- Its refused rows are in book.quarantine, with their stream's name as the key.
+ALTER TABLE book.rollups
+    DROP CONSTRAINT rollups_pkey,
+    ADD PRIMARY KEY (id),
+    ADD backfilled     boolean NOT NULL DEFAULT false,   -- it has caught up once, and has its indexes
+    ADD standing_still boolean NOT NULL DEFAULT false,   -- it is no longer updated, and can only be built anew
+    ADD quarantined    bigint NOT NULL DEFAULT 0,
+    SET (fillfactor = 20);
+UPDATE book.rollups SET backfilled = true, standing_still = streams = '{}';
+-- A stream that has left the config gives way to a rollup of its name, and waits for `prune` under another.
+CREATE TEMP TABLE displaced ON COMMIT DROP AS SELECT name FROM book.streams JOIN book.rollups USING (name) WHERE NOT standing_still;
+UPDATE book.datasets SET stream = stream || ' (removed)' WHERE stream IN (TABLE displaced);
+UPDATE book.metadata SET stream = stream || ' (removed)' WHERE stream IN (TABLE displaced);
+UPDATE book.changes SET stream = stream || ' (removed)' WHERE stream IN (TABLE displaced);
+UPDATE book.streams SET name = name || ' (removed)' WHERE name IN (TABLE displaced);
+INSERT INTO book.streams (name, serving) SELECT name, id FROM book.rollups ON CONFLICT DO NOTHING;
+
+-- The streams that a build of a derived table reads. It holds their rows through `height`, or all of them while `live`.
+-- Only a holder of the stream's row in book.streams may set `live` or raise `reach`.
+CREATE TABLE book.inputs (
+    dependant bigint NOT NULL,
+    stream    text NOT NULL,
+    build     bigint NOT NULL,
+    live      boolean NOT NULL DEFAULT false,   -- the stream's commits carry the derived table along
+    height    bigint NOT NULL DEFAULT -1,
+    reach     bigint NOT NULL DEFAULT -1,       -- its job may be reading up to here, so a commit at or below it must take its lock
+    PRIMARY KEY (dependant, stream)
+) WITH (fillfactor = 20);
+CREATE INDEX ON book.inputs (build);
+INSERT INTO book.inputs (dependant, stream, build, live)
+SELECT DISTINCT id, input ->> 'stream', (input ->> 'build')::bigint, NOT standing_still
+FROM book.rollups, jsonb_array_elements(definition -> 'inputs') AS input;
+
+CREATE OR REPLACE VIEW book.relations (name) AS
+SELECT b.definition ->> 'table' FROM book.streams s JOIN book.builds b ON b.id = s.serving
+UNION ALL SELECT r.name FROM book.streams s JOIN book.rollups r ON r.id = s.serving
+UNION ALL SELECT name FROM book.views;
+
+ALTER TABLE book.rollups DROP streams;
+
+-- How far each input of a derived table has been taken in: its rows, and of those the ones below the stream's checkpoint.
+CREATE VIEW book.input_heights AS
+SELECT i.dependant, i.stream, i.live, held.height, least(held.height, d.height) AS checkpoint
+FROM book.inputs i
+LEFT JOIN book.builds b ON b.id = i.build
+LEFT JOIN book.datasets d ON d.id = b.dataset,
+LATERAL (SELECT CASE WHEN i.live THEN b.height ELSE least(i.height, b.height) END AS height) AS held;
+
+CREATE OR REPLACE VIEW book.heights AS
+SELECT s.name AS stream,
+       CASE WHEN r.id IS NOT NULL THEN nullif(derived.checkpoint, -1)
+            WHEN least(b.height, d.height) >= d.start THEN least(b.height, d.height) END AS checkpoint_height,
+       CASE WHEN r.id IS NOT NULL THEN nullif(derived.height, -1)
+            WHEN b.height >= d.start THEN b.height END AS last_processed_height,
+       nullif((l.status ->> 'final_height')::bigint, -1) AS final_height,
+       nullif((l.status ->> 'head_height')::bigint, -1) AS head_height,
+       coalesce(r.standing_still, (l.status ->> 'standing_still')::boolean, false) AS standing_still
+FROM book.streams s
+LEFT JOIN book.builds b ON b.id = s.serving
+LEFT JOIN book.datasets d ON d.id = b.dataset
+LEFT JOIN book.rollups r ON r.id = s.serving
+LEFT JOIN book.leases l ON l.job = s.name,
+LATERAL (SELECT min(height) AS height, min(checkpoint) AS checkpoint FROM book.input_heights WHERE dependant = r.id) AS derived;

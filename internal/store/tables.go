@@ -1,0 +1,83 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/indexerd/indexerd/internal/pg"
+)
+
+// OwnedName is the name of a build's table while it is not serving, and begins the names of its indexes.
+func OwnedName(id int64) string { return fmt.Sprintf("ixd_%d", id) }
+
+// KeyIndex is the name of the unique index that marks a table as that of a build.
+func KeyIndex(id int64) string { return OwnedName(id) + "_key" }
+
+// Aside returns the qualified name of a build's table while it is not serving.
+func Aside(db *pg.DB, id int64) string { return pg.Quote(db.Book, OwnedName(id)) }
+
+// Owns reports whether the table of a name in the users' schema is the one that was made for a build.
+func Owns(ctx context.Context, tx *pg.Tx, name string, id int64) (owns bool, err error) {
+	err = tx.Scan(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indrelid = to_regclass($2))",
+		[]any{tx.Public(KeyIndex(id)), tx.Public(cmp.Or(name, "-"))}, &owns)
+	if err != nil {
+		return false, fmt.Errorf("looking for the table %s: %w", name, err)
+	}
+	return owns, nil
+}
+
+// ReserveName fails if a table or view has the name in the users' schema, and otherwise prepares to give it to one.
+func ReserveName(ctx context.Context, tx *pg.Tx, name string) error {
+	// Someone may have dropped the schema, with its tables.
+	if err := createSchemas(ctx, tx); err != nil {
+		return err
+	}
+	LockLongName(tx, name)
+	var taken, ours bool
+	err := tx.Scan(ctx, tx.SQL("SELECT to_regclass($1) IS NOT NULL, $2 IN (TABLE book.relations)"), []any{tx.Public(name), name}, &taken, &ours)
+	switch {
+	case err != nil:
+		return fmt.Errorf("looking for the name %s: %w", name, err)
+	case !taken:
+		return nil
+	case ours:
+		return NameTaken(tx.Public(name))
+	}
+	return pg.Permanent("%s exists, and indexerd did not create it; choose another name or schema, or drop it", tx.Public(name))
+}
+
+// NameTaken is the error for a name that something else of indexerd's has.
+func NameTaken(name string) error {
+	return pg.Permanent("the name %s is taken by another stream, rollup or view; if that has left the config, run `indexerd prune`", name)
+}
+
+// LockLongName makes the tables that get the longest names take turns. PostgreSQL cuts
+// such a name short to name the table's array type, and two transactions could pick the same.
+func LockLongName(tx *pg.Tx, name string) {
+	if len(name) >= pg.MaxNameBytes-1 {
+		tx.LockName("long names of " + tx.Book)
+	}
+}
+
+// dropOwned drops a serving table, unless someone has put their own in its place.
+func dropOwned(ctx context.Context, tx *pg.Tx, name string, id int64) error {
+	owned, err := Owns(ctx, tx, name, id)
+	if !owned || err != nil {
+		return err
+	}
+	return tx.Exec(ctx, "DROP TABLE "+tx.Public(name))
+}
+
+// DropTable drops a build's table, whether it is serving under a name or aside, and its quarantine.
+func DropTable(ctx context.Context, tx *pg.Tx, name string, id int64) error {
+	tx.Queue(tx.SQL("DELETE FROM book.quarantine WHERE build = $1"), id)
+	err := dropOwned(ctx, tx, name, id)
+	if err == nil {
+		err = tx.Exec(ctx, "DROP TABLE IF EXISTS "+Aside(tx.DB, id))
+	}
+	if err != nil {
+		return fmt.Errorf("dropping a table of %s: %w", name, err)
+	}
+	return nil
+}

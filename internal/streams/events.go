@@ -1,0 +1,165 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
+)
+
+const rebuilding = "rebuilding from raw records"
+
+// An eventTable is the pipeline of a table with a row for each event.
+type eventTable struct {
+	*pipeline
+	events store.EventWriter
+	tip    sync.Mutex // makes previews and their confirmation take turns
+}
+
+func (t *eventTable) workers() ([]worker, error) {
+	fetcher, fetches := t.feed.Feed.(source.Fetcher)
+	if !fetches {
+		return nil, source.Permanent(errors.New("the feed's events cannot be fetched by height"))
+	}
+	f := &follower{pipeline: t.pipeline, fetcher: fetcher, factory: t.newFactory()}
+	workers := []worker{f.run}
+	previewer, previews := t.feed.Feed.(source.Previewer)
+	if previews && t.node.cfg.Follow.Tip && !t.isSingleRun() {
+		workers = append(workers, func(ctx context.Context) error { return t.preview(ctx, previewer) })
+	}
+	return workers, nil
+}
+
+func (t *eventTable) prepare(ctx context.Context, batch source.Batch) (p *piece, err error) {
+	p = newPiece(batch)
+	p.raw = store.Pack(batch.Records)
+	p.out, err = t.feed.Rows(ctx, batch.Records)
+	return p, err
+}
+
+func (t *eventTable) commit(ctx context.Context, pieces []*piece, progress store.Progress) error {
+	t.tip.Lock()
+	defer t.tip.Unlock()
+	all := store.Heights(pieces[0].from, pieces[len(pieces)-1].to)
+	write := store.Write{Range: &all, Progress: progress}
+	for _, p := range pieces {
+		write.Raw.Add(p.raw)
+	}
+	previewed := all.From.Height <= t.dataset().Tip
+	if previewed {
+		records, err := write.Raw.Unpack()
+		if err != nil {
+			return err
+		}
+		return t.reconcile(ctx, all, records, progress)
+	}
+	var records int
+	write.Output, records = merge(pieces)
+	return t.write(ctx, write, records)
+}
+
+func (t *eventTable) write(ctx context.Context, write store.Write, records int) error {
+	began := time.Now()
+	result, err := t.events.Write(ctx, write)
+	if err != nil {
+		return err
+	}
+	t.reportCommit(began, records, write.Skips, result)
+	return nil
+}
+
+func (t *eventTable) needsPending() bool { return false }
+
+func (t *eventTable) takeDue(ctx context.Context, limit int) ([]source.Raw, error) {
+	return t.events.TakeDue(ctx, limit)
+}
+
+// commitArrived has each event join the table at its own position.
+func (t *eventTable) commitArrived(ctx context.Context, due, arrived []source.Raw) error {
+	late := make([]store.Late, len(arrived))
+	skips := 0
+	for i, record := range arrived {
+		asked := slices.IndexFunc(due, func(r source.Raw) bool { return r.Position == record.Position })
+		if asked < 0 || record.Pending {
+			return fmt.Errorf("the source completed a record at height %d, index %d that it was not asked for", record.Height, record.Index)
+		}
+		out, err := t.feed.Rows(ctx, arrived[i:i+1])
+		if err != nil {
+			return err
+		}
+		write := store.Write{Range: &store.Range{From: record.Position, To: record.Position}, Raw: store.Pack(arrived[i : i+1]), Output: out}
+		late[i] = store.Late{Write: write, Asked: due[asked]}
+		skips += out.Skips
+	}
+	began := time.Now()
+	result, err := t.events.WriteLate(ctx, late)
+	if err != nil {
+		return err
+	}
+	t.reportCommit(began, 0, skips, result)
+	return nil
+}
+
+// replay reads the final heights in parallel. The table in use may be adding and changing the newest meanwhile, so those are read in turn with it.
+func (t *eventTable) replay(ctx context.Context) error {
+	for {
+		b := t.writer.Build()
+		through := min(b.Dataset.Tip, t.stream.end())
+		if b.Height >= through {
+			return nil
+		}
+		t.tracker.Update(func(st *status.Stream) {
+			st.Detail = rebuilding
+			st.TargetHeight = through
+		})
+		final := span{b.Height + 1, min(through, b.Dataset.Final.Height)}
+		if err := t.replayFinal(ctx, final); err != nil && !errors.Is(err, store.ErrStale) {
+			return err
+		}
+		began := time.Now()
+		result, records, err := t.events.ReplayRest(ctx, t.stream.end())
+		if err != nil {
+			return err
+		}
+		t.reportCommit(began, records, 0, result)
+		t.tracker.Advanced()
+	}
+}
+
+func (t *eventTable) replayFinal(ctx context.Context, all span) error {
+	if all.length() <= 0 {
+		return nil
+	}
+	const mostWorkers = 4
+	t.events.BeginReplay()
+	dataset := t.dataset().ID
+	w := t.stream.newWalk(newCutter(0, source.MaxBatchBytes/2), min(runtime.GOMAXPROCS(0), mostWorkers))
+	w.load = func(ctx context.Context, asked span) (*piece, error) {
+		batch, err := t.db.Events(ctx, dataset, asked.from, asked.to)
+		if err != nil {
+			return nil, err
+		}
+		p := newPiece(batch)
+		p.out, err = t.feed.Rows(ctx, batch.Records)
+		return p, err
+	}
+	w.commit = func(ctx context.Context, pieces []*piece) error {
+		began := time.Now()
+		out, records := merge(pieces)
+		result, err := t.events.Replay(ctx, pieces[0].from, pieces[len(pieces)-1].to, out)
+		if err != nil {
+			return err
+		}
+		t.reportCommit(began, records, out.Skips, result)
+		t.tracker.Advanced()
+		return nil
+	}
+	return w.run(ctx, all)
+}
