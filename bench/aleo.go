@@ -89,6 +89,7 @@ func aleoBlocks(b *bench) {
 		// The same chain in a process of its own, so that the download has no shorter way to it than indexerd.
 		node, url := b.listen("indexerd", "--listen", "simulate", "aleo", "--live=0", "--density=2",
 			fmt.Sprint("--blocks=", blocks-1), fmt.Sprint("--padding=", padding), "--latency="+latency)
+		check(discard(url + "/v2/testnet/block/height/latest")) // it answers once its chain is generated
 		reportRate("Aleo, 20,000 blocks of 400 kB, "+latency, run(&host{url: url}, 1), "download only", b.readPages(blocks, page, func(from, until int) error {
 			return discard(fmt.Sprintf("%s/v2/testnet/blocks?start=%d&end=%d", url, from, until))
 		}), 0.5)

@@ -1,6 +1,6 @@
 # Public transfers of Aleo credits, and the balances that they change.
 # To try it, run `indexerd simulate aleo`, and then `indexerd run` in this directory.
-# On a real network set START to a recent height: the whole chain is terabytes of blocks.
+# On a real network set START to a recent height: `indexerd check` says what the whole chain would take.
 
 sources:
   aleo:

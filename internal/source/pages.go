@@ -35,6 +35,12 @@ func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *
 	return p
 }
 
+// WithCacheShare is for a source that has several Pages: it leaves this one a share of the source's cache. Call it before any read.
+func (p *Pages[B]) WithCacheShare(share float64) *Pages[B] {
+	p.cache = NewCache[[2]int64, []B](int(share * float64(p.transport.cfg.CacheBytes())))
+	return p
+}
+
 // SetFinal says how far a page may reach beyond a request.
 func (p *Pages[B]) SetFinal(height int64) { p.final.Store(height) }
 

@@ -15,8 +15,9 @@ import (
 
 // Driver makes sources of the type aleo.
 var Driver = source.Driver{
-	Type:         "aleo",
-	PollInterval: time.Second,
+	Type: "aleo",
+	// Blocks come unevenly, about 3 s apart. Faster polls would leave little of the hosted API's daily quota.
+	PollInterval: 2 * time.Second,
 	New:          newChain,
 	Options:      reflect.TypeFor[options](),
 	Events:       reflect.TypeFor[callSelector](),

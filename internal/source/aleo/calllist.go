@@ -101,14 +101,10 @@ func (l *callList) isDue(stretch span) bool {
 // refresh reads the list down to what was trusted before.
 func (l *callList) refresh(ctx context.Context) error {
 	head := l.chain.ledger.head.Load()
-	// The newest call of a busy program shows how far the list's database has come. Its block may be there only in part.
+	// The newest call of a busy program shows how far the list's database has come.
 	busy, err := l.chain.listedCalls(ctx, creditsID, 1, 0)
 	if err != nil {
 		return err
-	}
-	indexed := int64(-1)
-	if len(busy) > 0 {
-		indexed = min(slices.Max(busy)-1, head)
 	}
 	l.mu.Lock()
 	floor := l.indexed - listMargin
@@ -125,7 +121,9 @@ func (l *callList) refresh(ctx context.Context) error {
 		l.heights, l.indexed = nil, -1
 		return nil
 	}
-	l.indexed = max(l.indexed, indexed)
+	for _, height := range slices.Concat(busy, heights) {
+		l.indexed = max(l.indexed, min(height-1, head)) // the newest block may be listed only in part
+	}
 	l.heights = slices.Compact(slices.Sorted(slices.Values(append(heights, l.heights...))))
 	maps.DeleteFunc(l.unlisted, func(height int64, _ bool) bool { return l.has(height) })
 	return l.verdict()
@@ -239,8 +237,11 @@ func (l *callList) warnings() []string {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.tooLong {
+	switch {
+	case l.tooLong:
 		return []string{fmt.Sprintf("%s has more than %d calls, so its call list is not used", l.program, longestList)}
+	case l.askedAt-l.indexed > 10*listMargin:
+		return []string{fmt.Sprintf("the call list has nothing above height %d, so every later block is read", l.indexed+1)}
 	}
 	return nil
 }

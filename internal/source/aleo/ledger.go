@@ -32,11 +32,11 @@ type ledger struct {
 func newLedger(transport *source.Transport, page int64) *ledger {
 	return &ledger{
 		page:         page,
-		pages:        source.NewPages(transport, page, readBlocks),
-		picked:       source.NewPages(transport, page, readBlocks),
-		transactions: rangePages(transport, "transactions", transactionsPage, parseTransactions),
-		headers:      rangePages(transport, "headers", headersPage, parseHeader),
-		hashes:       rangePages(transport, "hashes", hashesPage, parseHash),
+		pages:        source.NewPages(transport, page, readBlocks).WithCacheShare(0.4),
+		picked:       source.NewPages(transport, page, readBlocks).WithCacheShare(0.05),
+		transactions: rangePages(transport, "transactions", transactionsPage, parseTransactions).WithCacheShare(0.4),
+		headers:      rangePages(transport, "headers", headersPage, parseHeader).WithCacheShare(0.05),
+		hashes:       rangePages(transport, "hashes", hashesPage, parseHash).WithCacheShare(0.1),
 	}
 }
 

@@ -55,7 +55,7 @@ func (r *rangeRoute[T]) readPage(ctx context.Context, e *source.Endpoint, from, 
 		return nil, 0, err
 	}
 	if !found {
-		return nil, 0, source.Refused(errNoRoute)
+		return nil, 0, source.Lacking(errNoRoute)
 	}
 	elements, bytes, err := r.read(ctx, node{e}, from, to)
 	if unserved(err) {
