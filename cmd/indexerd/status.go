@@ -61,6 +61,9 @@ func notesOn(s *pb.Stream) []string {
 	if pending := s.Counters.GetPending(); pending > 0 {
 		notes = append(notes, fmt.Sprintf("%d pending", pending))
 	}
+	if untraced := s.Counters.GetUntraced(); untraced > 0 {
+		notes = append(notes, fmt.Sprintf("incomplete: %d keys are untraced, and have no rows", untraced))
+	}
 	if e := s.LastError; e != nil {
 		notes = append(notes, fmt.Sprintf("last error, %s (%s): %s", humanize.Time(e.Time.AsTime()), strings.TrimSpace(e.Phase+" "+e.Endpoint), e.Message))
 	}

@@ -70,6 +70,7 @@ func streamMessage(s status.Stream) *pb.Stream {
 			HookFailures:       s.Counters.HookFailures,
 			Quarantined:        s.Counters.Quarantined,
 			Pending:            s.Counters.Pending,
+			Untraced:           s.Counters.Untraced,
 			Rewinds:            s.Counters.Rewinds,
 		},
 	}

@@ -256,6 +256,7 @@ func metaTable(cfg *config.Config) *table {
 		{"last_processed_height", "The last height that was read."},
 		{"final_height", "The highest block that the node calls final."},
 		{"head_height", "The node's latest block."},
+		{"untraced", "Keys that the chain names only by their hashes. Above 0, the table lacks their rows and is incomplete."},
 	} {
 		t.columns = append(t.columns, &column{
 			name: height[0], sqlName: height[0], description: height[1], conversion: "%s", scalar: bigintScalar, nullable: true,

@@ -101,6 +101,7 @@ var (
 		flag("rebuilding", "1 while a new table is filled beside the serving one.", func(s Stream) bool { return s.Rebuilding }),
 		count("quarantined_records", "Records in quarantine.", func(s Stream) int64 { return s.Counters.Quarantined }),
 		count("pending_records", "Records whose content the node does not have yet.", func(s Stream) int64 { return s.Counters.Pending }),
+		count("untraced_keys", "Keys that the chain names only by their hashes, and that the table lacks.", func(s Stream) int64 { return s.Counters.Untraced }),
 	}
 	counters = []series{
 		count("records_total", "Records stored.", func(s Stream) int64 { return s.Counters.Records }),

@@ -101,7 +101,7 @@ type Error struct {
 	Time      time.Time `json:"time"`
 }
 
-// Counters count since the owner started, except Quarantined and Pending, which are what is stored now.
+// Counters count since the owner started, except Quarantined, Pending and Untraced, which are what is stored now.
 type Counters struct {
 	Records            int64 `json:"records"`
 	Commits            int64 `json:"commits"`
@@ -110,7 +110,9 @@ type Counters struct {
 	HookFailures       int64 `json:"hook_failures"`
 	Quarantined        int64 `json:"quarantined"`
 	Pending            int64 `json:"pending"`
-	Rewinds            int64 `json:"rewinds"`
+	// Untraced counts the keys that the chain names only by their hashes. The table lacks their rows, and so is incomplete.
+	Untraced int64 `json:"untraced"`
+	Rewinds  int64 `json:"rewinds"`
 }
 
 // Lag is the number of heights that the stream could index now, and has not.

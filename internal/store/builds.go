@@ -115,6 +115,8 @@ func (s *Store) DropDatasets(ctx context.Context, tx *pg.Tx, stream string, doom
 		segments AS (DELETE FROM book.segments WHERE dataset = ANY ($1)),
 		seals AS (DELETE FROM book.seals WHERE dataset = ANY ($1)),
 		entries AS (DELETE FROM book.entries WHERE dataset = ANY ($1)),
+		key_hashes AS (DELETE FROM book.key_hashes WHERE dataset = ANY ($1)),
+		untraced AS (DELETE FROM book.untraced WHERE dataset = ANY ($1)),
 		pending AS (DELETE FROM book.pending WHERE dataset = ANY ($1))
 		DELETE FROM book.datasets WHERE id = ANY ($1)`), pg.Array(builds, func(b Build) int64 { return b.Dataset.ID }))
 	return nil

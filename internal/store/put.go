@@ -31,6 +31,7 @@ type Put struct {
 	table.Output
 	// Pending are keys to read later, and Arrived those that have been read.
 	Pending, Arrived []source.Raw
+	Trace            Trace
 	Progress
 }
 
@@ -99,6 +100,7 @@ func (c stateChange) put(ctx context.Context, put Put) (Result, error) {
 	}
 	c.removePending(put.Arrived, rawKey)
 	c.addPending(put.Pending, rawKey)
+	c.trace(put.Trace)
 	c.advance(put.Progress)
 	return result, nil
 }

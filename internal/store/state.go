@@ -26,9 +26,11 @@ type Dataset struct {
 	Tip       int64
 	Abandoned bool
 
-	// Seals are the checkpoints above the final one, oldest first. Only a claim loads them, and Pending.
+	// Seals are the checkpoints above the final one, oldest first. Only a claim loads them, and the counts.
 	Seals   []source.Seal
 	Pending int64
+	// Untraced counts the keys that are known only by their hashes, and so have no rows.
+	Untraced int64
 }
 
 // SealThrough returns the highest checkpoint at or below a height to which the dataset can go back, and still detect a fork.
@@ -172,6 +174,8 @@ func loadForWriting(ctx context.Context, tx *pg.Tx, stream string) (State, error
 		counts := tx.Queue(tx.SQL(`SELECT (SELECT count(*) FROM book.quarantine WHERE build = $1),
 			(SELECT count(*) FROM book.pending WHERE dataset = $2)`), b.ID, b.Dataset.ID)
 		counts.QueryRow(func(row pgx.Row) error { return row.Scan(&b.Quarantined, &b.Dataset.Pending) })
+		untraced := tx.Queue(tx.SQL("SELECT count(*) FROM book.untraced WHERE dataset = $1"), b.Dataset.ID)
+		untraced.QueryRow(func(row pgx.Row) error { return row.Scan(&b.Dataset.Untraced) })
 		seals := tx.Queue(tx.SQL("SELECT height, hash FROM book.seals WHERE dataset = $1 ORDER BY height"), b.Dataset.ID)
 		pg.Gather(seals, &b.Dataset.Seals, pgx.RowToStructByPos[source.Seal])
 	}

@@ -25,6 +25,8 @@ type follower struct {
 	cutter  *cutter
 	// factory is nil unless the table follows the addresses that another stream names.
 	factory *factory
+	// atGoal, unless nil, ends each step that has brought the table to its goal.
+	atGoal func(context.Context) error
 
 	// first is the head of the first step, and seen that of the step before.
 	first, seen source.Head
@@ -114,6 +116,11 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 		return nil, nil
 	}
 	f.explain(f.whyNotAtHead(head))
+	if f.atGoal != nil {
+		if err := f.atGoal(ctx); err != nil {
+			return nil, err
+		}
+	}
 	complete, err := f.awaitPending(ctx)
 	if !complete || err != nil {
 		return nil, err

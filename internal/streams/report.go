@@ -35,6 +35,7 @@ func (p *pipeline) report() {
 		s.Rebuilding = rebuilding
 		s.Counters.Quarantined = b.Quarantined
 		s.Counters.Pending = b.Dataset.Pending
+		s.Counters.Untraced = b.Dataset.Untraced
 	})
 }
 

@@ -17,6 +17,8 @@ import (
 type stateTable struct {
 	*pipeline
 	keys store.StateWriter
+	// tracer is nil unless the chain names keys by their hashes.
+	tracer *tracer
 }
 
 func (t *stateTable) workers() ([]worker, error) {
@@ -25,6 +27,10 @@ func (t *stateTable) workers() ([]worker, error) {
 		return []worker{func(ctx context.Context) error { return t.mirror(ctx, feed) }}, nil
 	case source.Fetcher:
 		f := &follower{pipeline: t.pipeline, fetcher: feed}
+		t.tracer = newTracer(t.feed, t.db, t.dataset().ID)
+		if t.tracer != nil {
+			f.atGoal = t.relist
+		}
 		return []worker{f.run}, nil
 	}
 	return nil, source.Permanent(errors.New("the feed's state can be neither fetched nor mirrored"))
@@ -39,10 +45,19 @@ func (t *stateTable) prepare(_ context.Context, batch source.Batch) (*piece, err
 
 func (t *stateTable) commit(ctx context.Context, pieces []*piece, progress store.Progress) error {
 	var records []source.Raw
+	var writes []source.Write
 	for _, p := range pieces {
 		records = append(records, p.records...)
+		writes = append(writes, p.writes...)
 	}
-	return t.put(ctx, records, store.Put{Progress: progress})
+	if t.tracer == nil {
+		return t.put(ctx, records, store.Put{Progress: progress})
+	}
+	written, trace, err := t.tracer.trace(ctx, records, writes)
+	if err != nil {
+		return err
+	}
+	return t.put(ctx, append(records, written...), store.Put{Trace: trace, Progress: progress})
 }
 
 func (t *stateTable) audit(ctx context.Context, _ source.Head) (bool, error) {

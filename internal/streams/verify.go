@@ -26,6 +26,9 @@ type Verification struct {
 	feed  *Feed
 	state store.State
 	table store.Comparison
+	// tracer is nil unless the chain names keys by their hashes, and trace is what it found.
+	tracer *tracer
+	trace  store.Trace
 }
 
 // Verify runs a verification, and returns the heights that it covered.
@@ -43,6 +46,9 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 		return 0, 0, err
 	}
 	_, err = rollup.Verify(ctx, db.DB, s.Config.Name, v.Repair, v.Report)
+	if err == nil && v.tracer != nil {
+		err = v.verifyUntraced(ctx)
+	}
 	return v.From, v.To, err
 }
 
@@ -62,6 +68,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	}
 	v.table = v.db.Compare(v.state, v.feed.Plan)
 	served := v.state.Serving
+	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)
 	v.From, v.To = max(v.From, served.Definition.Start), min(v.To, served.Height, served.Dataset.Final.Height)
 	chain, err := v.node.identity(ctx)
 	if err == nil && served.Dataset.Chain != "" && chain != served.Dataset.Chain {
@@ -95,6 +102,7 @@ func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Childr
 		whole := &piece{span: span{pieces[0].from, pieces[len(pieces)-1].to}}
 		for _, p := range pieces {
 			whole.records = append(whole.records, p.records...)
+			whole.writes = append(whole.writes, p.writes...)
 		}
 		return use(whole)
 	}

@@ -22,21 +22,13 @@ func (v *Verification) verifyState(ctx context.Context) error {
 		return err
 	}
 	v.From, v.To = v.state.Serving.Dataset.Start, v.state.Serving.Dataset.Checkpoint.Height
-	dataset := v.state.Serving.Dataset.ID
-	for after := ""; ; {
-		live, err := v.db.EntriesAfter(ctx, dataset, after, verifyPage, false)
-		if err != nil {
-			return err
+	err := v.eachStoredKey(ctx, func(r source.Raw) {
+		if _, exists := node.records[r.Key]; !exists {
+			node.records[r.Key] = source.Raw{Position: r.Position, Key: r.Key, Deleted: true}
 		}
-		if len(live) == 0 {
-			break
-		}
-		for _, r := range live {
-			if _, exists := node.records[r.Key]; !exists {
-				node.records[r.Key] = source.Raw{Position: r.Position, Key: r.Key, Deleted: true}
-			}
-		}
-		after = live[len(live)-1].Key
+	})
+	if err != nil {
+		return err
 	}
 	var known []string
 	for keys := range slices.Chunk(slices.Sorted(maps.Keys(node.records)), verifyPage) {
@@ -57,6 +49,20 @@ func (v *Verification) verifyState(ctx context.Context) error {
 	return v.table.RepairKeys(ctx, store.Put{}, stray)
 }
 
+// eachStoredKey visits the stored records that are not deleted, without their data.
+func (v *Verification) eachStoredKey(ctx context.Context, visit func(source.Raw)) error {
+	for after := ""; ; {
+		live, err := v.db.EntriesAfter(ctx, v.state.Serving.Dataset.ID, after, verifyPage, false)
+		if err != nil || len(live) == 0 {
+			return err
+		}
+		for _, r := range live {
+			visit(r)
+		}
+		after = live[len(live)-1].Key
+	}
+}
+
 func (v *Verification) readState(ctx context.Context, node *snapshot) error {
 	if mirror, ok := v.feed.Feed.(source.Mirror); ok {
 		ctx, stop := context.WithCancelCause(ctx)
@@ -68,7 +74,16 @@ func (v *Verification) readState(ctx context.Context, node *snapshot) error {
 		return nil
 	}
 	d := v.state.Serving.Dataset
-	err := v.reread(ctx, v.feed, nil, d.Start, span{d.Start, d.Checkpoint.Height}, func(p *piece) error { return node.Put(ctx, p.records) })
+	lastWrites := map[string]source.Write{}
+	err := v.reread(ctx, v.feed, nil, d.Start, span{d.Start, d.Checkpoint.Height}, func(p *piece) error {
+		for _, w := range p.writes {
+			lastWrites[w.KeyHash] = w
+		}
+		return node.Put(ctx, p.records)
+	})
+	if err == nil && v.tracer != nil {
+		err = v.traceWrites(ctx, node, lastWrites)
+	}
 	completer, completes := v.feed.Feed.(source.Completer)
 	if err != nil || !completes {
 		return err

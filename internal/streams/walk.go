@@ -31,12 +31,13 @@ type piece struct {
 	raw     store.Packed
 	out     table.Output
 	records []source.Raw
+	writes  []source.Write
 	// count and rawBytes measure the records that were fetched.
 	count, rawBytes int
 }
 
 func newPiece(batch source.Batch) *piece {
-	return &piece{span: span{batch.From, batch.Seal.Height}, seal: batch.Seal, parent: batch.Parent, count: len(batch.Records), rawBytes: sizeOf(batch.Records)}
+	return &piece{span: span{batch.From, batch.Seal.Height}, seal: batch.Seal, parent: batch.Parent, writes: batch.Writes, count: len(batch.Records), rawBytes: sizeOf(batch.Records)}
 }
 
 func sizeOf(records []source.Raw) (bytes int) {
@@ -47,8 +48,8 @@ func sizeOf(records []source.Raw) (bytes int) {
 }
 
 func (p *piece) bytes() int64 {
-	const least = 1 << 10
-	return int64(least + p.raw.Bytes() + p.out.Bytes + (cap(p.out.Rows)+2*len(p.out.Rejects))*recordOverhead + sizeOf(p.records))
+	const least, writeBytes = 1 << 10, 256
+	return int64(least + len(p.writes)*writeBytes + p.raw.Bytes() + p.out.Bytes + (cap(p.out.Rows)+2*len(p.out.Rejects))*recordOverhead + sizeOf(p.records))
 }
 
 // A walk fetches a range in parallel, and commits it in order. What has piled up during one commit goes into the next.

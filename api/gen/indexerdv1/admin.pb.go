@@ -460,7 +460,7 @@ func (x *Error) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// What the owner has counted since it started, except quarantined and pending, which are what is stored now.
+// What the owner has counted since it started, except quarantined, pending and untraced, which are what is stored now.
 type Counters struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	Records            int64                  `protobuf:"varint,1,opt,name=records,proto3" json:"records,omitempty"`
@@ -471,8 +471,10 @@ type Counters struct {
 	Quarantined        int64                  `protobuf:"varint,6,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
 	Pending            int64                  `protobuf:"varint,7,opt,name=pending,proto3" json:"pending,omitempty"`
 	Rewinds            int64                  `protobuf:"varint,8,opt,name=rewinds,proto3" json:"rewinds,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Keys that the chain names only by their hashes. The table lacks their rows, and so is incomplete.
+	Untraced      int64 `protobuf:"varint,9,opt,name=untraced,proto3" json:"untraced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
@@ -557,6 +559,13 @@ func (x *Counters) GetPending() int64 {
 func (x *Counters) GetRewinds() int64 {
 	if x != nil {
 		return x.Rewinds
+	}
+	return 0
+}
+
+func (x *Counters) GetUntraced() int64 {
+	if x != nil {
+		return x.Untraced
 	}
 	return 0
 }
@@ -1799,7 +1808,7 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12\x1a\n" +
 	"\bendpoint\x18\x04 \x01(\tR\bendpoint\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8d\x02\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa9\x02\n" +
 	"\bCounters\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\x03R\arecords\x12\x18\n" +
 	"\acommits\x18\x02 \x01(\x03R\acommits\x12!\n" +
@@ -1808,7 +1817,8 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\rhook_failures\x18\x05 \x01(\x03R\fhookFailures\x12 \n" +
 	"\vquarantined\x18\x06 \x01(\x03R\vquarantined\x12\x18\n" +
 	"\apending\x18\a \x01(\x03R\apending\x12\x18\n" +
-	"\arewinds\x18\b \x01(\x03R\arewinds\"\x13\n" +
+	"\arewinds\x18\b \x01(\x03R\arewinds\x12\x1a\n" +
+	"\buntraced\x18\t \x01(\x03R\buntraced\"\x13\n" +
 	"\x11GetMetricsRequest\"\x1d\n" +
 	"\aMetrics\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"\xa1\x01\n" +

@@ -145,6 +145,7 @@ class Card {
       !stream.caught_up && lag > 0 && gain > 0 && `${duration(lag / gain)} left`,
       stream.detail,
       counters.pending > 0 && `${whole(counters.pending)} pending`,
+      counters.untraced > 0 && `incomplete: ${whole(counters.untraced)} untraced keys`,
       stream.last_record_at && `last record ${since(stream.last_record_at)} ago`,
     ));
   }

@@ -126,7 +126,7 @@ func (f *mappingFeed) list(ctx context.Context, at source.Position) ([]source.Ra
 	entries, err := ask(ctx, f.chain, func(n node) ([][2]string, error) { return n.listing(ctx, f.name, at.Height) })
 	if err != nil && ctx.Err() == nil {
 		// The route is an extra, so its failure holds nothing up.
-		f.unlisted.Store(new(fmt.Sprintf("%s could not be listed, so a key that was last written before the start has no row; "+
+		f.unlisted.Store(new(fmt.Sprintf("%s could not be listed, so its table may lack keys that no call shows; "+
 			"`indexerd verify --repair` tries again: %v", f.name, err)))
 		return nil, nil
 	}

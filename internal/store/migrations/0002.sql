@@ -73,6 +73,23 @@ LEFT JOIN book.builds b ON b.id = i.build
 LEFT JOIN book.datasets d ON d.id = b.dataset,
 LATERAL (SELECT CASE WHEN i.live THEN b.height ELSE least(i.height, b.height) END AS height) AS held;
 
+-- The keys of a state stream by their hashes, on a chain whose blocks name keys that way.
+CREATE TABLE book.key_hashes (
+    dataset bigint NOT NULL,
+    hash    text COLLATE "C" NOT NULL,
+    key     bytea NOT NULL,
+    PRIMARY KEY (dataset, hash)
+);
+
+-- The keys that exist on such a chain and are known only by their hashes, each with its last write. They have no rows.
+CREATE TABLE book.untraced (
+    dataset bigint NOT NULL,
+    hash    text COLLATE "C" NOT NULL,
+    height  bigint NOT NULL,
+    index   bigint NOT NULL,
+    PRIMARY KEY (dataset, hash)
+);
+
 CREATE OR REPLACE VIEW book.heights AS
 SELECT s.name AS stream,
        CASE WHEN r.id IS NOT NULL THEN nullif(derived.checkpoint, -1)
@@ -81,7 +98,8 @@ SELECT s.name AS stream,
             WHEN b.height >= d.start THEN b.height END AS last_processed_height,
        nullif((l.status ->> 'final_height')::bigint, -1) AS final_height,
        nullif((l.status ->> 'head_height')::bigint, -1) AS head_height,
-       coalesce(r.standing_still, (l.status ->> 'standing_still')::boolean, false) AS standing_still
+       coalesce(r.standing_still, (l.status ->> 'standing_still')::boolean, false) AS standing_still,
+       (SELECT count(*) FROM book.untraced WHERE dataset = d.id) AS untraced
 FROM book.streams s
 LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset
