@@ -45,7 +45,6 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 		}
 		if p.givesWay() {
 			p.last.next = asked.Add(p.interval)
-			p.last.at = asked
 			return p.last, nil
 		}
 		head, err := p.ask(source.ForStream(ctx, ""))
