@@ -132,7 +132,7 @@ func (p *Process) request(method, url, content string) (code int, body string) {
 }
 
 // quotedInteger matches a 64-bit field, which the REST API writes as a string.
-var quotedInteger = regexp.MustCompile(`("(?:\w+_height|restart_count|records|commits|parser_skips|\w+_failures|quarantined|pending|rewinds)":\s*)"(-?\d+)"`)
+var quotedInteger = regexp.MustCompile(`("(?:\w+_height|restart_count|records|commits|parser_skips|\w+_failures|quarantined|pending|untraced|rewinds)":\s*)"(-?\d+)"`)
 
 // Status returns the daemon's answer to GET /v1/status.
 func (p *Process) Status() status.Status {
