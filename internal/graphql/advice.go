@@ -16,6 +16,8 @@ type lookup struct {
 	equal []*column
 	// ordered and ranged are the first column of the order, and the first that is compared with a bound. Either may be nil.
 	ordered, ranged *column
+	// since and until are the SQL of the lower and upper bounds on _time.
+	since, until []string
 }
 
 // newLookup begins a lookup that counts for the statement's advice.
@@ -25,15 +27,22 @@ func (c *compiler) newLookup(t *table) *lookup {
 	return l
 }
 
-func (l *lookup) compare(col *column, operator string) {
+// note records a condition that every row must meet.
+func (l *lookup) note(col *column, operator, condition string) {
 	switch operator {
 	case "_eq", "_in":
 		if !slices.Contains(l.equal, col) {
 			l.equal = append(l.equal, col)
 		}
-	case "_gt", "_gte", "_lt", "_lte":
-		if l.ranged == nil {
-			l.ranged = col
+	case "_gt", "_gte":
+		l.ranged = cmp.Or(l.ranged, col)
+		if col.name == "_time" {
+			l.since = append(l.since, condition)
+		}
+	case "_lt", "_lte":
+		l.ranged = cmp.Or(l.ranged, col)
+		if col.name == "_time" {
+			l.until = append(l.until, condition)
 		}
 	}
 }

@@ -90,7 +90,9 @@ func (c *compiler) condition(row scope, name string, v *ast.Value) string {
 	}
 	if col := row.table.column(name); col != nil {
 		for _, m := range c.conditionsOf(v) {
-			parts = append(parts, c.comparison(row, col, m.Name, m.Value))
+			comparison := c.comparison(row, col, m.Name, m.Value)
+			row.lookup.note(col, m.Name, comparison)
+			parts = append(parts, comparison)
 		}
 		return joined(parts, " AND ", "true")
 	}
@@ -111,7 +113,6 @@ func joined(conditions []string, conjunction, none string) string {
 }
 
 func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value) string {
-	row.lookup.compare(col, name)
 	expr := col.of(row.alias)
 	if name == isNull {
 		if v.Raw == "true" {

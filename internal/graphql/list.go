@@ -34,6 +34,9 @@ func (c *compiler) page(row scope, f *field, conditions []string, listed bool) p
 		row.lookup.ordered = row.table.column(order[0].name)
 	}
 	row.order = withKey(row, order)
+	if listed {
+		conditions = append(conditions, heightsOfTimes(row)...)
+	}
 	if columns := c.columns(row, f, "distinct_on"); len(columns) > 0 {
 		row.table, conditions = distinct(row, columns, conditions), nil
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // randomRows have many ties and many NULLs.
@@ -187,33 +185,39 @@ func (n planNode) rowsRead() (rows float64) {
 	return rows
 }
 
+// rowsRead runs a query, and counts the rows that PostgreSQL took from tables.
+func (a *api) rowsRead(query string) float64 {
+	t := a.t
+	t.Helper()
+	st, errs := a.server.engine.prepare(t.Context(), request{Query: query})
+	if errs != nil {
+		t.Fatal(errs)
+	}
+	defer st.release()
+	st.query.sql = "EXPLAIN (ANALYZE, FORMAT JSON) " + st.query.sql
+	var plans []struct{ Plan planNode }
+	_, err := a.server.engine.db.query(t.Context(), a.server.engine.config.Load(), st.query, func(columns [][]byte) error {
+		return json.Unmarshal(columns[0], &plans)
+	})
+	must(t, err)
+	return plans[0].Plan.rowsRead()
+}
+
 func TestLatePagesReadFewRows(t *testing.T) {
 	a := tokenAPI(t, "")
 	a.sql(`TRUNCATE transfers;
 		INSERT INTO transfers (_height, _index, "to", amount)
 		SELECT i / 4, i % 4, '0xa' || i % 5, CASE WHEN i % 1000 > 0 THEN i * 7919 % 20011 END FROM generate_series(1, 40000) i;
-		UPDATE transfers SET _time = _time + (_height # 1) * interval '1 second'; CREATE INDEX ON transfers (_time);
+		UPDATE transfers SET _time = _time + (_height # 1) * interval '1 second'; CREATE INDEX ON transfers (_time, _height);
 		CREATE INDEX ON transfers (amount); CREATE INDEX ON transfers ("to", _height); ANALYZE transfers`)
-	conn, err := pgx.Connect(t.Context(), a.database+"&indexerd.answer_bytes=0")
-	must(t, err)
-	defer func() { must(t, conn.Close(t.Context())) }()
-
 	for args, offset := range map[string]int{
 		"order_by: []": 35000, "order_by: {_height: desc}": 35000, "order_by: {amount: asc}": 35000, "order_by: {amount: desc}": 35000,
-		"order_by: {_time: desc}": 35000, `where: {_time: {_lt: "2026-01-01T01:00:00Z"}}, order_by: {_time: desc}`: 20000,
+		"order_by: {_time: desc}": 35000, `where: {_time: {_lt: "2026-01-01T01:00:00Z"}}, order_by: {_time: desc}`: 10000,
 		"order_by: [{_height: desc}, {_index: asc}]":            35000,
 		`where: {to: {_eq: "0xa1"}}, order_by: {_height: desc}`: 7000,
 	} {
 		_, cursor := a.page(fmt.Sprint(args, ", limit: 1, offset: ", offset), "null")
-		st, errs := a.server.engine.prepare(t.Context(), request{Query: "{transfers(" + args + ", limit: 20, after: " + cursor + ") {amount}}"})
-		if errs != nil {
-			t.Fatal(errs)
-		}
-		var plans []struct{ Plan planNode }
-		explained := conn.PgConn().ExecParams(t.Context(), "EXPLAIN (ANALYZE, FORMAT JSON) "+st.query.sql, st.query.args, nil, nil, nil).Read()
-		must(t, explained.Err)
-		must(t, json.Unmarshal(explained.Rows[0][0], &plans))
-		if rows := plans[0].Plan.rowsRead(); rows < 20 || rows > 200 {
+		if rows := a.rowsRead("{transfers(" + args + ", limit: 20, after: " + cursor + ") {amount}}"); rows < 20 || rows > 200 {
 			t.Errorf("%s: read %.0f rows for a page of 20", args, rows)
 		}
 	}

@@ -297,9 +297,8 @@ func (p *Plan) planIndexes() error {
 	}
 	p.Indexes = append(p.Indexes, p.Stream.Indexes...)
 	// GraphQL cannot use the key for _time, since a chain's times may be missing or go backwards.
-	startsWithTime := func(index []string) bool { return len(index) > 0 && index[0] == Time }
-	if p.key == nil && p.Stream.GraphQL && !slices.ContainsFunc(p.Indexes, startsWithTime) {
-		p.Indexes = append(p.Indexes, []string{Time})
+	if p.key == nil && p.Stream.GraphQL {
+		p.Indexes = append(p.Indexes, []string{Time, Height})
 	}
 	return nil
 }
