@@ -107,6 +107,7 @@ type Relation struct {
 type Rollup struct {
 	Entry
 	Description string `yaml:"description" doc:"What the table holds."`
+	GraphQL     bool   `yaml:"graphql" default:"true" doc:"Whether GraphQL serves the table."`
 	// Inputs all have the same By names, in the same order.
 	Inputs    []RollupInput `yaml:"inputs,required,short" doc:"Each stream's share of the rollup."`
 	Indexes   [][]string    `yaml:"indexes" doc:"Indexes, each a list of columns."`
@@ -137,6 +138,7 @@ type Expression struct {
 type View struct {
 	Entry
 	Description string     `yaml:"description" doc:"What the view holds."`
+	GraphQL     bool       `yaml:"graphql" default:"true" doc:"Whether GraphQL serves the view."`
 	SQL         string     `yaml:"sql,required,short" doc:"A SELECT statement."`
 	Key         []string   `yaml:"key" doc:"The columns that identify a row."`
 	Relations   []Relation `yaml:"relations" doc:"GraphQL fields that lead to a row of another table, by name."`

@@ -198,3 +198,13 @@ func TestDenseFilesAreRefusedUnparsed(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTablesAreLimited(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("sources: {node: {type: plugin}}\nx-stream: &s {source: node, events: {}}\nstreams:\n")
+	for i := range maxTables + 1 {
+		fmt.Fprintf(&text, "  s%d: *s\n", i)
+	}
+	_, err := Parse("indexerd.yaml", []byte(text.String()))
+	failsWith(t, err, "at most 5000 streams, rollups and views")
+}

@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// maxTables keeps aliases from making a small file take much memory, since each table takes many times its lines.
+const maxTables = 5000
+
 // A table is what streams, rollups and views have in common.
 type table struct {
 	Entry
@@ -47,6 +50,9 @@ func (c *Config) tables() []table {
 
 func (c *Config) checkTables() error {
 	tables, names, sqlNames := c.tables(), namespace{}, namespace{}
+	if len(tables) > maxTables {
+		return tables[maxTables].At.Errorf("a config may have at most %d streams, rollups and views together", maxTables)
+	}
 	return each(tables, func(t *table) error {
 		return cmp.Or(
 			checkIdentifier(t.At, t.Name), names.claim(t.At, t.Name),

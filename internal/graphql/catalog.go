@@ -133,6 +133,9 @@ func declarations(cfg *config.Config) []declaration {
 		})
 	}
 	for _, r := range cfg.Rollups {
+		if !r.GraphQL {
+			continue
+		}
 		d := declaration{Entry: r.Entry, section: "rollups", table: r.Name, description: r.Description, relations: r.Relations}
 		for _, input := range r.Inputs {
 			d.streams = append(d.streams, input.From)
@@ -140,6 +143,9 @@ func declarations(cfg *config.Config) []declaration {
 		all = append(all, d)
 	}
 	for _, v := range cfg.Views {
+		if !v.GraphQL {
+			continue
+		}
 		all = append(all, declaration{Entry: v.Entry, section: "views", table: v.Name, description: v.Description, relations: v.Relations, key: v.Key})
 	}
 	return all

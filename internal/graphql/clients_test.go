@@ -66,8 +66,8 @@ func TestGraphQLWSGetsLiveRows(t *testing.T) {
 	}
 }
 
-func TestGraphiQLInChromium(t *testing.T) {
+func TestEditorInChromium(t *testing.T) {
 	a := tokenAPI(t, "")
 	a.keepCommitting()
-	a.node("graphiql.cjs", "playwright-core", "", testkit.Tool(t, "chromium"))
+	a.node("editor.cjs", "playwright-core", "", testkit.Tool(t, "chromium"))
 }

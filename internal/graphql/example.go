@@ -2,35 +2,10 @@ package graphql
 
 import (
 	"context"
-	_ "embed"
 	"fmt"
-	"io"
-	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
-
-//go:embed graphiql.html
-var graphiqlHTML string
-
-// serveGraphiQL opens the editor on a query that works.
-func (s *Server) serveGraphiQL(w http.ResponseWriter, r *http.Request) {
-	query := "{ _meta { stream checkpoint_height head_height } }"
-	examples, _ := s.Examples(r.Context()) // running the query will tell of an outage
-	for _, stream := range s.engine.config.Load().Streams {
-		if example, served := examples[stream.Name]; served {
-			query = example
-			break
-		}
-	}
-	// A template would make the linker keep every method of every type, which is an eighth of the program.
-	literal, _ := json.Marshal(query, jsontext.EscapeForHTML(true)) // GraphQL's names are ASCII
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	_, _ = io.WriteString(w, strings.Replace(graphiqlHTML, "DEFAULT_QUERY", string(literal), 1)) // the client may have left
-}
 
 // Examples returns a query for the newest rows of each stream that the API serves.
 func (s *Server) Examples(ctx context.Context) (map[string]string, error) {

@@ -90,6 +90,7 @@ func refuse(w http.ResponseWriter, status int, message string) {
 func send(w http.ResponseWriter, status int, mediaType string, answer *response) {
 	defer answer.done()
 	w.Header().Set("Content-Type", mediaType)
+	w.Header().Add("Vary", "Accept")
 	w.WriteHeader(status)
 	_ = answer.write(w) // the client may have left
 }

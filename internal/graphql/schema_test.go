@@ -131,3 +131,14 @@ func TestSDLOfTemporaryTables(t *testing.T) {
 		must(t, tx.Rollback(t.Context()))
 	}
 }
+
+func TestRollupsAndViewsCanBeHidden(t *testing.T) {
+	a := tokenAPI(t, "")
+	a.server.Apply(parse(t, strings.NewReplacer(
+		"totals:\n    - {from: transfers, count: transfers}", "totals: {graphql: false, inputs: [{from: transfers, count: transfers}]}",
+		"key: owner", "graphql: false",
+	).Replace(tokenYAML)))
+	a.expectError("{totals {transfers}}", "", `Cannot query field "totals"`)
+	a.expectError("{owners {owner}}", "", `Cannot query field "owners"`)
+	a.expect("{by_memo(limit: 1) {total}}", "", `{"by_memo": [{"total": "8"}]}`)
+}

@@ -79,8 +79,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method != http.MethodGet:
 		w.Header().Set("Allow", "GET, POST, OPTIONS")
 		refuse(w, http.StatusMethodNotAllowed, "use GET or POST")
-	case !r.URL.Query().Has("query") && strings.Contains(r.Header.Get("Accept"), "text/html"):
-		s.serveGraphiQL(w, r)
+	case strings.Contains(r.Header.Get("Accept"), "text/html"):
+		s.serveEditor(w, r)
 	default:
 		s.serveGet(w, r)
 	}

@@ -38,8 +38,10 @@ try {
   await card("transfers").locator(".query").waitFor();
   assert.equal(await card("narrow").locator(".query").isVisible(), false);
 
-  const answer = await (await fetch(await card("transfers").locator(".query").getAttribute("href"))).json();
-  assert.equal(answer.data.transfers[0].value, "9007199254740993");
+  const [editor] = await Promise.all([page.waitForEvent("popup"), card("transfers").locator(".query").click()]);
+  await editor.getByRole("button", { name: "Run" }).click();
+  await editor.getByText(`"value": "9007199254740993"`).waitFor();
+  await editor.close();
 
   await page.setViewportSize({ width: 360, height: 740 });
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
