@@ -217,6 +217,8 @@ func TestARollupIsItsGroupByAtEveryStep(t *testing.T) {
 				}
 				return records
 			}
+			st := f.trades.Claim.State()
+			f.Must(f.job.Publisher.BuildIndexes(t.Context(), publish.StreamTable(f.DB, st, st.Serving, f.trades.Plan), false))
 			f.trades.Append(200, blocks(0, 200)...)
 			f.step()
 			for range 40 {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -37,24 +36,19 @@ type index struct {
 	guarded []string
 }
 
-// indexes names each index by what it holds, so that a change shows as one index missing and one too many.
 func (t Table) indexes() []index {
 	var indexes []index
-	add := func(label []string, i index) {
-		const longestLabel = 30
-		readable := table.SnakeCase(strings.Join(label, "_"))
-		readable = strings.ToValidUTF8(readable[:min(len(readable), longestLabel)], "")
-		i.name = fmt.Sprintf("%s_%s_%s", store.OwnedName(t.ID), readable, table.Digest(label)[:6])
+	add := func(i index) {
 		if !slices.ContainsFunc(indexes, func(other index) bool { return other.name == i.name }) {
 			indexes = append(indexes, i)
 		}
 	}
 	for _, columns := range t.Indexes {
-		add(columns, index{keys: pg.QuoteAll(columns), guarded: columns})
+		add(index{name: store.IndexName(t.ID, columns), keys: pg.QuoteAll(columns), guarded: columns})
 	}
 	for _, columns := range t.GroupIndexes {
-		hash := rollup.Hash(pg.Array(columns, func(name string) string { return pg.Quote(name) }))
-		add(append([]string{"group by"}, columns...), index{keys: hash + ", " + table.Height})
+		name, keys := rollup.GroupIndex(t.ID, columns)
+		add(index{name: name, keys: keys})
 	}
 	return indexes
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 // OwnedName is the name of a build's table while it is not serving, and begins the names of its indexes.
@@ -13,6 +15,14 @@ func OwnedName(id int64) string { return fmt.Sprintf("ixd_%d", id) }
 
 // KeyIndex is the name of the unique index that marks a table as that of a build.
 func KeyIndex(id int64) string { return OwnedName(id) + "_key" }
+
+// IndexName names one of a build's other indexes by what it holds, so that a change shows as one index missing and one too many.
+func IndexName(id int64, words []string) string {
+	const longestLabel = 30
+	label := table.SnakeCase(strings.Join(words, "_"))
+	label = strings.ToValidUTF8(label[:min(len(label), longestLabel)], "")
+	return fmt.Sprintf("%s_%s_%s", OwnedName(id), label, table.Digest(words)[:6])
+}
 
 // Aside returns the qualified name of a build's table while it is not serving.
 func Aside(db *pg.DB, id int64) string { return pg.Quote(db.Book, OwnedName(id)) }

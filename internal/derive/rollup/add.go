@@ -115,13 +115,20 @@ func (b *Build) subtract(ctx context.Context, tx *pg.Tx, stream string, r store.
 	var keys []string
 	rows := r.Rows()
 	err := tx.Savepoint(ctx, func() error {
+		byIndex, err := b.findsGroupsByIndex(ctx, tx)
+		if err != nil {
+			return err
+		}
 		if b.isFollowed() {
 			gone := "SELECT " + b.keyText() + " FROM (" + b.groupsFrom(stream, rows.SQL) + ") AS _gone WHERE _rows > 0"
 			pg.Gather(tx.Queue(gone, rows.Args...), &keys, pgx.RowTo[string])
 		}
-		for _, sql := range b.subtractSQL(stream, rows.SQL) {
+		// PostgreSQL expects a group to be small, and would rather read it all than stop at its nearest row.
+		tx.Set("enable_bitmapscan", "off")
+		for _, sql := range b.subtractSQL(stream, rows.SQL, byIndex) {
 			tx.Queue(sql, rows.Args...)
 		}
+		tx.Set("enable_bitmapscan", "on")
 		return nil
 	})
 	if err != nil {

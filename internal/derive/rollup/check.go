@@ -141,17 +141,17 @@ func (c *inputChecker) widen(ctx context.Context, name string) error {
 }
 
 // hashedKeys returns the keys of the stream's index, unless another input has widened one: its hash would differ.
-func (c *inputChecker) hashedKeys(columns []column) []string {
-	var names []string
+func (c *inputChecker) hashedKeys(columns []column) (keys []hashedKey) {
 	for _, key := range plainKeys(c.entry, c.row.Names) {
-		own := c.row.Types[slices.Index(c.row.Names, strings.TrimSpace(key.SQL))]
+		name := strings.TrimSpace(key.SQL)
+		own := c.row.Types[slices.Index(c.row.Names, name)]
 		kept := columns[slices.IndexFunc(columns, func(c column) bool { return c.Name == key.Name })].Type
 		if withoutCollation(own) != withoutCollation(kept) {
 			return nil
 		}
-		names = append(names, key.Name)
+		keys = append(keys, hashedKey{Key: key.Name, Column: name})
 	}
-	return names
+	return keys
 }
 
 func withoutCollation(sqlType string) string {

@@ -6,7 +6,6 @@ package rollup
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
@@ -36,8 +35,8 @@ type input struct {
 	Stop bool `json:"stop,omitzero"`
 	// Widened holds the expressions of those sums that could overflow as they are written.
 	Widened map[string]string `json:"widened,omitzero"`
-	// Hashed names the key columns whose hash the stream's table has an index on, in that index's order.
-	Hashed []string `json:"hashed,omitzero"`
+	// Hashed holds the keys whose hash the stream's table has an index on, in that index's order.
+	Hashed []hashedKey `json:"hashed,omitzero"`
 }
 
 // A selection is the part of an input that decides the rollup's rows.
@@ -131,34 +130,4 @@ func (d Definition) streams() []string {
 
 func (d Definition) inputsFrom(stream string) []input {
 	return slices.DeleteFunc(slices.Clone(d.Inputs), func(in input) bool { return in.Stream != stream })
-}
-
-// GroupIndexes returns the columns of a stream by whose hashes its rollups find a group's rows again after a rewind.
-// Sums and counts need no index, since they are subtracted. An index on an expression could refuse a row of the stream.
-func GroupIndexes(cfg *config.Config, plan *table.Plan) (indexes [][]string) {
-	for _, r := range cfg.Rollups {
-		for _, entry := range r.Inputs {
-			keys := plainKeys(entry, plan.Names())
-			if entry.From == plan.Stream.Name && len(keys) > 0 {
-				indexes = append(indexes, pg.Array(keys, func(key config.Expression) string { return strings.TrimSpace(key.SQL) }))
-			}
-		}
-	}
-	return indexes
-}
-
-func plainKeys(entry config.RollupInput, columns []string) []config.Expression {
-	if len(entry.Min)+len(entry.Max)+len(entry.First)+len(entry.Last) == 0 {
-		return nil
-	}
-	keys := slices.DeleteFunc(slices.Clone(entry.By), func(key config.Expression) bool { return !slices.Contains(columns, strings.TrimSpace(key.SQL)) })
-	slices.SortFunc(keys, func(a, b config.Expression) int {
-		return strings.Compare(strings.TrimSpace(a.SQL), strings.TrimSpace(b.SQL))
-	})
-	return keys
-}
-
-// Hash returns SQL for one number from some values. An index on it refuses no row, however long the values are.
-func Hash(values []string) string {
-	return "hash_record_extended(ROW(" + strings.Join(values, ", ") + "), 0)"
 }

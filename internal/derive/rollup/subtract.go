@@ -11,9 +11,9 @@ import (
 
 // subtractSQL takes a stream's rows out of a rollup, before they are deleted. Groups with a NULL
 // in their key get statements of their own, since only plain equality reads an index in order.
-func (b *Build) subtractSQL(stream, condition string) []string {
+func (b *Build) subtractSQL(stream, condition string, byIndex bool) []string {
 	gone := b.groupsFrom(stream, condition)
-	plain := subtraction{Build: b, stream: stream, condition: condition, gone: gone}
+	plain := subtraction{Build: b, stream: stream, condition: condition, gone: gone, byIndex: byIndex}
 	if len(b.Keys()) == 0 {
 		return plain.statements()
 	}
@@ -28,25 +28,15 @@ func (b *Build) subtractSQL(stream, condition string) []string {
 type subtraction struct {
 	*Build
 	stream, condition, gone string
-	withNulls               bool
+	// byIndex says that one group's rows can be read without reading those of others.
+	byIndex, withNulls bool
 }
 
 func (s subtraction) statements() []string {
-	if s.findsGroupsByIndex() {
+	if s.byIndex {
 		return []string{s.merge(s.lookUpExtremes())}
 	}
 	return []string{s.rescanExtremes(), s.merge(nil)}
-}
-
-// findsGroupsByIndex reports whether one group's rows can be read without reading those of others.
-func (d Definition) findsGroupsByIndex() bool {
-	return !slices.ContainsFunc(d.extremeInputs(), func(in input) bool { return len(in.Hashed) < len(d.Keys()) })
-}
-
-func (d Definition) extremeInputs() []input {
-	return slices.DeleteFunc(slices.Clone(d.Inputs), func(in input) bool {
-		return !slices.ContainsFunc(d.extremeColumns(), func(c column) bool { return in.Values[c.Name] != "" })
-	})
 }
 
 // merge subtracts the counts and sums, makes some more assignments, and deletes the groups that have no rows left.
@@ -135,15 +125,6 @@ func (s subtraction) sameGroup(key func(column) string, alias string) string {
 	return cmp.Or(conditions, "true")
 }
 
-// hash is the expression of the index on the input's table, and hashOf the same of the rollup's row under an alias.
-func (in input) hash() string {
-	return Hash(pg.Array(in.Hashed, func(key string) string { return in.Values[key] }))
-}
-
-func (in input) hashOf(alias string) string {
-	return Hash(pg.Array(in.Hashed, func(key string) string { return alias + "." + pg.Quote(key) }))
-}
-
 // stays returns the condition that an input's row is held by the rollup, and is not about to go.
 func (s subtraction) stays(in input) string {
 	condition := "true"
@@ -176,12 +157,16 @@ func (s subtraction) remainingIn(in input, c column) string {
 	if len(s.extremeColumns()) > 0 {
 		condition += " AND _height >= _kept._since"
 	}
+	order := []string{"_height"}
 	if len(in.Hashed) > 0 {
-		condition += " AND " + in.hash() + " = " + in.hashOf("_gone")
+		// Given an equality, PostgreSQL would drop the hash from the order, and might walk the primary key in search of the group.
+		condition += fmt.Sprintf(" AND %s BETWEEN %s AND %[2]s", in.hash(), in.hashOf("_gone"))
+		order = slices.Insert(order, 0, in.hash())
 	}
 	query := "SELECT " + in.value(c) + " AS v, " + s.position(in) + " AS _at" + s.rowsOf(in, condition)
 	if c.isPositional() && !s.ByTime {
-		query += fmt.Sprintf(" ORDER BY _height %s, _index %[1]s, 2 %[1]s LIMIT 1", extremes[c.Func].order)
+		direction := " " + extremes[c.Func].order
+		query += " ORDER BY " + strings.Join(order, direction+", ") + direction + " FETCH FIRST ROW WITH TIES"
 	}
 	return query
 }
