@@ -14,8 +14,8 @@ type block struct {
 	collector
 	// whole says that the node has shown all the block's logs. The records are then numbered as the block has them.
 	whole bool
-	// denied says that the node, which knows the method, had no receipts for the block.
-	denied bool
+	// denied says that the node, which knows the method, had no receipts for the block. emptied says that it gave an empty list.
+	denied, emptied bool
 	// bare says that a query for the logs of anybody was answered, with none.
 	bare bool
 	// firstTx is the first transaction that has a log, and witness is a log, wanted or not.
@@ -81,7 +81,7 @@ func (b *block) readReceipts(ctx context.Context, n *node, h *header, wanted sco
 	list := receipts{logs: answer{into: &b.collector}}
 	b.denied, b.err = n.askReceipts(ctx, h.height(), &list)
 	if b.err == nil && list.count == 0 && h.isActive() {
-		b.denied = true
+		b.denied, b.emptied = true, list.given
 	}
 	b.whole = b.err == nil && !b.denied && list.count >= int(h.Transactions)
 	if b.whole {

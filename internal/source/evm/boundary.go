@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
 )
 
-// A boundary is the first block that a pruned node was found to have. Streams and ranges that meet it together search once.
+// A boundary is where a pruned node's history was found to begin. Streams and ranges that meet it together search once.
 type boundary struct {
-	mu    sync.Mutex // guards the rest
 	first int64
+	// exact is false if blocks without logs hid the true boundary, which is then at first or above.
+	exact bool
 	found time.Time
 }
 
@@ -21,82 +21,110 @@ const boundaryLife = time.Minute
 
 var errPruned = errors.New("the node has pruned its history")
 
+// errPrunedAt names the block that is needed and the remedy. first is the node's first block, or 0 if that is not known.
+func errPrunedAt(height int64, said string, first int64) error {
+	const remedy = "give the source the url of a node that keeps this history, or "
+	if first == 0 {
+		return source.Permanent(fmt.Errorf("%w: it has no logs for block %d%s; "+remedy+"give the stream a later start", errPruned, height, said))
+	}
+	return source.Permanent(fmt.Errorf("%w: it has no logs for block %d%s, and its first block with them is %d; "+
+		remedy+"set the stream's start to %[4]d or later", errPruned, height, said, first))
+}
+
 // missing explains why a node lacks a block or its logs, where refusal is what the node said, if anything.
 // A node that has later ones is pruned, which needs a person. Any other is behind.
 func (n *node) missing(ctx context.Context, height int64, refusal error) error {
-	first, err := n.firstHeld(ctx, height)
-	admitted := diagnose(refusal) == pruned
+	b, err := n.boundaryAbove(ctx, height)
 	said := ""
 	if refusal != nil {
-		said = fmt.Sprintf(" (it says %s)", refusal)
+		said = fmt.Sprintf(" (it says %.200q)", messageOf(refusal))
 	}
 	switch {
-	case first > height:
-		return source.Permanent(fmt.Errorf("%w: it has no logs for block %d%s, and its first block with them is %d; "+
-			"give the source the url of a node that keeps this history, or set the stream's start to %[4]d or later", errPruned, height, said, first))
-	case admitted && ctx.Err() == nil:
-		return source.Permanent(fmt.Errorf("%w: it has no logs for block %d%s; "+
-			"give the source the url of a node that keeps this history, or give the stream a later start", errPruned, height, said))
+	case b.first > height && b.exact:
+		return errPrunedAt(height, said, b.first)
+	case b.first > height, diagnose(refusal) == pruned && ctx.Err() == nil:
+		return errPrunedAt(height, said, 0)
 	case err != nil:
 		return err
 	}
 	return fmt.Errorf("%w: it has no block %d, or not its logs%s", errBehind, height, said)
 }
 
-// firstHeld bisects for the first block above a height that the node has, with its logs.
-// It returns 0 if the node has none, or turns out to have the height itself.
-func (n *node) firstHeld(ctx context.Context, height int64) (int64, error) {
-	b := &n.history.boundary
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.first > height && time.Since(b.found) < boundaryLife {
-		return b.first, nil
+// boundaryAbove bisects for the first block above a height that the node has, with its logs.
+// The boundary is zero if the node has none, or turns out to have the height itself.
+func (n *node) boundaryAbove(ctx context.Context, height int64) (boundary, error) {
+	history := &n.history
+	history.bisecting.Lock()
+	defer history.bisecting.Unlock()
+	if known := history.boundary; known.first > height && time.Since(known.found) < boundaryLife {
+		return known, nil
 	}
 	latest, err := n.latest(ctx)
 	if err != nil || latest.height() <= height {
-		return 0, err
+		return boundary{}, err
 	}
 	without, with := height, latest.height()+1
+	var atFirst holding
 	for with-without > 1 {
 		middle := (with + without) / 2
-		lacking, err := n.lacksHeight(ctx, middle)
+		atMiddle, err := n.holding(ctx, middle)
 		if err != nil {
-			return 0, err
+			return boundary{}, err
 		}
-		if lacking {
+		if atMiddle.isLost() {
 			without = middle
 		} else {
-			with = middle
+			with, atFirst = middle, atMiddle
 		}
 	}
 	if with > latest.height() {
-		return 0, nil
+		return boundary{}, nil
 	}
 	// A backend that was only late has the block by now.
-	if lacking, err := n.lacksHeight(ctx, height); !lacking || err != nil {
-		return 0, err
+	atHeight, err := n.holding(ctx, height)
+	if !atHeight.isLost() || err != nil {
+		return boundary{}, err
 	}
-	b.first, b.found = with, time.Now()
-	return with, nil
+	history.boundary = boundary{first: with, exact: atFirst == held || atHeight == denied, found: time.Now()}
+	return history.boundary, nil
 }
 
-// lacksHeight reports whether the node gives any sign that a block, or its logs, are gone.
-func (n *node) lacksHeight(ctx context.Context, height int64) (bool, error) {
+// holding is what a node shows of one block.
+type holding uint8
+
+const (
+	held    holding = iota
+	untold          // the block has no transaction, and so nothing to lose
+	denied          // by a refusal or a null, which an empty block would get too
+	emptied         // the block is served without its logs
+)
+
+func (h holding) isLost() bool { return h == denied || h == emptied }
+
+func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 	q, logs := askHeaders(height), newCollector(height, height, scope{})
 	query := filter{Addresses: []address{{}}}.over(height, height).call(&answer{into: &logs})
 	err := n.send(ctx, q.calls[0], query)
 	if fault := diagnose(err); q.lacks(0) || fault == pruned || fault == behind || fault == refused {
-		return true, nil
+		return denied, nil
 	}
 	if err != nil {
-		return false, err
+		return untold, err
 	}
-	b, err := n.readBlock(ctx, q.headers[0], scope{}, nil, true)
+	h := q.headers[0]
+	b, err := n.readBlock(ctx, h, scope{}, nil, true)
 	if err != nil {
-		return false, err
+		return untold, err
 	}
-	if b.denied && !b.whole {
-		return true, nil
+	if b.denied && !b.whole && !b.emptied {
+		return denied, nil
 	}
-	return n.lacksLogs(ctx, q.headers[0], b)
+	switch lacking, err := n.lacksLogs(ctx, h, b); {
+	case lacking:
+		return emptied, err
+	case h.isActive():
+		return held, err
+	default:
+		return untold, err
+	}
 }

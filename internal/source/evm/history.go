@@ -3,6 +3,7 @@ package evm
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -90,7 +91,8 @@ type history struct {
 	// searched counts the headers that were read in the search for a witness.
 	searched int
 
-	boundary boundary
+	bisecting sync.Mutex // guards boundary
+	boundary  boundary
 }
 
 // checkHistory makes sure that the node held the beginning of the range, where its answers have no log.
@@ -245,17 +247,30 @@ func (r *reading) examine(ctx context.Context, height int64) (shown bool, err er
 		return false, err
 	case lacking:
 		history.inDoubt = true
-		err := r.node.missing(ctx, height, nil)
-		// A node that has no later logs either is not pruned. It may only give no receipts, for a block without logs.
-		if errors.Is(err, errBehind) && (!h.promisesLogs() || height >= r.nearFrom) {
-			return false, nil
-		}
-		return false, err
+		return false, r.explainLoss(ctx, h)
 	case b.witness != nil && r.final:
 		history.witness.note(b.witness)
 		history.logs = proof{height, asked}
 	}
 	return b.whole, nil
+}
+
+// explainLoss says why the node lacks a block's logs, or returns nil if that may be no loss.
+func (r *reading) explainLoss(ctx context.Context, h *header) error {
+	err := r.node.missing(ctx, h.height(), nil)
+	switch {
+	case !errors.Is(err, errBehind):
+		return err
+	// The node has no later logs either. It may only give no receipts for a block without logs, or be late.
+	case !h.promisesLogs(), h.height() >= r.nearFrom:
+		return nil
+	case h.height() >= r.nearFrom-nearLaggingHead:
+		return err
+	}
+	if now, _ := r.node.holding(ctx, h.height()); now.isLost() {
+		return errPrunedAt(h.height(), "", 0)
+	}
+	return err
 }
 
 // lacksLogs reports whether a second look at a block shows that the node has lost its logs. Receipts

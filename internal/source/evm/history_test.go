@@ -75,6 +75,15 @@ func TestPruningIsFoundOnAQuietChain(t *testing.T) {
 	}
 }
 
+func TestNoFirstBlockIsNamedOnAGuess(t *testing.T) {
+	for _, behaviour := range []sim.Behaviour{{PrunedBelow: 600, NoReceipts: true}, {PrunedBelow: 5000}} {
+		_, err := open(t, sparse(behaviour, 1000, 100, behaviour.PrunedBelow > 1000), tokenTransfers).tryReadAll(t, source.Request{To: 1000, Final: true})
+		if wantError(t, err, "give the stream a later start"); !source.Classify(err).Permanent {
+			t.Errorf("%v is worth a retry", err)
+		}
+	}
+}
+
 func TestPrunedBlocksWithoutLogsAreNoLoss(t *testing.T) {
 	node := sim.New(sim.Behaviour{PrunedBelow: 2000})
 	node.MineEmpty(2500)
