@@ -64,7 +64,9 @@ func (c *compiler) row(row scope, parent *field) string {
 			return member{json: c.related(row, f)}
 		}
 		if path := c.path(f); path != "" {
-			return scalarMember(col.scalar, documents.of(col)+" #> "+path)
+			// Measuring a part copies it, so each is tallied before the next is measured.
+			part := scalarMember(col.scalar, documents.of(col)+" #> "+path)
+			return member{json: tallied(part.json, part.sizes)}
 		}
 		return scalarMember(col.scalar, col.of(row.alias))
 	})
