@@ -111,14 +111,8 @@ func shaped(b *bench) {
 	plain := node.ours(node.config())
 	reportRate("Dense with `where`", node.ours(node.config()+"    where: value >= 0\n"), "plain", plain, 0.5)
 
-	rolled := node.ours(node.config() + `
-rollups:
-  balances:
-    - {from: transfers, by: {holder: to}, sum: {balance: value}}
-    - {from: transfers, by: {holder: from}, sum: {balance: -value}}
-`)
-	digest := value[string](rolled.db, "SELECT md5(string_agg(holder || ':' || balance, ',' ORDER BY holder)) FROM balances WHERE balance <> 0")
-	expect("the rollup", digest, node.expected().BalancesDigest)
+	rolled := node.ours(node.config() + balancesRollup)
+	node.expectBalances(rolled.db)
 	reportRate("Dense with a balances rollup", rolled, "plain", plain, 0.5)
 }
 

@@ -42,6 +42,8 @@ var benchmarks = []benchmark{
 	{"huge-block", "wide", hugeBlock},
 	{"refusals", "wide", refusals},
 	{"reorgs", "wide", reorgs},
+	{"add-rollup", "wide", addRollup},
+	{"balances", "wide", growingBalances},
 	{"rate-limit", "wide", rateLimited},
 	{"far-database", "wide", farDatabase},
 	{"inspect", "wide", overAMillion(reader{"`verify`", verify}, reader{"`raw`", raw})},

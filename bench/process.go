@@ -92,13 +92,21 @@ func (b *bench) until(p *process, what string, holds func() bool) result {
 type daemon struct {
 	*process
 	http, grpc, graphql string
+	configFile          string
+}
+
+// reload gives the daemon another config.
+func (d *daemon) reload(config string) {
+	check(os.WriteFile(d.configFile, []byte(config), 0o644))
+	check(d.cmd.Process.Signal(syscall.SIGHUP))
 }
 
 // indexerd starts a command on a config.
 func (b *bench) indexerd(db *database, config string, args ...string) *daemon {
 	d := &daemon{http: freeAddress(), grpc: freeAddress(), graphql: freeAddress()}
 	env := []string{"DATABASE_URL=" + db.url, "INDEXERD_LISTEN_HTTP=" + d.http, "INDEXERD_LISTEN_GRPC=" + d.grpc, "INDEXERD_LISTEN_GRAPHQL=" + d.graphql}
-	d.process = b.start(b.scratch, env, b.installed("indexerd"), append(args, "-c", b.write("config-"+filepath.Base(d.http)+".yaml", config))...)
+	d.configFile = b.write("config-"+filepath.Base(d.http)+".yaml", config)
+	d.process = b.start(b.scratch, env, b.installed("indexerd"), append(args, "-c", d.configFile)...)
 	return d
 }
 

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -28,7 +29,7 @@ type Process struct {
 
 func (p *Project) launch(listen Addresses, args []string) *Process {
 	p.t.Helper()
-	cmd := exec.Command(Binary(p.t), args...)
+	cmd := exec.Command(cmp.Or(p.Program, Binary(p.t)), args...)
 	process := &Process{Addresses: listen, t: p.t, cmd: cmd, exited: make(chan struct{})}
 	cmd.Dir, cmd.Env = p.Dir, p.environment(listen)
 	cmd.Stdout, cmd.Stderr = &process.stdout, &process.stderr

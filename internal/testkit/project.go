@@ -14,6 +14,8 @@ type Project struct {
 	DatabaseURL string
 	// Env holds further variables, as NAME=value, for the commands that start after it is set. They win over the project's own.
 	Env []string
+	// Program, if set, is the path of another indexerd for the commands that start after it is set.
+	Program string
 
 	t      testing.TB
 	listen Addresses
