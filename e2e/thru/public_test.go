@@ -38,6 +38,13 @@ func TestInitReadsThePublishedABI(t *testing.T) {
 	})
 }
 
+func TestInitStartsWhereTheNodesHistoryDoes(t *testing.T) {
+	r := newEmpty(t, sim.Options{Slots: 20, Events: 2, Accounts: 5, Switches: sim.Switches{Expired: 15, SilentExpiry: true}})
+	r.MustRun("init", "thru", "--url", r.node.URL, "--program", sim.TokenProgram)
+	r.MustRun("run", "--once")
+	r.expect(check{"SELECT min(_height), count(*) FROM transfer", []string{"15|10"}})
+}
+
 // The least that the job can take is a page for each thousand events, and a page and a read for each thousand accounts.
 func TestDefaultsEndExactWithinThePublicLimits(t *testing.T) {
 	const events, accounts, least = 100_000, 40_000, 100 + 2*41

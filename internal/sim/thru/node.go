@@ -33,6 +33,8 @@ type Switches struct {
 	BlockLead int64
 	// Expired is the number of first slots that are no longer kept. Lists over them come back empty.
 	Expired int64
+	// SilentExpiry calls their blocks missing, as a node that began from a snapshot might, and not expired.
+	SilentExpiry bool
 	// ShortPages, unless 0, cuts pages to this size, and EmptyPages puts an empty page before each.
 	ShortPages int
 	EmptyPages bool

@@ -65,12 +65,12 @@ func notRetained(what string) error {
 // GetBlock implements the node's API.
 func (n *Node) GetBlock(_ context.Context, request *pb.GetBlockRequest) (*pb.Block, error) {
 	s, c, slot := n.now(), n.chain, int64(request.GetSlot())
-	if slot < s.Expired {
+	if slot < s.Expired && !s.SilentExpiry {
 		return nil, notRetained("block")
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if lo, hi := between(c.blocks, blockSlot, slot, min(slot, c.stored(s)+s.BlockLead)); lo < hi {
+	if lo, hi := between(c.blocks, blockSlot, max(slot, s.Expired), min(slot, c.stored(s)+s.BlockLead)); lo < hi {
 		return c.blocks[lo], nil
 	}
 	return nil, status.Error(codes.NotFound, "no such block")

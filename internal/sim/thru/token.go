@@ -52,6 +52,7 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.OverBudget, "over-budget", false, "refuse every such listing")
 	flags.BoolVar(&o.LiveOnly, "live-only", false, "list live accounts, whichever are asked for")
 	flags.Int64Var(&o.Lag, "lag", 0, "slots by which lists and reads trail the streams")
+	flags.Int64Var(&o.Expired, "expired", 0, "first slots that the node no longer has")
 	flags.DurationVar(&o.Latency, "latency", 0, "delay before each answer")
 	flags.Float64Var(&o.FailRate, "fail-rate", 0, "share of requests that fail")
 	flags.Float64Var(&o.CutRate, "cut-rate", 0, "chance that a stream fails before a message")

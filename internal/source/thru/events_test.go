@@ -192,6 +192,26 @@ func TestRefusalsNeedAPerson(t *testing.T) {
 	}
 }
 
+func TestSlotsBeforeTheNodesFirstBlockAreNotTakenForEmpty(t *testing.T) {
+	history := newChain()
+	history.Skip(1)
+	history.Add(nested(1))
+	history.Skip(3)
+	history.Idle(20)
+	node := thrutest.Serve(t, history, sim.Switches{SilentExpiry: true})
+	f := open[*eventFeed](t, "url: "+node.URL, ourEvents)
+	if first, skipped := fetch(t, f, 0, 9), fetch(t, f, 3, 9); len(first.Records) != 4 || len(skipped.Records) != 0 {
+		t.Errorf("slots without blocks gave %d and %d events", len(first.Records), len(skipped.Records))
+	}
+	node.Set(func(s *sim.Switches) { s.Expired = 7 })
+	for _, to := range []int64{5, 9} {
+		_, err := f.Fetch(t.Context(), source.Request{From: 0, To: to})
+		if wantError(t, err, "its first block is in slot 7"); !source.Classify(err).Permanent {
+			t.Errorf("%v would be retried", err)
+		}
+	}
+}
+
 func TestSlotsThatExpireDuringABackfillAreNotTakenForEmpty(t *testing.T) {
 	history, _ := nestedChain(20)
 	node := thrutest.Serve(t, history, sim.Switches{})

@@ -20,8 +20,6 @@ const (
 	liveAccounts     = pb.AccountStateFilter_ACCOUNT_STATE_FILTER_LIVE
 	archivedAccounts = pb.AccountStateFilter_ACCOUNT_STATE_FILTER_COMPRESSED
 
-	// sharedBytes is how much of a listing, and of its reads, is kept for a stream that is behind another.
-	sharedBytes = 16 << 20
 	// accountOverhead is about what an account takes in memory beside its data.
 	accountOverhead = 256
 	// admissionTries is how often a page is sent to a node that is busy with the listings of others.
@@ -33,6 +31,9 @@ var lastKey = strings.Repeat("\xff", abi.AddressSize)
 
 // listings holds those that are under way, by fetch key.
 type listings struct {
+	// budget is how many bytes of a listing's pages, and of its reads, are kept for a stream that is behind another.
+	budget int
+
 	mu    sync.Mutex // guards byKey, and each listing's users
 	byKey map[string]*listing
 }
@@ -52,7 +53,7 @@ func (l *listings) join(fetchKey string) (shared *listing, leave func()) {
 		l.byKey = map[string]*listing{}
 	}
 	if l.byKey[fetchKey] == nil {
-		l.byKey[fetchKey] = &listing{pages: source.NewCache[pageKey, *accountPage](sharedBytes), reads: source.NewCache[*account, []*account](sharedBytes)}
+		l.byKey[fetchKey] = &listing{pages: source.NewCache[pageKey, *accountPage](l.budget), reads: source.NewCache[*account, []*account](l.budget)}
 	}
 	shared = l.byKey[fetchKey]
 	shared.users++

@@ -131,17 +131,38 @@ func lagging(has, needed int64) error {
 	return fmt.Errorf("the node lags: its lists reach slot %d, and slot %d is needed", has, needed)
 }
 
-// retains fails if a slot has expired, since a list over such slots may come back empty.
+// retains fails unless the node shows that it still has a slot, since a list over expired slots may come back empty.
 func (n *node) retains(ctx context.Context, slot int64) error {
 	_, err := n.GetBlock(ctx, &pb.GetBlockRequest{Slot: new(uint64(slot)), View: pb.BlockView_BLOCK_VIEW_HEADER_ONLY})
-	switch {
+	switch code := status.Code(err); {
 	case notRetained(err):
 		return errExpired(slot)
-	case err != nil && status.Code(err) != codes.NotFound && status.Code(err) != codes.Unimplemented:
+	case code == codes.NotFound || code == codes.Unimplemented:
+		// The slot may have had no block. Slots expire oldest first, so any earlier block shows that.
+		first, err := n.firstSlot(ctx)
+		if err != nil {
+			return err
+		}
+		if first > slot {
+			return fmt.Errorf("%w; its first block is in slot %d", errExpired(slot), first)
+		}
+	case err != nil:
 		return err
 	}
 	n.retained.Store(slot)
 	return nil
+}
+
+// firstSlot returns where the node's history begins. A chain may have no block in slot 0.
+func (n *node) firstSlot(ctx context.Context) (int64, error) {
+	first, err := n.listBlock(ctx, "block.header.slot >= uint(0)", new("slot asc"))
+	switch {
+	case err == nil && first == noBlock:
+		return 0, errors.New("the node lists no block")
+	case first.slot <= 1:
+		return 0, err
+	}
+	return first.slot, err
 }
 
 func errExpired(slot int64) error {

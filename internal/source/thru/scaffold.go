@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -65,7 +66,29 @@ func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffo
 	if len(scaffold.Streams) == 0 {
 		return scaffold, fmt.Errorf("%s defines no events, account-root or instruction-root among its root-types; write a stream with `type`, for which %s", name, config.Suggest("", file.Types()))
 	}
-	return scaffold, nil
+	if hints.ABI == "" && hints.Start == "" {
+		err = c.startAtFirstBlock(ctx, scaffold.Streams)
+	}
+	return scaffold, err
+}
+
+// startAtFirstBlock gives event streams a start if the node lacks the chain's early slots, so that they run unedited.
+func (c *chain) startAtFirstBlock(ctx context.Context, proposals []source.Proposal) error {
+	var first int64
+	err := c.try(ctx, func(n *node) (err error) {
+		first, err = n.firstSlot(ctx)
+		return err
+	})
+	if err != nil || first == 0 {
+		return err
+	}
+	for i := range proposals {
+		if p := &proposals[i]; !p.State {
+			p.Start = strconv.FormatInt(first, 10)
+			p.Comment += " The node has no slot before this start."
+		}
+	}
+	return nil
 }
 
 func (c *chain) scaffoldText(ctx context.Context, hints source.Hints, path string) ([]byte, error) {

@@ -30,25 +30,31 @@ func (b block) seal(height int64) source.Seal {
 
 // newestBlock returns the last stored block at or below a slot.
 func (n *node) newestBlock(ctx context.Context, slot int64) (block, error) {
+	newest, err := n.listBlock(ctx, fmt.Sprintf("block.header.slot <= uint(%d)", slot), nil)
+	if newest.slot > slot {
+		return noBlock, fmt.Errorf("the node listed block %d among those through slot %d", newest.slot, slot)
+	}
+	return newest, err
+}
+
+// listBlock returns the first block of a listing, which descends unless an order is given.
+func (n *node) listBlock(ctx context.Context, condition string, order *string) (block, error) {
 	request := &pb.ListBlocksRequest{
-		Filter: filter(fmt.Sprintf("block.header.slot <= uint(%d)", slot), nil),
-		Page:   &pb.PageRequest{PageSize: new(uint32(1))},
+		Filter: filter(condition, nil),
+		Page:   &pb.PageRequest{PageSize: new(uint32(1)), OrderBy: order},
 		View:   pb.BlockView_BLOCK_VIEW_HEADER_ONLY,
 	}
-	newest := noBlock
+	first := noBlock
 	err := eachPage(request.Page, func() (*pb.PageResponse, bool, error) {
 		page, err := n.ListBlocks(ctx, request)
 		if len(page.GetBlocks()) == 0 {
 			return page.GetPage(), false, err
 		}
 		header := page.Blocks[0].GetHeader()
-		newest = block{signed(header.GetSlot()), header.GetBlockTime().AsTime().UnixNano(), hex.EncodeToString(header.GetBlockHash().GetValue())}
-		if newest.slot > slot {
-			return nil, true, fmt.Errorf("the node listed block %d among those through slot %d", newest.slot, slot)
-		}
+		first = block{signed(header.GetSlot()), header.GetBlockTime().AsTime().UnixNano(), hex.EncodeToString(header.GetBlockHash().GetValue())}
 		return nil, true, nil
 	})
-	return newest, err
+	return first, err
 }
 
 // Check finds a network that was reset, which keeps its chain id.

@@ -74,6 +74,7 @@ func newSource(cfg config.Source, transport *source.Transport) (source.Source, e
 		pageSize: uint32(cmp.Or(cfg.PageSize, maxPageSize)), concurrency: cfg.Concurrency,
 		poll: cmp.Or(cfg.PollInterval, pollInterval), silence: cfg.Timeout / 3, archiveTurn: make(chan struct{}, 1),
 	}
+	c.listings.budget = cfg.CacheBytes() / 4
 	managers := knownManagers
 	if o.ABIManager != "" {
 		managers = []string{o.ABIManager}
