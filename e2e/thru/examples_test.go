@@ -1,6 +1,7 @@
 package thru_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -39,7 +40,12 @@ func TestOrderBookExample(t *testing.T) {
 		return sim.Event{Program: program, Payload: slices.Concat(u64(2), market[:], trader[:], trader[:], u64(place), u64(price), u64(quantity))}
 	}
 	const orders = "SELECT _item, order_id, is_ask, price, quantity FROM open_orders"
-	order(0, 99, 10, 0)
+	created := func(market, arena sim.Key) sim.Event {
+		return sim.Event{Program: program, Payload: slices.Concat(u64(0), market[:], arena[:])}
+	}
+	seats := sim.Account{Address: sim.Named("seats"), Owner: program, Data: bytes.Repeat([]byte{1}, 32+64)}
+	r.token.Add(sim.Tx{Writes: []sim.Account{seats}})
+	order(0, 99, 10, 0, created(market, sim.Named("arena")))
 	order(63, 101, 5, 1)
 	order(199, 101, 7, 1)
 	r.Start()
@@ -52,6 +58,11 @@ func TestOrderBookExample(t *testing.T) {
 	order(299, 98, 1, 0)
 	r.await(check{orders, []string{"0|0|f|99|6", "199|199|t|101|7", "299|299|f|98|1"}})
 	r.await(check{"SELECT market, open, high, low, close, volume FROM candles", []string{market.String() + "|101|101|99|99|9"}})
+
+	second := sim.Account{Address: sim.Named("second arena"), Owner: program, Data: slices.Concat(trader[:], u64(7), trader[:], u64(50), u64(2), u64(1))}
+	r.token.Add(sim.Tx{Events: []sim.Event{created(trader, second.Address)}, Writes: []sim.Account{second}})
+	r.await(check{orders, []string{"0|0|f|99|6", "199|199|t|101|7", "299|299|f|98|1", "0|7|t|50|2"}})
+	r.MustRun("verify", "open_orders")
 }
 
 func TestTheMigrationConfigKeepsTheOldNames(t *testing.T) {

@@ -54,14 +54,12 @@ func TestDefaultsEndExactWithinThePublicLimits(t *testing.T) {
 	r.MustRun("run", "--once")
 	served, refused := r.node.Served(), r.node.Refusals()
 	t.Logf("%d requests and %d refusals in %s; the least is %d", served, refused, time.Since(began), least)
-	for _, method := range []string{"ListEvents", "ListAccounts", "BatchGetRawAccounts", "GetActiveStateHashes", "GetHeight", "ListBlocks", "GetBlock", "GetChainInfo", "StreamAccountUpdates"} {
-		t.Log(method, r.node.Requests(method))
-	}
 	r.expect(r.events("transfer", "_tx", "_time"))
 	r.expect(r.accounts("token_account"))
 	r.expect(check{"SELECT ticker, decimals FROM mint_account", []string{"DEMO|6"}})
-	if served > least*3/2 || refused > served/2 {
-		t.Errorf("it took %d requests and %d refusals, where the least is %d", served, refused, least)
+	// Polls go by the clock, so a slow machine makes more of them.
+	if work := served - r.node.Requests("GetActiveStateHashes"); work > least*3/2 || refused > served/4 {
+		t.Errorf("it took %d requests besides polls, and %d refusals, where the least is %d", work, refused, least)
 	}
 }
 

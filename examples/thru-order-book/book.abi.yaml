@@ -1,4 +1,5 @@
-# A small order book, made up for this example. Each market keeps its orders in one large account.
+# A small order book, made up for this example. Each market keeps its orders in one large account,
+# its arena, which only the event that creates the market tells from the program's other accounts.
 abi:
   package: example.book
   abi-version: 1
@@ -24,8 +25,17 @@ types:
                 packed: true
                 tag-ref: {field-ref: {path: [tag]}}
                 variants:
+                  - {name: market_created, tag-value: 0, variant-type: {type-ref: {name: Market}}}
                   - {name: order_posted, tag-value: 1, variant-type: {type-ref: {name: Order}}}
                   - {name: order_filled, tag-value: 2, variant-type: {type-ref: {name: Fill}}}
+
+  - name: Market
+    kind:
+      struct:
+        packed: true
+        fields:
+          - {name: market, field-type: &key {type-ref: {name: Pubkey, package: thru.common.primitives}}}
+          - {name: arena, field-type: *key}
 
   # As many orders as the account has room for. A free entry has a quantity of 0.
   - name: Arena
@@ -33,7 +43,7 @@ types:
       struct:
         packed: true
         fields:
-          - {name: market, field-type: &key {type-ref: {name: Pubkey, package: thru.common.primitives}}}
+          - {name: market, field-type: *key}
           - name: orders
             field-type:
               array:

@@ -6,17 +6,26 @@ sources:
     url: ${NODE_URL:-http://127.0.0.1:8472}
 
 streams:
-  trades:
+  markets:
     source: thru
     events:
       program: &book ${BOOK_PROGRAM:-taAAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh_w}
       abi: book.abi.yaml
-      name: order_filled
+      name: market_created
+
+  trades:
+    source: thru
+    events: {program: *book, abi: book.abi.yaml, name: order_filled}
     indexes: [[market, _height]]
 
   open_orders:
     source: thru
-    state: {program: *book, abi: book.abi.yaml, type: Arena, sizes: any}
+    state:
+      program: *book
+      abi: book.abi.yaml
+      type: Arena
+      # The program has other accounts too, which would decode as arenas.
+      address: {stream: markets, column: arena}
     each: data.orders
     columns:
       market: data.market

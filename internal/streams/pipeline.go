@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -36,6 +37,9 @@ type pipeline struct {
 
 	completing sync.Mutex // held during a round of pending records, and guards madeDue
 	madeDue    bool
+
+	// unreadable, unless nil, is the warning that names the keys whose values a mirror cannot read.
+	unreadable atomic.Pointer[string]
 
 	lastProgress, lastWarning throttle
 }

@@ -21,6 +21,9 @@ func (p *pipeline) report() {
 	}
 	// A feed may learn of more as it reads, as when a program is upgraded.
 	warnings := p.feed.Feed.Info().Warnings
+	if unreadable := p.unreadable.Load(); unreadable != nil {
+		warnings = append(slices.Clip(warnings), *unreadable)
+	}
 	logged := p.tracker.Snapshot().Warnings
 	for _, warning := range warnings {
 		if !slices.Contains(logged, warning) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,13 +17,22 @@ const verifyPage = 5000
 // verifyState compares every key. A node tells only its present state, so what has changed since the checkpoint is passed over where that shows.
 func (v *Verification) verifyState(ctx context.Context) error {
 	node := &snapshot{records: map[string]source.Raw{}, height: v.state.Serving.Dataset.Checkpoint.Height}
+	v.From, v.To = v.state.Serving.Dataset.Start, v.state.Serving.Dataset.Checkpoint.Height
+	if mirror, ok := v.feed.Feed.(source.Mirror); ok {
+		return v.verifyMirror(ctx, mirror, node)
+	}
 	if err := v.readState(ctx, node); err != nil {
 		return err
 	}
-	v.From, v.To = v.state.Serving.Dataset.Start, v.state.Serving.Dataset.Checkpoint.Height
+	return v.compareState(ctx, node, source.Raw{Deleted: true})
+}
+
+// compareState compares a snapshot with what is stored. absent is the record that stands for a stored key which the snapshot lacks.
+func (v *Verification) compareState(ctx context.Context, node *snapshot, absent source.Raw) error {
 	err := v.eachStoredKey(ctx, func(r source.Raw) {
 		if _, exists := node.records[r.Key]; !exists {
-			node.records[r.Key] = source.Raw{Position: r.Position, Key: r.Key, Deleted: true}
+			absent.Position, absent.Key = r.Position, r.Key
+			node.records[r.Key] = absent
 		}
 	})
 	if err != nil {
@@ -64,15 +72,6 @@ func (v *Verification) eachStoredKey(ctx context.Context, visit func(source.Raw)
 }
 
 func (v *Verification) readState(ctx context.Context, node *snapshot) error {
-	if mirror, ok := v.feed.Feed.(source.Mirror); ok {
-		ctx, stop := context.WithCancelCause(ctx)
-		defer stop(nil)
-		node.complete = func() { stop(errFinished) }
-		if err := mirror.Mirror(ctx, node); !errors.Is(context.Cause(ctx), errFinished) {
-			return cmp.Or(err, errors.New("the node's listing ended early"))
-		}
-		return nil
-	}
 	d := v.state.Serving.Dataset
 	lastWrites := map[string]source.Write{}
 	err := v.reread(ctx, v.feed, nil, d.Start, span{d.Start, d.Checkpoint.Height}, func(p *piece) error {
@@ -155,17 +154,15 @@ func (v *Verification) settleKeys(ctx context.Context, records []source.Raw, fou
 	if !v.Repair || len(records) == 0 {
 		return nil
 	}
-	put, err := v.feed.completePut(ctx, records, store.Put{})
+	put, err := v.feed.completePut(ctx, records, store.Put{Arrived: v.settled(records)})
 	if err != nil {
 		return err
 	}
 	return v.table.RepairKeys(ctx, put, nil)
 }
 
-// A snapshot is a node's state, as a replica that starts empty and lives in memory.
+// A snapshot is a node's state in memory.
 type snapshot struct {
-	complete func()
-
 	mu      sync.Mutex // guards the rest
 	records map[string]source.Raw
 	height  int64
@@ -181,23 +178,3 @@ func (s *snapshot) Put(_ context.Context, records []source.Raw) error {
 	}
 	return nil
 }
-
-func (s *snapshot) Advance(ctx context.Context, records []source.Raw, seal source.Seal) error {
-	defer s.complete()
-	s.height = seal.Height
-	return s.Put(ctx, records)
-}
-
-func (s *snapshot) Get(_ context.Context, keys []string) (records []source.Raw, _ error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, key := range keys {
-		if r, exists := s.records[key]; exists {
-			records = append(records, r)
-		}
-	}
-	return records, nil
-}
-
-// Versions knows of nothing from before, so that the mirror reads everything.
-func (s *snapshot) Versions(context.Context, string, int) ([]source.Raw, error) { return nil, nil }

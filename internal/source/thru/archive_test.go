@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	sim "github.com/indexerd/indexerd/internal/sim/thru"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 // eachArchive runs a test for each answer that a node may give for a compressed account, with and without a listing of those.
@@ -119,4 +120,17 @@ func TestAccountsThatWereCompressedBeforeTheFirstRun(t *testing.T) {
 	if warnings := b.feed.Info().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "does not list compressed accounts") {
 		t.Errorf("a node that is over its budget gave the warnings %q", warnings)
 	}
+}
+
+func TestAListingDeletesNoAccountThatTheStreamHasSeenCompressed(t *testing.T) {
+	b := newBench(t, sim.Switches{Archive: sim.NoArchive, LiveOnly: true}, "", "")
+	a := owned(1, []byte("kept"))
+	b.write(a)
+	b.start(resumed{b.replica})
+	b.live()
+	// The update waits for the node's reads, and is lost with the subscription.
+	slot := b.write(compressed(a))
+	testkit.Eventually(t, "the update", func() bool { return b.feed.latest.Load() >= slot })
+	b.node.Cut(sim.ByError)
+	b.catchUp()
 }

@@ -94,6 +94,7 @@ func (f *follower) receive(message *pb.StreamAccountUpdatesResponse) bool {
 		f.heard.Store(max(f.heard.Load(), u.version.Height))
 		if f.follows(u.key) {
 			f.open = append(f.open, u)
+			f.noteArchiving(u)
 		}
 	case *pb.StreamAccountUpdatesResponse_Snapshot:
 		if a := fromMessage(m.Snapshot); f.selects(a) && a.whole() {
@@ -104,6 +105,14 @@ func (f *follower) receive(message *pb.StreamAccountUpdatesResponse) bool {
 	}
 	f.broken = f.broken || message == nil
 	return !f.broken
+}
+
+func (f *follower) noteArchiving(u update) {
+	if u.archived && !f.settles(u) {
+		f.archived.Store(u.key, u.account)
+	} else {
+		f.archived.Delete(u.key)
+	}
 }
 
 func (f *follower) finish(marker *pb.BlockFinished) {

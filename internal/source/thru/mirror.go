@@ -28,6 +28,9 @@ type mirror struct {
 
 	// heard is the slot of the newest update that the stream has sent, for any account.
 	heard atomic.Int64
+	// archived has, as an *account by key, each account whose last update archived it. The
+	// stream is ahead of reads, so a reconciliation cannot take such an account for deleted.
+	archived sync.Map
 
 	advancing sync.Mutex // guards the next three
 	// reached is the slot through which the followed accounts are current. The checkpoint
@@ -159,10 +162,10 @@ func (m *mirror) advance(ctx context.Context, records []source.Raw, slot int64) 
 	return m.replica.Advance(ctx, records, m.newestEvidence().seal(height))
 }
 
-// raiseCeiling moves the checkpoint at once only if the follower's next commit would not.
+// raiseCeiling lets the checkpoint reach a height. It moves the checkpoint itself only if the follower's next commit would not.
 func (m *mirror) raiseCeiling(ctx context.Context, height int64) error {
 	m.advancing.Lock()
-	m.ceiling = height
+	m.ceiling = max(height, 0) // as for a listing of a chain that is shorter than the safety margin
 	m.advancing.Unlock()
 	if m.current().closed {
 		return nil

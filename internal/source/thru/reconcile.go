@@ -316,6 +316,9 @@ func (m *mirror) addStored(ctx context.Context, doubts []doubt) error {
 func (m *mirror) storeDoubts(ctx context.Context, doubts []doubt) error {
 	var records []source.Raw
 	for _, d := range doubts {
+		if heard, ok := m.archived.Load(d.key); ok && d.read == nil {
+			d.told = newest(d.told, heard.(*account))
+		}
 		records = append(records, m.resolve(d)...)
 	}
 	// A network that was reset has lost its accounts too, and that deletes nothing.
