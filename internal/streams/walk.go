@@ -238,7 +238,9 @@ func (w *walk) receive(f *fetch) error {
 	p := f.piece
 	w.ready[p.from] = p
 	w.held += p.bytes()
-	w.perHeight = max(p.bytes(), int64(p.rawBytes))/p.length() + 1
+	// Streams that share a cutter share their fetches too, and so one copy of the raw records.
+	rawShare := int64(p.rawBytes) / int64(max(w.cutter.users.Load(), 1))
+	w.perHeight = max(p.bytes(), rawShare)/p.length() + 1
 	w.perFetch = f.claim.mostHeld()
 	w.addGap(span{p.to + 1, f.asked.to})
 	return nil
