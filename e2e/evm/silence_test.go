@@ -81,3 +81,53 @@ func TestIndexesThatRestartKeepTheirOrderAcrossStreams(t *testing.T) {
 	p.MustRun("run", "--once")
 	wantRows(t, p, "SELECT _index, value FROM transfers UNION SELECT _index, value FROM others ORDER BY 1", "1|1", "2|2")
 }
+
+func TestRepairRemovesNothingOnANodesSilence(t *testing.T) {
+	t.Parallel()
+	node := paying(sim.Behaviour{}, 300)
+	p := finalProject(t, serve(t, node), transferStream)
+	p.MustRun("run", "--once")
+	node.Change(func(b *sim.Behaviour) { b.PrunedBelow = 200 })
+	wantFailure(t, p.Run("verify", "transfers", "--repair"), "first block with them is 200")
+
+	// No check of a range can see that one log in its middle is left out.
+	node.Change(func(b *sim.Behaviour) { b.PrunedBelow, b.Unindexed = 0, 150 })
+	wantFailure(t, p.Run("verify", "transfers", "--repair"), "stored records that the node lacks: 1")
+	wantRows(t, p, "SELECT count(*), sum(value) FROM transfers", "300|45150")
+}
+
+func TestRepairRemovesWhatTheWholeBlockLacks(t *testing.T) {
+	t.Parallel()
+	var serving switchable
+	honest, liar := paying(sim.Behaviour{}, 20), paying(sim.Behaviour{}, 20)
+	honest.Mine(pay(21)...)
+	liar.Mine(append(pay(21), pay(1000)...)...) // under the same hash
+	serving.to(serve(t, liar))
+	p := finalProject(t, serve(t, &serving), transferStream)
+	p.MustRun("run", "--once")
+	serving.to(serve(t, honest))
+	p.MustRun("verify", "transfers", "--repair")
+	wantRows(t, p, "SELECT count(*), sum(value) FROM transfers", "21|231")
+}
+
+func TestRepairKeepsWhatAnyOtherChainIsSilentAbout(t *testing.T) {
+	t.Parallel()
+	var serving switchable
+	serving.to(serve(t, paying(sim.Behaviour{}, 20)))
+	p := testkit.NewProject(t, `
+sources:
+  chain:
+    type: http
+    url: `+serve(t, &serving)+`
+    head: {method: eth_getBlockByNumber, params: '["latest", false]', path: number}
+    final: 0
+    block: {method: eth_getBlockByNumber, params: '["{height:hex}", false]', height: number, hash: hash}
+streams:
+  transactions: {source: chain, events: {records: "transactions[*]"}, columns: {hash: data}}`)
+	p.MustRun("run", "--once")
+	emptied := sim.New(sim.Behaviour{})
+	emptied.MineEmpty(20)
+	serving.to(serve(t, emptied))
+	wantFailure(t, p.Run("verify", "transactions", "--repair"), "stored records that the node lacks: 20")
+	wantRows(t, p, "SELECT count(*) FROM transactions", "20")
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -34,6 +35,11 @@ type Source interface {
 	// It reaches the node only through the selector's Recall, and starts nothing.
 	Open(ctx context.Context, selector Selector) (Feed, error)
 	Close() error
+}
+
+// SameChain reports whether two identities may be one chain's. An identity can end in " with " and a detail that not every node knows.
+func SameChain(a, b string) bool {
+	return a == b || strings.HasPrefix(a, b+" with ") || strings.HasPrefix(b, a+" with ")
 }
 
 // Head is how far the chain has come. A height is -1 while there is none.

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 // A Writer writes one table of a claimed stream, and its raw records. It is the part that EventWriter and StateWriter share.
@@ -59,7 +61,7 @@ func (w Writer) Identify(ctx context.Context, chain string) error {
 		d := b.Dataset
 		// A mirror stores keys long before its first checkpoint.
 		used := d.Tip >= d.Start || b.Definition.IsState()
-		if used && d.Chain != "" && d.Chain != chain && !d.Abandoned {
+		if used && d.Chain != "" && !source.SameChain(d.Chain, chain) && !d.Abandoned {
 			return &WrongChain{Stored: d.Chain, Node: chain}
 		}
 	}

@@ -32,6 +32,8 @@ type follower struct {
 	first, seen source.Head
 	// brokenLinks counts the steps in a row in which a final batch did not join a checkpoint that stands.
 	brokenLinks int
+	// nodeWasAhead is when the head was last at or above the checkpoint, or zero.
+	nodeWasAhead time.Time
 }
 
 // run takes one step for each head, and more while there is more to do.
@@ -108,6 +110,9 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 	if err != nil {
 		return nil, err
 	}
+	if missing.length() > 0 {
+		f.nodeWasAhead = time.Now()
+	}
 
 	switch height := f.checkpoint().Height; {
 	case height < min(goal, f.target(head)):
@@ -116,6 +121,9 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 		return nil, nil
 	}
 	f.explain(f.whyNotAtHead(head))
+	if head.SyncingTo > 0 && f.checkpoint().Height < f.stream.end() {
+		return nil, nil
+	}
 	if f.atGoal != nil {
 		if err := f.atGoal(ctx); err != nil {
 			return nil, err
@@ -146,7 +154,9 @@ func (f *follower) whyNotAtHead(head source.Head) string {
 	d := f.dataset()
 	atEnd := d.Checkpoint.Height >= f.stream.end()
 	switch {
-	case head.Latest < d.Checkpoint.Height && d.Checkpoint.Height >= d.Start:
+	case head.SyncingTo > 0 && !atEnd:
+		return syncingText(head)
+	case f.isNodeBehind(head):
 		return "the node is behind the checkpoint"
 	case atEnd && d.Pending > 0:
 		return "waiting for pending records"
@@ -253,7 +263,7 @@ func (f *follower) idle(ctx context.Context, head source.Head) error {
 	d := f.dataset()
 	atHead := head.Latest == d.Checkpoint.Height && head.Hash != ""
 	stands := atHead && head.Hash == d.Checkpoint.Hash
-	nodeIsBehind := head.Latest < d.Checkpoint.Height && d.Checkpoint.Height >= d.Start
+	nodeIsBehind := f.isNodeBehind(head)
 	becomesFinal := len(d.Seals) > 0 && d.Seals[0].Height <= head.Final
 	isNews := head != f.seen || head.Hash == "" || becomesFinal
 
@@ -273,6 +283,9 @@ func (f *follower) idle(ctx context.Context, head source.Head) error {
 		if err := f.writer.Finalize(ctx, head.Final); err != nil {
 			return err
 		}
+	}
+	if err := f.checkNodeIsNotBehind(head); err != nil {
+		return err
 	}
 	// A node that is behind the checkpoint gives the stream nothing, however fast it moves.
 	if head.Latest > f.seen.Latest && !nodeIsBehind {

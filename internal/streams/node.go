@@ -16,10 +16,11 @@ import (
 // A node is a source, and what its streams share.
 type node struct {
 	source.Source
-	cfg          config.Source
-	transport    *source.Transport
-	pollInterval time.Duration
-	users        atomic.Int32
+	cfg            config.Source
+	transport      *source.Transport
+	pollInterval   time.Duration
+	finalityAdvice string
+	users          atomic.Int32
 
 	poller     *poller
 	firstHead  atomic.Pointer[source.Head]
@@ -56,13 +57,14 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 	}
 	interval := cmp.Or(cfg.PollInterval, options.Drivers[i].PollInterval, time.Second)
 	return &node{
-		Source:       made,
-		cfg:          cfg,
-		transport:    transport,
-		pollInterval: interval,
-		poller:       &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
-		batches:      source.NewCache[batchKey, source.Batch](cfg.CacheBytes() / 2),
-		cutters:      map[string]*cutter{},
+		Source:         made,
+		cfg:            cfg,
+		transport:      transport,
+		pollInterval:   interval,
+		finalityAdvice: options.Drivers[i].FinalityAdvice,
+		poller:         &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
+		batches:        source.NewCache[batchKey, source.Batch](cfg.CacheBytes() / 2),
+		cutters:        map[string]*cutter{},
 	}, nil
 }
 

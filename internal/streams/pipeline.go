@@ -40,6 +40,9 @@ type pipeline struct {
 
 	// unreadable, unless nil, is the warning that names the keys whose values a mirror cannot read.
 	unreadable atomic.Pointer[string]
+	// aboutHead is the warning, if any, about the last head.
+	aboutHead atomic.Pointer[string]
+	warning   sync.Mutex // lets one caller at a time report the warnings
 
 	lastProgress, lastWarning throttle
 }
@@ -181,6 +184,8 @@ func (p *pipeline) watchHead(ctx context.Context) error {
 			st.FinalHeight = head.Final
 			st.TargetHeight = p.target(head.Head)
 		})
+		p.aboutHead.Store(new(p.headWarning(head)))
+		p.reportWarnings()
 		select {
 		case <-p.polls:
 		default:

@@ -21,6 +21,8 @@ const (
 type poll struct {
 	source.Head
 	next time.Time
+	// finalStill is how long the head has been moving on without the final height.
+	finalStill time.Duration
 }
 
 // A poller reads a source's head for all its streams, at the chain's pace.
@@ -34,6 +36,7 @@ type poller struct {
 	last    poll
 	askedAt time.Time
 	rhythm  rhythm
+	still   standstill
 }
 
 // head returns the last poll until the next one is due.
@@ -53,7 +56,7 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 		}
 		p.askedAt = asked
 		next := asked.Add(p.pause(head, asked))
-		p.last = poll{Head: head, next: next}
+		p.last = poll{Head: head, next: next, finalStill: p.still.observe(head, asked)}
 		return p.last, nil
 	})
 }

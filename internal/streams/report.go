@@ -19,20 +19,9 @@ func (p *pipeline) report() {
 	if checkpoint < b.Dataset.Start {
 		checkpoint = -1
 	}
-	// A feed may learn of more as it reads, as when a program is upgraded.
-	warnings := p.feed.Feed.Info().Warnings
-	if unreadable := p.unreadable.Load(); unreadable != nil {
-		warnings = append(slices.Clip(warnings), *unreadable)
-	}
-	logged := p.tracker.Snapshot().Warnings
-	for _, warning := range warnings {
-		if !slices.Contains(logged, warning) {
-			p.log.Warn(warning)
-		}
-	}
+	p.reportWarnings()
 	rebuilding := p.claim.State().Rebuilding()
 	p.tracker.Update(func(s *status.Stream) {
-		s.Warnings = warnings
 		s.CheckpointHeight = checkpoint
 		s.LastProcessedHeight = b.Height
 		s.Rebuilding = rebuilding
@@ -40,6 +29,26 @@ func (p *pipeline) report() {
 		s.Counters.Pending = b.Dataset.Pending
 		s.Counters.Untraced = b.Dataset.Untraced
 	})
+}
+
+// reportWarnings shows the present warnings, and logs the new ones.
+func (p *pipeline) reportWarnings() {
+	p.warning.Lock()
+	defer p.warning.Unlock()
+	// A feed may learn of more as it reads, as when a program is upgraded.
+	warnings := slices.Clip(p.feed.Feed.Info().Warnings)
+	for _, warning := range []*string{p.unreadable.Load(), p.aboutHead.Load()} {
+		if warning != nil && *warning != "" {
+			warnings = append(warnings, *warning)
+		}
+	}
+	logged := p.tracker.Snapshot().Warnings
+	for _, warning := range warnings {
+		if !slices.Contains(logged, warning) {
+			p.log.Warn(warning)
+		}
+	}
+	p.tracker.Update(func(s *status.Stream) { s.Warnings = warnings })
 }
 
 func (p *pipeline) explain(detail string) {

@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -111,6 +112,9 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 	}
 	pinned, err := recall(false)(ctx, "start: latest", func(ctx context.Context) ([]byte, error) {
 		head, err := s.node.head(ctx)
+		if err == nil && head.SyncingTo > 0 {
+			return nil, fmt.Errorf("%s, and `start: latest` waits until it has caught up", syncingText(head.Head))
+		}
 		return strconv.AppendInt(nil, max(s.node.target(head.Head, own.Info), 0), 10), err
 	})
 	if err == nil {

@@ -29,6 +29,8 @@ type Verification struct {
 	// tracer is nil unless the chain names keys by their hashes, and trace is what it found.
 	tracer *tracer
 	trace  store.Trace
+	// kept counts the stored events that the node lacks, and has not shown to be false.
+	kept int
 }
 
 // Verify runs a verification, and returns the heights that it covered.
@@ -48,6 +50,10 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 	_, err = rollup.Verify(ctx, db.DB, s.Config.Name, v.Repair, v.Report)
 	if err == nil && v.tracer != nil {
 		err = v.verifyUntraced(ctx)
+	}
+	if err == nil && v.kept > 0 {
+		err = fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
+			"If they are false, read them again with `indexerd checkpoint set %s HEIGHT`", v.kept, s.Config.Name)
 	}
 	return v.From, v.To, err
 }
@@ -71,7 +77,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)
 	v.From, v.To = max(v.From, served.Definition.Start), min(v.To, served.Height, served.Dataset.Final.Height)
 	chain, err := v.node.identity(ctx)
-	if err == nil && served.Dataset.Chain != "" && chain != served.Dataset.Chain {
+	if err == nil && served.Dataset.Chain != "" && !source.SameChain(chain, served.Dataset.Chain) {
 		return &store.WrongChain{Stored: served.Dataset.Chain, Node: chain}
 	}
 	if err != nil {
@@ -126,6 +132,18 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 	if err != nil {
 		return err
 	}
+	kept, err := v.unrefuted(ctx, stored, fresh)
+	if err != nil {
+		return err
+	}
+	for _, r := range kept {
+		v.Report(describePosition(r.Position), "the node lacks a stored record, and does not show that it is false")
+	}
+	v.kept += len(kept)
+	if len(kept) > 0 {
+		fresh = slices.Concat(fresh, kept)
+		slices.SortFunc(fresh, func(a, b source.Raw) int { return a.Compare(b.Position) })
+	}
 	found := map[source.Position]string{}
 	// A pending event stands for whatever has arrived at its position.
 	agree := func(a, b source.Raw) bool { return a.Pending != b.Pending || sameEvent(a, b) }
@@ -158,12 +176,38 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 	}
 	positions := slices.SortedFunc(maps.Keys(found), source.Position.Compare)
 	for _, p := range positions {
-		v.Report(fmt.Sprintf("height %d, index %d", p.Height, p.Index), found[p])
+		v.Report(describePosition(p), found[p])
 	}
 	if !v.Repair {
 		return nil
 	}
 	return v.repairEvents(ctx, positions, fresh)
+}
+
+// unrefuted returns the stored records that the node has only been silent about. They are to stay.
+func (v *Verification) unrefuted(ctx context.Context, stored, fresh []source.Raw) (kept []source.Raw, err error) {
+	disprover, canDisprove := v.feed.Feed.(source.Disprover)
+	for _, r := range stored {
+		if hasRecordAt(fresh, r.Position) {
+			continue
+		}
+		disproved := false
+		// One record that stands shows that the node's answer for its height was short.
+		if canDisprove && (len(kept) == 0 || kept[len(kept)-1].Height != r.Height) {
+			disproved, err = disprover.Disproves(ctx, r)
+			if err != nil {
+				return nil, fmt.Errorf("checking height %d: %w", r.Height, err)
+			}
+		}
+		if !disproved {
+			kept = append(kept, r)
+		}
+	}
+	return kept, nil
+}
+
+func describePosition(p source.Position) string {
+	return fmt.Sprintf("height %d, index %d", p.Height, p.Index)
 }
 
 func recordAt(records []source.Raw, p source.Position) (source.Raw, bool) {

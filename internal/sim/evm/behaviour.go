@@ -46,6 +46,8 @@ type Behaviour struct {
 	// PrunedBelow is the first block that the node has logs for.
 	PrunedBelow int64
 	Pruning     Pruning
+	// Unindexed, unless 0, is a block that log queries pass over.
+	Unindexed int64
 	// CodeFrom is the first block in which every address has code. Below it there is none, or the state is gone.
 	CodeFrom int64
 

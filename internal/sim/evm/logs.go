@@ -155,7 +155,7 @@ func (v view) getLogs(param jsontext.Value) ([]wireLog, error) {
 			continue
 		}
 		for i, at := range b.places {
-			if f.matches(b.Logs[i]) {
+			if f.matches(b.Logs[i]) && b.Number != v.Unindexed {
 				logs = append(logs, v.log(b, i, at))
 			}
 		}
