@@ -56,7 +56,7 @@ func (n evmnode) compare(p *testkit.Project) error {
 	if got != want {
 		return fmt.Errorf("the table has %+v, want %+v", got, want)
 	}
-	digest := p.Rows("SELECT md5(string_agg(holder || ':' || balance, ',' ORDER BY holder)) FROM balances WHERE balance <> 0")
+	digest := p.TryRows("SELECT md5(string_agg(holder || ':' || balance, ',' ORDER BY holder)) FROM balances WHERE balance <> 0")
 	if !slices.Equal(digest, []string{want.BalancesDigest}) {
 		return fmt.Errorf("the rollup's digest is %s, want %s", digest, want.BalancesDigest)
 	}

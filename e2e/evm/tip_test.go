@@ -54,7 +54,7 @@ func (c *tokenChain) awaitHead() {
 	for holder := 1; holder <= 4; holder++ {
 		want = append(want, fmt.Sprintf("%s|%d", sim.Address(holder), c.view(invoke(c.token, "balanceOf(address)", holder))))
 	}
-	wantRows(c.t, c.Project, "SELECT holder, balance FROM balances ORDER BY 1", want...)
+	awaitRows(c.t, c.Project, "SELECT holder, balance FROM balances ORDER BY 1", want...)
 }
 
 func TestOnlyFinalBlocksAreIndexedByDefault(t *testing.T) {
