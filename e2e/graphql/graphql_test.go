@@ -78,6 +78,23 @@ func TestStreamsRollupsAndViews(t *testing.T) {
 		`{"name":"received"},{"name":"received_aggregate"},{"name":"_cursor"}]}}`)
 }
 
+func TestColumnsThatCannotBeNullAreNotNullable(t *testing.T) {
+	p, _ := newToken(t)
+	p.WriteFile("indexerd.yaml", tokenYAML+"    extra_columns: {some: {sql: 'nullif(value, 5)'}, all: {sql: 'nullif(value, 5)', default: 0}}\n")
+	printed := p.MustRun("check", "--graphql").Stdout
+	for _, want := range []string{
+		"_tx: String!", "_time: timestamptz", "from: String!", "value: numeric!", "some: numeric", "all: numeric!",
+		"account: String!", "balance: numeric!", "balances_by_pk(account: String): balances",
+	} {
+		if !strings.Contains(printed, "  "+want+"\n") {
+			t.Errorf("the schema lacks %s", want)
+		}
+	}
+	// Only one input feeds latest, so a row that the other has made lacks it.
+	await(t, p.Start(), `{__type(name: "balances") {fields {type {kind}}}}`, `{"__type":{"fields":[{"type":{"kind":"NON_NULL"}},{"type":{"kind":"NON_NULL"}},{"type":{"kind":"SCALAR"}},`+
+		`{"type":{"kind":"NON_NULL"}},{"type":{"kind":"NON_NULL"}},{"type":{"kind":"NON_NULL"}}]}}`)
+}
+
 func TestQueriesGoOnThroughARebuild(t *testing.T) {
 	p, _ := newToken(t)
 	daemon := p.Start()

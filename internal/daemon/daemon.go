@@ -158,7 +158,9 @@ func (d *Daemon) index(ctx context.Context) error {
 // start waits for the database, has it check the config's SQL, and only then changes anything.
 func (d *Daemon) start(ctx context.Context) error {
 	for {
-		err := d.check(ctx, d.deployment.Load())
+		deployment := d.deployment.Load()
+		err := d.check(ctx, deployment)
+		d.GraphQL.Apply(deployment.Config, deployment.Plans()...) // the check has completed the plans that need a node
 		if err == nil {
 			err = d.Store.Migrate(ctx)
 		}
@@ -192,7 +194,7 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 
 func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.deployment.Store(deployment)
-	d.GraphQL.Apply(deployment.Config)
+	d.GraphQL.Apply(deployment.Config, deployment.Plans()...)
 	jobs := slices.Concat(deployment.Launch(d.Store), d.rollupJobs(deployment), d.webhookJobs(deployment))
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }

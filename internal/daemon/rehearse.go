@@ -41,7 +41,7 @@ func (db *Database) Rehearse(ctx context.Context, deployment *streams.Deployment
 		if err != nil {
 			return err
 		}
-		r.GraphQL, err = graphql.SDL(ctx, conn, deployment.Config)
+		r.GraphQL, err = graphql.SDL(ctx, conn, deployment.Config, deployment.Plans()...)
 		return err
 	})
 	return r, err

@@ -29,7 +29,7 @@ const (
 type engine struct {
 	db     *database
 	log    *slog.Logger
-	config atomic.Pointer[config.Config]
+	config atomic.Pointer[setup]
 
 	latest  atomic.Pointer[reading]
 	reading *semaphore.Weighted // a lock, held while the catalog is read
@@ -39,6 +39,12 @@ type engine struct {
 
 	// These keep a client that repeats a query from filling the log.
 	loggingFailures, loggingAdvice rate.Sometimes
+}
+
+// A setup is a config, and what the plans of its streams add.
+type setup struct {
+	*config.Config
+	neverNull neverNull
 }
 
 func newEngine(db *database, log *slog.Logger) *engine {
@@ -61,7 +67,7 @@ func (e *engine) timeout() time.Duration { return e.config.Load().GraphQL.Timeou
 // A reading is a schema and what it was made of.
 type reading struct {
 	schema  *schema
-	config  *config.Config
+	config  *setup
 	catalog []byte
 	began   time.Time
 }
@@ -82,7 +88,7 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 		return last.schema, nil
 	}
 	r := &reading{config: e.config.Load(), began: time.Now()}
-	_, err := e.db.query(ctx, r.config, ownedCatalog(r.config), func(columns [][]byte) error {
+	_, err := e.db.query(ctx, r.config.Config, ownedCatalog(r.config.Config), func(columns [][]byte) error {
 		r.catalog = bytes.Clone(columns[0])
 		return nil
 	})
@@ -180,7 +186,7 @@ func (e *engine) run(ctx context.Context, st *statement) (*response, error) {
 		return &response{data: st.constant, release: release}, err
 	}
 	answer := new(response)
-	took, err := e.db.query(ctx, e.config.Load(), st.query, func(columns [][]byte) (err error) {
+	took, err := e.db.query(ctx, e.config.Load().Config, st.query, func(columns [][]byte) (err error) {
 		size, piece := readPiece(columns)
 		if size > maxResponseBytes {
 			return errTooLarge

@@ -18,7 +18,7 @@ const fuzzCatalog = `{"shapes": {
 func FuzzPrepare(f *testing.F) {
 	cfg, err := config.Parse("indexerd.yaml", []byte(tokenYAML))
 	must(f, err)
-	s, err := newSchema(cfg, []byte(fuzzCatalog))
+	s, err := newSchema(&setup{Config: cfg}, []byte(fuzzCatalog))
 	must(f, err)
 	f.Add(`query ($w: transfers_bool_exp, $n: Int) {transfers(where: {_or: [{data: {_contains: {a: [$n]}}}], _not: $w}, limit: $n) {_cursor recipient {address}}}`,
 		`{"w": {"to": {"_in": ["0xA"]}}}`)

@@ -31,8 +31,9 @@ type column struct {
 	sqlName     string
 	conversion  string // see scalarFor
 	scalar      *scalar
-	nullable    bool
-	address     bool
+	// nullable is PostgreSQL's word, which SQL goes by. filled says that no row is NULL here even so.
+	nullable, filled bool
+	address          bool
 }
 
 // A relation leads from a row to the rows of target whose columns `to` equal its columns `from`.
@@ -124,13 +125,13 @@ type modeler struct {
 	problems []error
 }
 
-func model(cfg *config.Config, shapes map[string]shape) ([]*table, []error) {
+func model(cfg *setup, shapes map[string]shape) ([]*table, []error) {
 	m := modeler{declared: map[string]*table{}, types: reserved(builtinTypes()...)}
-	m.tables = append(m.tables, metaTable(cfg))
-	all := declarations(cfg)
+	m.tables = append(m.tables, metaTable(cfg.Config))
+	all := declarations(cfg.Config)
 	for _, d := range all {
 		if s, exists := shapes[d.table]; exists {
-			m.addTable(d, s)
+			m.addTable(d, s, cfg.neverNull[d.Name])
 		}
 	}
 	for _, d := range all {
@@ -147,7 +148,7 @@ func (m *modeler) report(at config.Section, err error) {
 	m.problems = append(m.problems, at.Errorf("%v", err))
 }
 
-func (m *modeler) addTable(d declaration, s shape) {
+func (m *modeler) addTable(d declaration, s shape, neverNull []string) {
 	t := &table{
 		name: graphqlName(d.table), description: d.description, sql: pgx.Identifier{s.Namespace, d.table}.Sanitize(),
 		declaredAs: d.section + "." + d.Name, streams: d.streams, fields: reserved("_and", "_or", "_not", cursorName),
@@ -168,7 +169,7 @@ func (m *modeler) addTable(d declaration, s shape) {
 		scalar, conversion := scalarFor(c.Type)
 		t.columns = append(t.columns, &column{
 			name: name, description: d.descriptions[c.Name], sqlName: c.Name, conversion: conversion,
-			scalar: scalar, nullable: !c.NotNull, address: c.Address,
+			scalar: scalar, nullable: !c.NotNull, filled: slices.Contains(neverNull, c.Name), address: c.Address,
 		})
 	}
 	var err error

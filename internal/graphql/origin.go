@@ -14,7 +14,7 @@ import (
 
 // admit applies CORS, to websockets too, for which browsers leave it to the server. It answers a request that it refuses.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
-	cfg := s.engine.config.Load()
+	cfg := s.engine.config.Load().Config
 	if slices.Contains(cfg.GraphQL.Origins, "*") {
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		return true

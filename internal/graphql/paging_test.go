@@ -196,7 +196,7 @@ func (a *api) rowsRead(query string) float64 {
 	defer st.release()
 	st.query.sql = "EXPLAIN (ANALYZE, FORMAT JSON) " + st.query.sql
 	var plans []struct{ Plan planNode }
-	_, err := a.server.engine.db.query(t.Context(), a.server.engine.config.Load(), st.query, func(columns [][]byte) error {
+	_, err := a.server.engine.db.query(t.Context(), a.server.engine.config.Load().Config, st.query, func(columns [][]byte) error {
 		return json.Unmarshal(columns[0], &plans)
 	})
 	must(t, err)

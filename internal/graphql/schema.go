@@ -11,6 +11,7 @@ import (
 	"github.com/vektah/gqlparser/v2/gqlerror"
 
 	"github.com/indexerd/indexerd/internal/config"
+	plan "github.com/indexerd/indexerd/internal/table"
 )
 
 // A schema is the API for one config and one state of the tables. It never changes; a new one takes its place.
@@ -33,12 +34,12 @@ type schema struct {
 
 // SDL returns the schema that would serve the temporary tables in db.
 // Names that clash and relations that cannot work are config errors.
-func SDL(ctx context.Context, db Querier, cfg *config.Config) (string, error) {
+func SDL(ctx context.Context, db Querier, cfg *config.Config, plans ...*plan.Plan) (string, error) {
 	var shapes []byte
 	if err := db.QueryRow(ctx, plannedSQL, tableNames(cfg)).Scan(&shapes); err != nil {
 		return "", fmt.Errorf("reading the tables' columns: %w", err)
 	}
-	s, err := newSchema(cfg, shapes)
+	s, err := newSchema(&setup{cfg, findNeverNull(cfg, plans)}, shapes)
 	if err != nil {
 		return "", err
 	}
@@ -62,7 +63,7 @@ func HasRelations(cfg *config.Config) bool {
 }
 
 // newSchema takes the answer to catalogSQL.
-func newSchema(cfg *config.Config, catalogJSON []byte) (*schema, error) {
+func newSchema(cfg *setup, catalogJSON []byte) (*schema, error) {
 	found, err := parseCatalog(catalogJSON)
 	if err != nil {
 		return nil, err

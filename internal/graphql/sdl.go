@@ -123,6 +123,9 @@ func (w *sdlWriter) rowTypes(t *table) {
 	filters := []string{"_and: [" + filter + "!]", "_or: [" + filter + "!]", "_not: " + filter}
 	for _, c := range t.columns {
 		field := c.name + ": " + c.typeName()
+		if c.filled {
+			field = c.name + ": " + c.scalar.name + "!"
+		}
 		if c.scalar == jsonbScalar {
 			field = c.name + "(path: String): jsonb" // a path may lead nowhere, even in a required column
 		}

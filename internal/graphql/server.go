@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/indexerd/indexerd/internal/config"
+	plan "github.com/indexerd/indexerd/internal/table"
 )
 
 const endpoint = "/graphql"
@@ -45,8 +46,10 @@ func New(ctx context.Context, settings config.Database, cfg *config.Config, log 
 	return s, nil
 }
 
-// Apply replaces the config. Subscriptions go on under the new one.
-func (s *Server) Apply(cfg *config.Config) { s.engine.config.Store(cfg) }
+// Apply replaces the config, and the plans of those of its streams that have one. Subscriptions go on under the new config.
+func (s *Server) Apply(cfg *config.Config, plans ...*plan.Plan) {
+	s.engine.config.Store(&setup{cfg, findNeverNull(cfg, plans)})
+}
 
 // Wake tells subscriptions that a stream has committed.
 func (s *Server) Wake(stream string) { s.hub.wake(stream) }

@@ -45,6 +45,8 @@ type Info struct {
 	DecodeKey string
 	// Shape is the struct type of a decoded record.
 	Shape value.Type
+	// AlwaysTx says that every record names its transaction.
+	AlwaysTx bool
 	// Columns are default columns, which come before the fields of the record's `data`.
 	Columns []Column
 	// Start is where the stream begins if its config gives no height.

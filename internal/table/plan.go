@@ -20,12 +20,13 @@ type Plan struct {
 	// GroupIndexes are the columns by whose hash a rollup finds a group's rows again.
 	GroupIndexes [][]string
 
-	key    *source.Key
-	each   value.Path
-	shape  value.Type
-	picks  []pick
-	width  int // of a tuple, in fields
-	places map[string]config.Section
+	key      *source.Key
+	each     value.Path
+	shape    value.Type
+	alwaysTx bool
+	picks    []pick
+	width    int // of a tuple, in fields
+	places   map[string]config.Section
 }
 
 // A pick fills one column from a record.
@@ -47,6 +48,7 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 		Stream:     stream,
 		key:        info.Key,
 		shape:      info.Shape,
+		alwaysTx:   info.AlwaysTx,
 		places:     map[string]config.Section{},
 	}
 	if err := p.planEach(); err != nil {

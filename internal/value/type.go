@@ -39,7 +39,7 @@ func KindNamed(name string) (Kind, bool) {
 	return None, false
 }
 
-// A Type is the shape of a value. Any value in it may be null.
+// A Type is the shape of a value. Any value in it may be null, unless it is a field that is always there.
 type Type struct {
 	Kind Kind
 	// Fields are a struct's members, or the elements of a list whose positions differ in type.
@@ -54,6 +54,8 @@ type Type struct {
 type Field struct {
 	Name string
 	Type Type
+	// Always says that the member is never null in a struct that is not.
+	Always bool
 }
 
 // StructOf returns a struct type.
@@ -64,6 +66,22 @@ func ListOf(elem Type) Type { return Type{Kind: List, Elem: &elem} }
 
 // Member returns a field of a kind that has no parts.
 func Member(name string, kind Kind) Field { return Field{Name: name, Type: Type{Kind: kind}} }
+
+// Always returns a field that is never null.
+func Always(name string, t Type) Field { return Field{Name: name, Type: t, Always: true} }
+
+// AlwaysHas reports whether a path leads to a value in every struct of this type.
+func (t Type) AlwaysHas(path Path) bool {
+	if len(path) == 0 {
+		return true
+	}
+	for _, f := range t.Fields {
+		if t.Kind == Struct && f.Name == string(path[0]) {
+			return f.Always && f.Type.AlwaysHas(path[1:])
+		}
+	}
+	return false
+}
 
 // IntegerKind returns the smallest kind that holds every integer of a width.
 func IntegerKind(bits int, signed bool) Kind {

@@ -72,7 +72,7 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 	slices.Sort(extras)
 	f.info.FetchKey = fmt.Sprintf("mapping %s/%s by %s%s", s.Program, s.Name, f.mapping.Key, strings.Join(slices.Compact(extras), ""))
 	f.info.DecodeKey = f.mapping.Value.String()
-	f.info.Shape = value.StructOf(value.Field{Name: "key", Type: f.mapping.Key.Shape()}, value.Field{Name: "data", Type: f.mapping.Value.Shape()})
+	f.info.Shape = value.StructOf(value.Field{Name: "key", Type: f.mapping.Key.Shape()}, value.Always("data", f.mapping.Value.Shape()))
 	f.info.Key = &source.Key{Name: "key", Kind: f.mapping.Key.Shape().Kind, Value: keyValue}
 	if f.info.Key.Kind == value.Struct || f.info.Key.Kind == value.List {
 		f.info.Key.Kind = value.JSON

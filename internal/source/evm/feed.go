@@ -52,8 +52,9 @@ func (c *chain) Open(_ context.Context, selector source.Selector) (source.Feed, 
 
 func (f *feed) describe() {
 	f.info.Linked, f.info.Page = true, int64(f.chain.cfg.PageSize)
-	f.info.Shape = value.StructOf(
-		value.Field{Name: "data", Type: f.event.Shape()}, value.Member("address", value.ID), value.Member("block_hash", value.ID))
+	id := value.Type{Kind: value.ID}
+	f.info.Shape = value.StructOf(value.Always("data", f.event.Shape()), value.Always("address", id), value.Always("block_hash", id))
+	f.info.AlwaysTx = true
 	if len(f.addresses) != 1 {
 		path, _ := value.ParsePath("address") // a plain name always parses
 		f.info.Columns = []source.Column{{Name: "address", Path: path}}

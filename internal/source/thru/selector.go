@@ -95,7 +95,7 @@ func (l layout) describe(fetchKey string, fields ...value.Field) source.Info {
 	if l.decoder != nil {
 		data, root, digest = l.decoder.Data, l.decoder.Root, l.decoder.Digest
 	}
-	fields = append([]value.Field{{Name: "data", Type: data}, {Name: "root", Type: root}}, fields...)
+	fields = append([]value.Field{value.Always("data", data), value.Always("root", root)}, fields...)
 	return source.Info{FetchKey: fetchKey, DecodeKey: digest, Shape: value.StructOf(fields...)}
 }
 

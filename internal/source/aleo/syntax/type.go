@@ -115,7 +115,7 @@ func (t Type) Shape() value.Type {
 	}
 	fields := make([]value.Field, len(t.Members))
 	for i, m := range t.Members {
-		fields[i] = value.Field{Name: m.Name, Type: m.Type.Shape()}
+		fields[i] = value.Always(m.Name, m.Type.Shape())
 	}
 	return value.StructOf(fields...)
 }

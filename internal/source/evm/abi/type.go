@@ -162,7 +162,7 @@ func (t *dataType) shape() value.Type {
 	case tuple:
 		fields := make([]value.Field, len(t.members))
 		for i, member := range t.members {
-			fields[i] = value.Field{Name: t.names[i], Type: member.shape()}
+			fields[i] = value.Always(t.names[i], member.shape())
 		}
 		return value.StructOf(fields...)
 	}

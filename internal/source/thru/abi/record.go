@@ -62,7 +62,7 @@ func (c *compiler) record(at place, decl *structDecl) (*node, error) {
 		f.offset = roundUp(n.size, f.padTo)
 		n.size = f.offset + f.size
 		r.fields, r.names, r.byName[f.name] = append(r.fields, f), append(r.names, f.name), f
-		n.shape.Fields = append(n.shape.Fields, value.Field{Name: f.name, Type: f.shape})
+		n.shape.Fields = append(n.shape.Fields, value.Always(f.name, f.shape))
 	}
 	if n.align = cmp.Or(int(decl.Aligned), n.align); !decl.Packed {
 		r.padTo = n.align
