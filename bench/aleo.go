@@ -63,6 +63,7 @@ func (b *bench) readPages(blocks, page int, read func(from, until int) error) re
 	})
 }
 
+// aleoBlocks times the costliest case: a node that gives nothing but whole blocks.
 func aleoBlocks(b *bench) {
 	const blocks, page, streams, padding = 20_000, 50, 10, 400_000
 	chain := sim.NewNode(1)
@@ -87,7 +88,7 @@ func aleoBlocks(b *bench) {
 	}
 	for _, latency := range []string{"0ms", "30ms"} {
 		// The same chain in a process of its own, so that the download has no shorter way to it than indexerd.
-		node, url := b.listen("indexerd", "--listen", "simulate", "aleo", "--live=0", "--density=2",
+		node, url := b.listen("indexerd", "--listen", "simulate", "aleo", "--live=0", "--density=2", "--without=transactions",
 			fmt.Sprint("--blocks=", blocks-1), fmt.Sprint("--padding=", padding), "--latency="+latency)
 		check(discard(url + "/v2/testnet/block/height/latest")) // it answers once its chain is generated
 		reportRate("Aleo, 20,000 blocks of 400 kB, "+latency, run(&host{url: url}, 1), "download only", b.readPages(blocks, page, func(from, until int) error {
@@ -95,7 +96,7 @@ func aleoBlocks(b *bench) {
 		}), 0.5)
 		node.signal(syscall.SIGKILL)
 	}
-	chain.SetFaults(sim.Faults{Padding: padding, Latency: 30 * time.Millisecond})
+	chain.SetFaults(sim.Faults{Padding: padding, Latency: 30 * time.Millisecond, Without: []string{"transactions"}})
 	counted := b.host(chain)
 	b.repeat = 1
 	reportShare("Aleo, ten streams", "requests", float64(run(counted, streams).calls), "one stream", float64(run(counted, 1).calls), 1.2)

@@ -67,6 +67,11 @@ func TestAQuietProgramCostsLittle(t *testing.T) {
 			wantRows(t, p, "SELECT finalize_0, input_0 || 'field', input_1 || 'u128' FROM deposit ORDER BY _height, _index", arguments(node, sim.MoneyMarket, "deposit")...)
 			wantRows(t, p, "SELECT count(*) FROM deposit WHERE extract(epoch FROM _time) <> 1725479626 + 3 * _height", "0")
 			wantRows(t, p, "SELECT count(*) FROM positions", fmt.Sprint(len(node.Mapping(sim.MoneyMarket, "positions"))))
+			before = node.Traffic()
+			p.MustRun("verify", "deposit")
+			if bytes := node.Traffic().Bytes - before.Bytes; bytes > wholeBytes/20 {
+				t.Errorf("verify took %d bytes", bytes)
+			}
 			if said := p.MustRun("check").Stdout; strings.Contains(said, "blocks to read") {
 				t.Errorf("with nothing left to read, check said %s", said)
 			}

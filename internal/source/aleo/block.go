@@ -146,9 +146,7 @@ func (b *block) checkTransactions() error {
 func (b *block) height() int64 { return int64(b.Header.Metadata.Height) }
 func (b *block) isWhole() bool { return b.Hash != "" }
 
-func errBrokenLink(b *block) error {
-	return fmt.Errorf("block %d does not link to the block before it", b.height())
-}
+var errBrokenLink = errors.New("does not link to the block before it")
 
 func (b *block) hasTransactionsOf(other *block) bool {
 	return slices.EqualFunc(b.Transactions, other.Transactions, func(x, y confirmed) bool { return x.Transaction.ID == y.Transaction.ID })

@@ -97,7 +97,7 @@ func (n node) blocks(ctx context.Context, from, to int64) ([]*block, error) {
 			case b.height() != height || height > to:
 				return fmt.Errorf("asked for blocks %d to %d, and got block %d out of turn", from, to, b.height())
 			case height > from && b.Parent != blocks[len(blocks)-1].Hash:
-				return errBrokenLink(b)
+				return fmt.Errorf("block %d %w", height, errBrokenLink)
 			}
 			blocks = append(blocks, b)
 			return nil

@@ -2,6 +2,8 @@ package aleo
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -44,42 +46,74 @@ func (w walker) state() *programState {
 // A collector adds to a batch what a block holds for a feed.
 type collector func(batch *source.Batch, b *block) error
 
-// walk makes a batch of a prefix of the request, one stretch of a page of transactions after another.
+// walk makes a batch of a prefix of the request, one stretch after another. A stretch is at most a page of transactions.
 func (w walker) walk(ctx context.Context, request source.Request, collect collector) (source.Batch, error) {
-	batch, size := source.Batch{From: request.From, Seal: source.Seal{Height: request.From - 1}}, 0
-	for batch.Seal.Height < request.To && size < source.MaxBatchBytes {
-		from := batch.Seal.Height + 1
+	g := gathering{Batch: source.Batch{From: request.From, Seal: source.Seal{Height: request.From - 1}}, collect: collect}
+	for g.Seal.Height < request.To && !g.isFull() {
+		from := g.Seal.Height + 1
 		stretch := span{from, min(request.To, from-from%transactionsPage+transactionsPage-1)}
 		blocks, err := w.read(ctx, stretch, request.First && from == request.From)
 		if err != nil {
 			return source.Batch{}, err
 		}
-		for _, b := range blocks {
-			if b.height() == request.From {
-				batch.Parent = b.Parent
-			}
-			if b.isWhole() && batch.Seal.Hash != "" && batch.Seal.Height == b.height()-1 && b.Parent != batch.Seal.Hash {
-				w.chain.ledger.clear()
-				return source.Batch{}, errBrokenLink(b)
-			}
-			records, writes := len(batch.Records), len(batch.Writes)
-			if err := collect(&batch, b); err != nil {
-				return source.Batch{}, err
-			}
-			batch.Seal = source.Seal{Height: b.height(), Hash: b.Hash}
-			size += sizeOf(batch.Records[records:], batch.Writes[writes:])
-			if size >= source.MaxBatchBytes {
-				break
-			}
+		err = g.add(blocks, stretch.to)
+		if errors.Is(err, errBrokenLink) {
+			w.chain.ledger.clear()
 		}
-		if size < source.MaxBatchBytes && batch.Seal.Height < stretch.to {
-			batch.Seal = source.Seal{Height: stretch.to}
+		if err != nil {
+			return source.Batch{}, err
 		}
 	}
-	if err := w.link(ctx, request, &batch); err != nil {
+	if err := w.link(ctx, request, &g.Batch); err != nil {
 		return source.Batch{}, err
 	}
-	return batch, w.state().list.walked(span{batch.From, batch.Seal.Height})
+	return g.Batch, w.state().list.walked(span{g.From, g.Seal.Height})
+}
+
+// A gathering is a batch in the making. Its seal has no hash unless its last block was read whole.
+type gathering struct {
+	source.Batch
+	collect collector
+	bytes   int
+	// wholeBlocks counts the last blocks in a row that were read whole.
+	wholeBlocks int
+}
+
+// isFull also ends a batch after a run of whole blocks. Those are slow to read, and bring their seal at no cost.
+func (g *gathering) isFull() bool {
+	return g.bytes >= source.MaxBatchBytes || g.wholeBlocks >= transactionsPage
+}
+
+// add takes the blocks of a stretch that ends at a height, until the batch is full.
+func (g *gathering) add(blocks []*block, end int64) error {
+	for _, b := range blocks {
+		follows := b.isWhole() && g.Seal.Hash != "" && g.Seal.Height == b.height()-1
+		switch {
+		case !follows:
+			g.wholeBlocks = 0
+		case b.Parent != g.Seal.Hash:
+			return fmt.Errorf("block %d %w", b.height(), errBrokenLink)
+		}
+		if b.isWhole() {
+			g.wholeBlocks++
+		}
+		if b.height() == g.From {
+			g.Parent = b.Parent
+		}
+		records, writes := len(g.Records), len(g.Writes)
+		if err := g.collect(&g.Batch, b); err != nil {
+			return err
+		}
+		g.Seal = source.Seal{Height: b.height(), Hash: b.Hash}
+		g.bytes += sizeOf(g.Records[records:], g.Writes[writes:])
+		if g.bytes >= source.MaxBatchBytes {
+			return nil
+		}
+	}
+	if g.Seal.Height < end {
+		g.Seal = source.Seal{Height: end}
+	}
+	return nil
 }
 
 func sizeOf(records []source.Raw, writes []source.Write) (bytes int) {
@@ -159,6 +193,7 @@ func (w walker) Check(ctx context.Context, seal source.Seal) (source.Verdict, er
 		if err != nil || head < seal.Height {
 			return source.Unknown, err
 		}
+		w.chain.ledger.setHead(head) // verify asks for no other
 		blocks, err := n.blocks(ctx, seal.Height, seal.Height)
 		switch {
 		case err != nil:
