@@ -38,10 +38,12 @@ func (a *app) initCommand() *cobra.Command {
 				return usagef("a source of type %s cannot propose streams; start from docs/chains/%[1]s.md", drivers[i].Type)
 			}
 			r.File, r.Driver, r.Hints.Start = a.configFile, drivers[i], r.Start
-			if r.Headers, err = splitPairs(headers, ":", "--header 'NAME: VALUE'"); err != nil {
+			r.Headers, err = splitPairs(headers, ":", "--header 'NAME: VALUE'")
+			if err != nil {
 				return err
 			}
-			if r.Settings, err = splitPairs(settings, "=", "--set KEY=VALUE"); err != nil {
+			r.Settings, err = splitPairs(settings, "=", "--set KEY=VALUE")
+			if err != nil {
 				return err
 			}
 			if err := a.env.Apply(a.configFile); err != nil {

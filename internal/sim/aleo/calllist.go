@@ -36,7 +36,8 @@ func (n *Node) callList(program string, query url.Values) reply {
 		return fail(http.StatusBadRequest, "limit must be from 1 to 50")
 	}
 	calls := n.calls[program]
-	if after := query.Get("cursor_transition_id"); after != "" {
+	after := query.Get("cursor_transition_id")
+	if after != "" {
 		calls = calls[:max(0, slices.IndexFunc(calls, func(c listedCall) bool { return c.transition == after }))]
 	}
 	var page []object

@@ -66,7 +66,8 @@ func (n *Node) Mine(txs ...Tx) int64 {
 	var confirmed []object
 	for i, tx := range txs {
 		id, program := digest("at", fmt.Sprint(n.seed, n.head, i)), ""
-		if match := programLine.FindStringSubmatch(tx.Deploy); match != nil {
+		match := programLine.FindStringSubmatch(tx.Deploy)
+		if match != nil {
 			program = match[1]
 		}
 		confirmed = append(confirmed, tx.confirmed(id, i, len(n.programs[program]), n.ids))
@@ -100,7 +101,8 @@ func (n *Node) write(w Write) {
 	if n.mappings[name] == nil {
 		n.mappings[name] = map[string]string{}
 	}
-	if n.mappings[name][compact(w.Key)] = w.Value; w.Value == "" {
+	n.mappings[name][compact(w.Key)] = w.Value
+	if w.Value == "" {
 		delete(n.mappings[name], compact(w.Key))
 	}
 }

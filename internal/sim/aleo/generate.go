@@ -88,7 +88,8 @@ func (g *Generator) transfer(from string) Tx {
 	}
 	text := fmt.Sprint(amount, "u64")
 	tx := Tx{Calls: []Call{{Program: credits, Function: "transfer_public", Inputs: []string{to, text}, Finalize: []string{from, to, text}}}}
-	if tx.Rejected = uint64(amount) > g.balances[from]; !tx.Rejected {
+	tx.Rejected = uint64(amount) > g.balances[from]
+	if !tx.Rejected {
 		tx.Writes = []Write{g.credit(from, -amount), g.credit(to, amount)}
 	}
 	return tx
@@ -101,7 +102,8 @@ func (g *Generator) lend(account string) Tx {
 	call := Call{Program: MoneyMarket, Inputs: []string{asset, fmt.Sprint(amount, "u128")}}
 	var change holding
 	rejected := !open
-	switch choice := g.random.IntN(6); {
+	choice := g.random.IntN(6)
+	switch {
 	case choice < 3:
 		call.Function, change.supplied, rejected = "deposit", amount, false
 	case choice < 5:

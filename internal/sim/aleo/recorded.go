@@ -37,7 +37,8 @@ type recording struct {
 // Each stands at its own height, and empty blocks link them.
 func Replay(dir, network string) (*Node, error) {
 	n := NewNode(0)
-	if n.network = slices.Index(networks, network); n.network < 0 {
+	n.network = slices.Index(networks, network)
+	if n.network < 0 {
 		return nil, fmt.Errorf("unknown network %q; %s", network, config.Suggest(network, networks))
 	}
 	files, err := os.ReadDir(dir)
@@ -74,7 +75,8 @@ func (n *Node) load(path string) error {
 		if err := errors.Join(json.Unmarshal(text, &r), json.Unmarshal(text, &r.parts)); err != nil {
 			return err
 		}
-		if at := r.Header.Metadata; r.Hash != "" && at.Network == n.network {
+		at := r.Header.Metadata
+		if r.Hash != "" && at.Network == n.network {
 			n.recorded[at.Height], n.head = r, max(n.head, at.Height)
 		}
 	}

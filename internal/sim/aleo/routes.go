@@ -32,7 +32,8 @@ func (n *Node) route(path []string, query url.Values) reply {
 	case is("block/latest"):
 		return reply{http.StatusOK, n.block(n.head)}
 	case is("block/*"):
-		if height, err := strconv.ParseInt(path[1], 10, 64); err == nil && height >= 0 && height <= n.head-n.faults.Lag {
+		height, err := strconv.ParseInt(path[1], 10, 64)
+		if err == nil && height >= 0 && height <= n.head-n.faults.Lag {
 			return reply{http.StatusOK, n.block(height)}
 		}
 		return fail(http.StatusNotFound, "Missing block hash for block %s", path[1])
@@ -58,7 +59,8 @@ func (n *Node) route(path []string, query url.Values) reply {
 	case is("program/*/latest_edition"):
 		return n.edition(path[1], 0, func(edition) any { return len(n.programs[path[1]]) - 1 })
 	case is("program/*/*"):
-		if number, err := strconv.Atoi(path[2]); err == nil {
+		number, err := strconv.Atoi(path[2])
+		if err == nil {
 			return n.edition(path[1], number, func(e edition) any { return e.text })
 		}
 	case is("find/transactionID/deployment/*/0/original"), is("find/transactionID/deployment/*/0"):

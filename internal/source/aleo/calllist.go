@@ -218,7 +218,8 @@ func (l *callList) verdict() error {
 			return l.refuted("block %d has a call that it lacks", height)
 		}
 	}
-	if within, missed := l.missedWrite(); missed {
+	within, missed := l.missedWrite()
+	if missed {
 		return l.refuted("a mapping changed between the heights %d and %d, and no block that it names there has the write", within.from, within.to)
 	}
 	return nil

@@ -42,7 +42,8 @@ func (c *chain) openCalls(ctx context.Context, selector source.Selector) (source
 	f := &callFeed{walker: walker{chain: c, program: s.Program}, info: info, rejected: s.Rejected}
 	f.needsTime = f.keepsAny
 	f.info.FetchKey = "calls of " + s.Program
-	if f.fees = s.Program == creditsID && (s.Name == "" || strings.HasPrefix(s.Name, "fee_")); f.fees {
+	f.fees = s.Program == creditsID && (s.Name == "" || strings.HasPrefix(s.Name, "fee_"))
+	if f.fees {
 		f.info.FetchKey += ", with fees"
 	}
 	f.info.DecodeKey = fmt.Sprintf("function %q, rejected %t", s.Name, s.Rejected)
@@ -57,7 +58,8 @@ func (c *chain) openCalls(ctx context.Context, selector source.Selector) (source
 		}
 		return f, nil
 	}
-	if f.function, err = lib.function(ctx, selector.Section); err != nil {
+	f.function, err = lib.function(ctx, selector.Section)
+	if err != nil {
 		return nil, err
 	}
 	f.info.Shape = functionShape(f.function)

@@ -66,7 +66,8 @@ func (w walker) Estimate(ctx context.Context, from, to int64) (source.Estimate, 
 	}
 	seconds := max(requests/rate, bytes*8/(megabitsSecond*1e6))
 	estimate.Pace = fmt.Sprintf("at %g requests a second and %d Mbit/s", rate, megabitsSecond)
-	if days := requests / hostedQuota; s.hasList && days > 1 {
+	days := requests / hostedQuota
+	if s.hasList && days > 1 {
 		seconds = max(seconds, days*(24*time.Hour).Seconds())
 		estimate.Pace = fmt.Sprintf("at the hosted API's %d requests a day", hostedQuota)
 		estimate.Advice = append(estimate.Advice, "A node of your own has no daily limit.")

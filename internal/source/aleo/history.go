@@ -107,7 +107,8 @@ func (h *history) reach(ctx context.Context, height int64) error {
 }
 
 func (h *history) read(ctx context.Context, n node, height int64) (head int64, err error) {
-	if head, err = n.height(ctx); err != nil {
+	head, err = n.height(ctx)
+	if err != nil {
 		return 0, err
 	}
 	if head < height {

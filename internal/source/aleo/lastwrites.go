@@ -42,7 +42,8 @@ func (w *lastWrites) cover(walked span) {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
 	w.covered = nil
 	for _, s := range spans {
-		if last := len(w.covered) - 1; last >= 0 && s.from <= w.covered[last].to+1 {
+		last := len(w.covered) - 1
+		if last >= 0 && s.from <= w.covered[last].to+1 {
 			w.covered[last].to = max(w.covered[last].to, s.to)
 		} else {
 			w.covered = append(w.covered, s)

@@ -105,7 +105,8 @@ func (l *ledger) every(ctx context.Context, s span) ([]*block, error) {
 // covers groups ascending heights into the spans that take one request each.
 func (l *ledger) covers(heights []int64) (spans []span) {
 	for _, height := range heights {
-		if last := len(spans) - 1; last >= 0 && spans[last].from/l.page == height/l.page {
+		last := len(spans) - 1
+		if last >= 0 && spans[last].from/l.page == height/l.page {
 			spans[last].to = height
 		} else {
 			spans = append(spans, span{height, height})

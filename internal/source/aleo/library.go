@@ -59,7 +59,8 @@ func (c *chain) deployHeight(ctx context.Context, program string) (string, error
 	if err == nil {
 		return height, nil
 	}
-	if _, unknown := c.programText(ctx, program); unknown != nil {
+	_, unknown := c.programText(ctx, program)
+	if unknown != nil {
 		return "", unknown
 	}
 	head, down := c.Head(ctx)
@@ -75,7 +76,8 @@ func (c *chain) programText(ctx context.Context, program string) (string, error)
 
 // programID returns the program of a selector, or of one of its triggers.
 func (l *library) programID(at config.Section) (string, error) {
-	if at = at.Get("program"); !at.Present() {
+	at = at.Get("program")
+	if !at.Present() {
 		at = l.selector.Section.Get("program")
 	}
 	if !syntax.IsProgramID(at.Text()) {
@@ -170,8 +172,8 @@ func (l *library) loadHashedImports(ctx context.Context, p *syntax.Program, mapp
 }
 
 func (l *library) load(ctx context.Context, id string) (*syntax.Program, error) {
-	if p := l.loaded[id]; p != nil {
-		return p, nil
+	if l.loaded[id] != nil {
+		return l.loaded[id], nil
 	}
 	text, at, err := l.file(id)
 	switch {
@@ -209,7 +211,8 @@ func (l *library) file(id string) ([]byte, config.Section, error) {
 		return append([]byte{}, text...), abi, err // an empty file is still the text
 	}
 	for _, dir := range []string{"", "imports"} {
-		if text, err := abi.ReadPath(filepath.Join(filepath.Dir(abi.Path()), dir, id)); !errors.Is(err, fs.ErrNotExist) {
+		text, err := abi.ReadPath(filepath.Join(filepath.Dir(abi.Path()), dir, id))
+		if !errors.Is(err, fs.ErrNotExist) {
 			return text, abi, err
 		}
 	}

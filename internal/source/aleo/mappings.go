@@ -47,7 +47,8 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 	}
 	f := &mappingFeed{walker: walker{chain: c, program: s.Program}, info: info, name: syntax.MappingName{Program: s.Program, Mapping: s.Name}, imports: lib.loaded}
 	f.id = f.name.ID()
-	if f.declared, f.mapping, err = lib.mapping(ctx, s.Program); err != nil {
+	f.declared, f.mapping, err = lib.mapping(ctx, s.Program)
+	if err != nil {
 		return nil, err
 	}
 	if err := lib.loadHashedImports(ctx, f.declared, s.Name); err != nil {
@@ -84,7 +85,8 @@ func (c *chain) openMapping(ctx context.Context, selector source.Selector) (sour
 func (f *mappingFeed) Info() source.Info {
 	info := f.info
 	info.Warnings = slices.Concat(f.plan().warnings, f.state().list.warnings())
-	if why := f.unlisted.Load(); why != nil {
+	why := f.unlisted.Load()
+	if why != nil {
 		info.Warnings = append(info.Warnings, *why)
 	}
 	return info

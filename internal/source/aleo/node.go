@@ -31,13 +31,15 @@ func (n node) stream(ctx context.Context, name, path string, read func(io.Reader
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if start = bytes.TrimSpace(start); len(start) == 0 || !bytes.ContainsAny(start[:1], `[{"n0123456789`) {
+		start = bytes.TrimSpace(start)
+		if len(start) == 0 || !bytes.ContainsAny(start[:1], `[{"n0123456789`) {
 			return &source.StatusError{Code: http.StatusOK, Body: start}
 		}
 		return read(buffered)
 	})
 	if status, ok := errors.AsType[*source.StatusError](err); ok {
-		if match := throttling.FindSubmatch(bytes.TrimSpace(status.Body)); match != nil {
+		match := throttling.FindSubmatch(bytes.TrimSpace(status.Body))
+		if match != nil {
 			seconds, _ := strconv.Atoi(string(match[1])) // 0 if absent
 			return source.Throttled(err, max(time.Duration(seconds)*time.Second, source.Classify(err).Wait))
 		}
@@ -91,7 +93,8 @@ func (n node) blocks(ctx context.Context, from, to int64) ([]*block, error) {
 	err := n.stream(ctx, "blocks", fmt.Sprintf("/blocks?start=%d&end=%d", from, to+1), func(body io.Reader) error {
 		err := splitBlocks(body, func(text []byte) error {
 			b, err := parseBlock(text)
-			switch height := from + int64(len(blocks)); {
+			height := from + int64(len(blocks))
+			switch {
 			case err != nil:
 				return fmt.Errorf("block %d: %w", height, err)
 			case b.height() != height || height > to:
@@ -117,13 +120,16 @@ func (n node) identity(ctx context.Context) (string, error) {
 	if lacksBlock(err) {
 		var head int64
 		var newest []*block
-		if head, err = n.height(ctx); err != nil {
+		head, err = n.height(ctx)
+		if err != nil {
 			return "", err
 		}
-		if newest, err = n.blocks(ctx, head, head); err != nil {
+		newest, err = n.blocks(ctx, head, head)
+		if err != nil {
 			return "", err
 		}
-		if first, err = n.blocks(ctx, 0, 0); lacksBlock(err) {
+		first, err = n.blocks(ctx, 0, 0)
+		if lacksBlock(err) {
 			return fmt.Sprintf("aleo network %d", newest[0].Header.Metadata.Network), nil
 		}
 	}

@@ -26,7 +26,8 @@ func (n node) explainProgram(ctx context.Context, err error, program string) err
 		return err
 	}
 	if mayLackRoute(err) {
-		if _, wrongURL := n.height(ctx); source.Classify(wrongURL).Permanent {
+		_, wrongURL := n.height(ctx)
+		if source.Classify(wrongURL).Permanent {
 			return source.Permanent(errors.New(wrongURL.Error())) // without the status, which would pass for the program's
 		}
 	}

@@ -62,8 +62,10 @@ var transactionShape = value.StructOf(
 func (c storedCall) record() value.Value {
 	outputs := parseOperands(c.Outputs)
 	finalize := value.OfList(nil)
-	if last := len(outputs) - 1; last >= 0 && c.Outputs[last].Type == "future" {
-		if finalize = outputs[last]; finalize.Kind() == value.Struct {
+	last := len(outputs) - 1
+	if last >= 0 && c.Outputs[last].Type == "future" {
+		finalize = outputs[last]
+		if finalize.Kind() == value.Struct {
 			finalize = finalize.Field("arguments")
 		}
 	}
@@ -92,7 +94,8 @@ func parseOperands(operands []operand) []value.Value {
 		case !isClear(o.Type):
 			values[i] = value.OfText(o.Value)
 		default:
-			if values[i], err = syntax.ParseValue(o.Value); err != nil {
+			values[i], err = syntax.ParseValue(o.Value)
+			if err != nil {
 				values[i] = value.OfEncoded(o.Value, syntax.ParseValue)
 			}
 		}
@@ -124,7 +127,8 @@ var errSignature = errors.New("the call does not have the inputs, outputs and fi
 
 func fits(record value.Value, f *syntax.Function) bool {
 	for i, declared := range [...][]syntax.Parameter{f.Inputs, f.Outputs, f.Finalize} {
-		if list := record.Items()[i]; list.Kind() == value.List && len(list.Items()) != len(declared) {
+		list := record.Items()[i]
+		if list.Kind() == value.List && len(list.Items()) != len(declared) {
 			return false
 		}
 	}

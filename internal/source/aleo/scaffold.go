@@ -57,7 +57,8 @@ func (c *chain) proposedStart(ctx context.Context, hints source.Hints, program s
 	if err != nil {
 		return "", err
 	}
-	if _, err := c.programText(ctx, program); lacksProgram(err) {
+	_, err = c.programText(ctx, program)
+	if lacksProgram(err) {
 		return fmt.Sprint(head.Latest), nil // its deployment lies ahead
 	}
 	return c.deployHeight(ctx, program)
@@ -76,7 +77,8 @@ func (c *chain) hinted(ctx context.Context, hints source.Hints) (*syntax.Program
 }
 
 func (c *chain) hintedText(ctx context.Context, hints source.Hints) (string, error) {
-	switch path := hints.ABI; {
+	path := hints.ABI
+	switch {
 	case path != "":
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(hints.Dir, path)

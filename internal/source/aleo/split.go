@@ -17,7 +17,8 @@ func splitBlocks(r io.Reader, yield func(text []byte) error) error {
 	chunk := make([]byte, 128<<10)
 	for {
 		n, err := r.Read(chunk)
-		if failure := s.scan(chunk[:n]); failure != nil {
+		failure := s.scan(chunk[:n])
+		if failure != nil {
 			return failure
 		}
 		switch {
@@ -62,7 +63,8 @@ func (s *splitter) scan(chunk []byte) error {
 			s.quoted = !s.quoted
 		}
 		s.keep(chunk[at:mark])
-		if at = mark + 1; mark < len(chunk) {
+		at = mark + 1
+		if mark < len(chunk) {
 			if err := s.visit(chunk[mark:at]); err != nil {
 				return err
 			}
@@ -90,7 +92,8 @@ func (s *splitter) visit(mark []byte) error {
 	default:
 		s.skipping = s.skipping && s.depth > 2
 		s.keep(mark)
-		if s.depth--; s.depth == 0 {
+		s.depth--
+		if s.depth == 0 {
 			text := s.kept
 			s.kept = s.kept[:0]
 			return s.yield(text)

@@ -87,8 +87,9 @@ type plan struct {
 // plan works out the triggers again whenever another edition is known.
 func (f *mappingFeed) plan() *plan {
 	editions := f.state().history.known()
-	if p := f.planned.Load(); p != nil && slices.Equal(p.editions, editions) {
-		return p
+	last := f.planned.Load()
+	if last != nil && slices.Equal(last.editions, editions) {
+		return last
 	}
 	p := &plan{programs: []string{f.program}, keys: map[[2]string][]syntax.Key{}, editions: editions}
 	for _, t := range f.triggers {

@@ -103,9 +103,12 @@ func (n node) mappingValue(ctx context.Context, name syntax.MappingName, key str
 	}
 	if answer.Kind() == '{' {
 		err = json.Unmarshal(answer, &got, lenient)
-	} else if got.Height, err = n.height(ctx); err == nil {
+	} else {
 		// A gateway has dropped the query. Only a value that is read after the height is as new as that.
-		err = n.decode(ctx, "mapping", path, &got.Data)
+		got.Height, err = n.height(ctx)
+		if err == nil {
+			err = n.decode(ctx, "mapping", path, &got.Data)
+		}
 	}
 	switch {
 	case err != nil:

@@ -37,7 +37,8 @@ func elligator(t *fr.Element) *edwards.PointAffine {
 		x, wantOdd = neg(add(x, a)), false
 	}
 	y := new(fr.Element).Sqrt(ySquared(x))
-	if isOdd := y.Bits()[0]&1 == 1; isOdd != wantOdd {
+	isOdd := y.Bits()[0]&1 == 1
+	if isOdd != wantOdd {
 		y = neg(y)
 	}
 	point := &edwards.PointAffine{X: *div(x, y), Y: *div(add(mul(b, x), neg(one)), add(mul(b, x), one))}

@@ -101,7 +101,8 @@ func (e *encoder) encodeParts(closing byte) (hashes.Bits, error) {
 
 // typeOfLiteral names the type of a valid literal.
 func typeOfLiteral(text string) string {
-	switch text, _ = cutVisibility(text); {
+	text, _ = cutVisibility(text)
+	switch {
 	case text[0] == '"':
 		return "string"
 	case text[0] == '\'':

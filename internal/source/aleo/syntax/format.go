@@ -54,7 +54,8 @@ func (t Type) formatLiteral(v value.Value) (string, error) {
 		text, fits = text+t.Name, !fits
 	}
 	// Reading it back checks ranges and checksums.
-	if back, err := ParseValue(text); !fits || err != nil || back.String() != v.String() {
+	back, err := ParseValue(text)
+	if !fits || err != nil || back.String() != v.String() {
 		return "", t.mismatch(v)
 	}
 	return text, nil

@@ -35,7 +35,8 @@ func (k Key) Resolve(p *Program, load func(id string) (*Program, error)) (Key, e
 	k.Parts = slices.Clone(k.Parts)
 	for i, part := range k.Parts {
 		var err error
-		if k.Parts[i], err = part.Resolve(p, load); err != nil {
+		k.Parts[i], err = part.Resolve(p, load)
+		if err != nil {
 			return Key{}, err
 		}
 	}
@@ -48,7 +49,8 @@ func (k Key) Resolve(p *Program, load func(id string) (*Program, error)) (Key, e
 		return Key{}, err
 	}
 	for _, step := range hashed.within {
-		switch member := memberIndex(t.Members, step); {
+		member := memberIndex(t.Members, step)
+		switch {
 		case t.Elem != nil:
 			t = *t.Elem
 		case member >= 0:
@@ -75,7 +77,8 @@ func (k Key) From(call value.Value) (v value.Value, err error) {
 	}
 	parts := make([]value.Value, len(k.Parts))
 	for i, part := range k.Parts {
-		if parts[i], err = part.From(call); err != nil {
+		parts[i], err = part.From(call)
+		if err != nil {
 			return value.Value{}, err
 		}
 	}
@@ -97,7 +100,8 @@ func (k Key) part(p *Program, step string) (Key, bool) {
 	}
 	if isDigit(step[0]) {
 		var err error
-		if i, err = strconv.Atoi(strings.ReplaceAll(strings.TrimSuffix(step, "u32"), "_", "")); err != nil {
+		i, err = strconv.Atoi(strings.ReplaceAll(strings.TrimSuffix(step, "u32"), "_", ""))
+		if err != nil {
 			return Key{}, false
 		}
 		step = strconv.Itoa(i)

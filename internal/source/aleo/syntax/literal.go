@@ -53,8 +53,10 @@ func isLiteralType(name string) bool { return literalTypes[name].kind != value.N
 
 // cutVisibility splits "5u8.public" or "u8.public".
 func cutVisibility(text string) (rest, visibility string) {
-	if dot := strings.LastIndexByte(text, '.'); dot >= 0 {
-		switch visibility = text[dot+1:]; visibility {
+	dot := strings.LastIndexByte(text, '.')
+	if dot >= 0 {
+		visibility = text[dot+1:]
+		switch visibility {
 		case "public", "private", "constant":
 			return text[:dot], visibility
 		}
@@ -78,7 +80,8 @@ func (s *scanner) literal() (value.Value, error) {
 		s.at++
 		return value.OfText(name), s.visibility()
 	}
-	switch word, _ := cutVisibility(s.word()); {
+	word, _ := cutVisibility(s.word())
+	switch {
 	case word == "":
 		return value.Value{}, s.expected("a value")
 	case word == "true" || word == "false":
@@ -96,14 +99,16 @@ func (s *scanner) literal() (value.Value, error) {
 
 // visibility passes the suffix that a quoted literal has inside a record.
 func (s *scanner) visibility() error {
-	if rest, _ := cutVisibility(s.word()); rest != "" {
+	rest, _ := cutVisibility(s.word())
+	if rest != "" {
 		return fmt.Errorf("%.20q follows a closing quote", rest)
 	}
 	return nil
 }
 
 func parseBech32m(word, what string, length int) (value.Value, error) {
-	if word = strings.ReplaceAll(word, "_", ""); len(word) != length || !isBech32m(word) {
+	word = strings.ReplaceAll(word, "_", "")
+	if len(word) != length || !isBech32m(word) {
 		return value.Value{}, fmt.Errorf("%.70q is not a valid %s", word, what)
 	}
 	return value.OfText(word), nil
@@ -138,7 +143,8 @@ func parseNumber(word string) (value.Value, error) {
 // number takes decimal text that is within t's range.
 func (t literalType) number(text string) value.Value {
 	if len(text) <= len("-9223372036854775808") {
-		switch n, err := strconv.ParseInt(text, 10, 64); {
+		n, err := strconv.ParseInt(text, 10, 64)
+		switch {
 		case err == nil && t.bits > 0 && t.bits <= 32:
 			return value.OfSmall(n)
 		case err == nil:

@@ -86,7 +86,8 @@ func ParseProgram(text string) (*Program, error) {
 
 func (p *Program) readPreamble(words []string) error {
 	if words[0] == "program" {
-		if p.ID = strings.Join(words[1:], " "); !IsProgramID(p.ID) {
+		p.ID = strings.Join(words[1:], " ")
+		if !IsProgramID(p.ID) {
 			return fmt.Errorf("%.70q is not a program id", p.ID)
 		}
 	}
@@ -118,7 +119,8 @@ func (p *Program) openSection(kind, name string) (func(words []string) error, er
 		p.Functions = append(p.Functions, &Function{Name: name})
 		return p.Functions[len(p.Functions)-1].read, nil
 	}
-	if last := len(p.Functions) - 1; last >= 0 && p.Functions[last].Name == name {
+	last := len(p.Functions) - 1
+	if last >= 0 && p.Functions[last].Name == name {
 		return newTracer(p, p.Functions[last]).read, nil
 	}
 	return nil, fmt.Errorf("finalize %s does not follow its function", name)

@@ -36,7 +36,8 @@ func (s *scanner) peek() byte {
 // skip passes white space and comments. It stops before a comment that never ends.
 func (s *scanner) skip() {
 	for {
-		switch rest := s.rest(); {
+		rest := s.rest()
+		switch {
 		case isSpace(s.peek()):
 			s.at++
 		case s.literally:
@@ -54,7 +55,8 @@ func (s *scanner) skip() {
 
 // accept passes c, if it comes next.
 func (s *scanner) accept(c byte) bool {
-	if s.skip(); s.peek() != c {
+	s.skip()
+	if s.peek() != c {
 		return false
 	}
 	s.at++
@@ -88,7 +90,8 @@ func (s *scanner) quoted() (string, error) {
 			return string(out), nil
 		case '\\':
 			var err error
-			if out, err = s.unescape(out); err != nil {
+			out, err = s.unescape(out)
+			if err != nil {
 				return "", err
 			}
 		default:
@@ -99,7 +102,8 @@ func (s *scanner) quoted() (string, error) {
 }
 
 func (s *scanner) unescape(out []byte) ([]byte, error) {
-	if i := strings.IndexByte(`"\/nrtbf`, s.peek()); i >= 0 {
+	i := strings.IndexByte(`"\/nrtbf`, s.peek())
+	if i >= 0 {
 		s.at++
 		return append(out, "\"\\/\n\r\t\b\f"[i]), nil
 	}
@@ -111,7 +115,8 @@ func (s *scanner) unescape(out []byte) ([]byte, error) {
 	}
 	if rest, ok := strings.CutPrefix(s.rest(), "u{"); ok {
 		digits, _, closed := strings.Cut(rest[:min(len(rest), len("10FFFF}"))], "}")
-		if code, err := strconv.ParseUint(digits, 16, 24); closed && err == nil && utf8.ValidRune(rune(code)) {
+		code, err := strconv.ParseUint(digits, 16, 24)
+		if closed && err == nil && utf8.ValidRune(rune(code)) {
 			s.at += len("u{}") + len(digits)
 			return utf8.AppendRune(out, rune(code)), nil
 		}

@@ -6,7 +6,8 @@ import "strings"
 // Brackets hold a word together and lose their white space: "[u8; 2u32].public" is one word.
 func (s *scanner) statement() (words []string, header bool, err error) {
 	for {
-		switch s.skip(); {
+		s.skip()
+		switch {
 		case s.rest() == "":
 			return nil, false, s.expected(`";"`)
 		case s.accept(';'):
@@ -28,7 +29,8 @@ func (s *scanner) bracketed() (string, error) {
 		before := s.at
 		s.skip()
 		from, c := s.at, s.peek()
-		switch rest := s.rest(); {
+		rest := s.rest()
+		switch {
 		case depth == 0 && (from > before || rest == "" || c == ';'):
 			return word.String(), nil
 		case rest == "":

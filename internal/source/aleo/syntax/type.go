@@ -31,14 +31,17 @@ func parseType(text string, depth int) (Type, error) {
 	if depth > maxDepth {
 		return Type{}, errTooDeep
 	}
-	if cut := strings.LastIndexByte(text, ';'); cut > 0 && text[0] == '[' && strings.HasSuffix(text, "]") {
+	cut := strings.LastIndexByte(text, ';')
+	if cut > 0 && text[0] == '[' && strings.HasSuffix(text, "]") {
 		digits := strings.ReplaceAll(strings.TrimSuffix(text[cut+1:len(text)-1], "u32"), "_", "")
-		if length, err := strconv.ParseUint(digits, 10, 31); err == nil && length > 0 {
+		length, err := strconv.ParseUint(digits, 10, 31)
+		if err == nil && length > 0 {
 			elem, err := parseType(text[1:cut], depth+1)
 			return Type{Elem: &elem, Length: int(length)}, err
 		}
 	}
-	if program, name, _ := strings.Cut(text, "/"); IsProgramID(program) && IsName(name) {
+	program, name, _ := strings.Cut(text, "/")
+	if IsProgramID(program) && IsName(name) {
 		return Type{Name: name, Program: program}, nil
 	}
 	if !IsName(text) {
@@ -62,7 +65,8 @@ type resolver struct {
 }
 
 func (r *resolver) resolve(p *Program, t Type, depth int) (Type, error) {
-	if r.parts++; depth > maxDepth || r.parts > maxTypeParts {
+	r.parts++
+	if depth > maxDepth || r.parts > maxTypeParts {
 		return Type{}, fmt.Errorf("a type of %s has more than %d levels or %d parts", p.ID, maxDepth, maxTypeParts)
 	}
 	if t.Elem != nil {
@@ -74,7 +78,8 @@ func (r *resolver) resolve(p *Program, t Type, depth int) (Type, error) {
 	}
 	var err error
 	if cmp.Or(t.Program, p.ID) != p.ID {
-		if p, err = r.load(t.Program); err != nil {
+		p, err = r.load(t.Program)
+		if err != nil {
 			return Type{}, err
 		}
 	}
@@ -82,7 +87,8 @@ func (r *resolver) resolve(p *Program, t Type, depth int) (Type, error) {
 		return Type{}, fmt.Errorf("%s declares no struct %s", p.ID, t.Name)
 	}
 	for _, m := range p.Structs[t.Name] {
-		if m.Type, err = r.resolve(p, m.Type, depth+1); err != nil {
+		m.Type, err = r.resolve(p, m.Type, depth+1)
+		if err != nil {
 			return Type{}, err
 		}
 		t.Members = append(t.Members, m)

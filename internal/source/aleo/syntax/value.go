@@ -12,7 +12,8 @@ import (
 func ParseValue(text string) (value.Value, error) {
 	s := scanner{text: text}
 	v, err := s.argument(0)
-	if s.skip(); err == nil && s.rest() != "" {
+	s.skip()
+	if err == nil && s.rest() != "" {
 		err = s.expected("the end")
 	}
 	if err != nil {
@@ -35,8 +36,10 @@ func (s *scanner) argument(depth int) (value.Value, error) {
 	from := s.at
 	if s.accept('{') {
 		// A struct may have the same member names, but holds no program id.
-		if name, err := s.label(); err == nil && (name == futureNames[0] || name == dynamicFutureNames[0]) {
-			if program := s.word(); IsProgramID(program) {
+		name, err := s.label()
+		if err == nil && (name == futureNames[0] || name == dynamicFutureNames[0]) {
+			program := s.word()
+			if IsProgramID(program) {
 				return s.future(name == dynamicFutureNames[0], program, depth)
 			}
 		}
@@ -79,7 +82,8 @@ func (s *scanner) future(dynamic bool, program string, depth int) (value.Value, 
 
 func (s *scanner) nextMember(want string) error {
 	if s.accept(',') {
-		if name, err := s.label(); err == nil && name == want {
+		name, err := s.label()
+		if err == nil && name == want {
 			return nil
 		}
 	}
@@ -156,7 +160,8 @@ func (s *scanner) members(depth int) (value.Value, error) {
 		if err != nil {
 			return value.Value{}, err
 		}
-		if names, fields = append(names, name), append(fields, field); len(names) > limit {
+		names, fields = append(names, name), append(fields, field)
+		if len(names) > limit {
 			return value.Value{}, fmt.Errorf("a struct has more than %d members", maxMembers)
 		}
 		comma := s.accept(',')

@@ -40,7 +40,8 @@ func newTracer(p *Program, f *Function) *tracer {
 
 func (t *tracer) read(words []string) error {
 	into := slices.Index(words, "into")
-	switch opcode := words[0]; {
+	opcode := words[0]
+	switch {
 	case opcode == "input" && len(words) > 1:
 		return t.input(words)
 	case opcode == "remove":
@@ -53,7 +54,8 @@ func (t *tracer) read(words []string) error {
 		t.registers[words[3]] = t.hash(opcode, words[1], declared(words))
 	case opcode == "ternary" && into == 4 && len(words) == 6:
 		// Reading a key that was not written does no harm, so both count.
-		if a, b := t.keys(words[2]), t.keys(words[3]); a != nil && b != nil && len(a)+len(b) <= maxKeyChoices {
+		a, b := t.keys(words[2]), t.keys(words[3])
+		if a != nil && b != nil && len(a)+len(b) <= maxKeyChoices {
 			t.registers[words[5]] = slices.Concat(a, b)
 		}
 	}
@@ -97,7 +99,8 @@ func (t *tracer) cast(operands []string, target string) []Key {
 		if len(keys) != 1 {
 			return nil
 		}
-		if whole.Parts, whole.size = append(whole.Parts, keys[0]), whole.size+keys[0].size+1; whole.size > maxKeyParts {
+		whole.Parts, whole.size = append(whole.Parts, keys[0]), whole.size+keys[0].size+1
+		if whole.size > maxKeyParts {
 			return nil
 		}
 	}
@@ -128,7 +131,8 @@ func (t *tracer) keys(operand string) []Key {
 	for i := range keys {
 		for _, step := range steps[1:] {
 			var known bool
-			if keys[i], known = keys[i].part(t.program, step); !known {
+			keys[i], known = keys[i].part(t.program, step)
+			if !known {
 				return nil
 			}
 		}
