@@ -2,6 +2,8 @@ package aleo
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,13 +79,59 @@ func awaitUntraced(t *testing.T, daemon *testkit.Process, head, want int64) {
 	})
 }
 
+// hidden writes a key that its call does not show.
+func hidden(key, value string) sim.Tx {
+	tx := writing("mix", "0u8", "")
+	tx.Writes[0].Key, tx.Writes[0].Value = key, value
+	return tx
+}
+
+func TestEachKeyIsARowOrIsCounted(t *testing.T) {
+	for seed := range uint64(3) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		node := deployed(program("u8") + hashing)
+		p := project(t, node, fmt.Sprintf(mappingM, ""))
+		shown := map[string]bool{}
+		for range 5 {
+			for range 1 + r.IntN(25) {
+				key, value := fmt.Sprint(r.IntN(20), "u8"), fmt.Sprint(r.IntN(1000), "u64")
+				if r.IntN(3) == 0 {
+					value = ""
+				}
+				if r.IntN(5) == 0 {
+					shown[key] = true
+					node.Mine(writing("put", key, value))
+				} else {
+					node.Mine(hidden(key, value))
+				}
+				node.Skip(r.Int64N(200))
+			}
+			p.MustRun("run", "--once")
+			all := entries(node, "a.aleo", "m")
+			rows := slices.DeleteFunc(slices.Clone(all), func(entry string) bool { return !shown[strings.Split(entry, "=")[0]] })
+			wantRows(t, p, sorted("key || 'u8=' || data || 'u64'", "m"), rows...)
+			wantRows(t, p, "SELECT untraced FROM public_indexerd.heights", fmt.Sprint(len(all)-len(rows)))
+		}
+		if differences := p.Run("verify", "m").Stdout; differences != "" && !strings.Contains(differences, "as the node has it") {
+			t.Errorf("seed %d: verify said %s", seed, differences)
+		}
+	}
+}
+
+func TestRepairCountsWhatFormat1DidNot(t *testing.T) {
+	node := deployed(program("u8") + hashing)
+	node.Mine(hidden("1u8", "1u64"))
+	p := project(t, node, fmt.Sprintf(mappingM, ""))
+	p.MustRun("run", "--once")
+	p.Rows("DELETE FROM public_indexerd.untraced")
+	if said := p.Run("verify", "m", "--repair").Stdout; !strings.Contains(said, "1 are not counted") {
+		t.Errorf("verify said %s", said)
+	}
+	wantRows(t, p, "SELECT untraced FROM public_indexerd.heights", "1")
+}
+
 func TestAnUntracedKeyMakesTheTableSaySo(t *testing.T) {
 	node := deployed(program("u8") + hashing)
-	hidden := func(key, value string) sim.Tx {
-		tx := writing("mix", "0u8", "")
-		tx.Writes[0].Key, tx.Writes[0].Value = key, value
-		return tx
-	}
 	node.Mine(hidden("1u8", "1u64"), hidden("2u8", "1u64"), hidden("3u8", "1u64"), hidden("4u8", "1u64"))
 	node.Mine(hidden("4u8", ""))
 	p := project(t, node, fmt.Sprintf(mappingM, ""))
