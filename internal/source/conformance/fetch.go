@@ -2,9 +2,11 @@ package conformance
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -57,11 +59,20 @@ func (t *trial) join(batches []source.Batch) ([]source.Raw, error) {
 		records = append(records, batch.Records...)
 	}
 	if t.info.Key != nil {
-		replica := NewReplica()
-		replica.put(records)
-		return replica.Records(), nil
+		return newestByKey(records), nil
 	}
 	return records, nil
+}
+
+// newestByKey keeps each key's greatest version, pending or not, in the order of the keys.
+func newestByKey(records []source.Raw) []source.Raw {
+	newest := map[string]source.Raw{}
+	for _, r := range records {
+		if r.Compare(newest[r.Key].Position) >= 0 {
+			newest[r.Key] = r
+		}
+	}
+	return slices.SortedFunc(maps.Values(newest), func(a, b source.Raw) int { return cmp.Compare(a.Key, b.Key) })
 }
 
 func (t *trial) sample() source.Request {
