@@ -94,7 +94,7 @@ func TestAnUnfinishedListingIsNotContinuedOnAnotherChain(t *testing.T) {
 func TestANodesFailureDoesNotCutAnIndexShort(t *testing.T) {
 	w := newWorld(t, 0)
 	w.once("public", trades)
-	release := w.hold("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+	release := w.hold("LOCK TABLE trades IN ROW EXCLUSIVE MODE")
 	defer release()
 	w.start(strings.Replace(trades, "source: a", "source: a, indexes: [[amount]]", 1))
 	const building = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'CREATE INDEX CONCURRENTLY%' AND wait_event_type = 'Lock'"

@@ -92,15 +92,15 @@ func (f fleet) start(args ...string) *testkit.Process {
 	return daemon
 }
 
-// waitForHeight waits until every table has reached a height.
+// waitForHeight waits until every table, and the rollup, has reached a height.
 func (f fleet) waitForHeight(height int) {
 	f.t.Helper()
 	testkit.Eventually(f.t, fmt.Sprint("every stream to reach ", height), func() bool {
-		return len(f.TryRows(fmt.Sprint("SELECT 1 FROM public_indexerd.heights WHERE checkpoint_height >= ", height))) == f.streams
+		return len(f.TryRows(fmt.Sprint("SELECT 1 FROM public_indexerd.heights WHERE checkpoint_height >= ", height))) == f.streams+1
 	})
 }
 
-// waitForShares waits until a replica sees every stream running, and evenly spread over so many owners.
+// waitForShares waits until a replica sees every job running, and evenly spread over so many owners.
 func (f fleet) waitForShares(daemon *testkit.Process, owners int) {
 	f.t.Helper()
 	testkit.Eventually(f.t, fmt.Sprint("even shares for ", owners), func() bool {
@@ -111,7 +111,8 @@ func (f fleet) waitForShares(daemon *testkit.Process, owners int) {
 			}
 			shares[s.Owner]++
 		}
-		return slices.Equal(slices.Collect(maps.Values(shares)), slices.Repeat([]int{f.streams / owners}, owners))
+		counts := slices.Collect(maps.Values(shares))
+		return len(counts) == owners && slices.Max(counts)-slices.Min(counts) <= 1
 	})
 }
 

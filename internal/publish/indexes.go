@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -11,6 +12,12 @@ import (
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A table this small is indexed in less time than a commit takes, so its commits can wait for that.
+const (
+	smallTableBytes    = 4 << 20
+	smallTableLockWait = 100 * time.Millisecond
 )
 
 // A Table is the table of a build, and the indexes that it should have.
@@ -100,31 +107,45 @@ func (p Publisher) dropSurplusIndexes(ctx context.Context, t Table) (missing []i
 	return missing, nil
 }
 
-// BuildIndexes makes a table's indexes the wanted ones. Readers go on meanwhile. So do the commits to a table that
-// is inUse, at the price of a second pass over it, and of waiting for the transactions that are older than the index.
+// BuildIndexes makes a table's indexes the wanted ones. Readers go on meanwhile, and so do the commits to a table that is inUse.
 func (p Publisher) BuildIndexes(ctx context.Context, t Table, inUse bool) error {
 	missing, err := p.dropSurplusIndexes(ctx, t)
 	if err != nil {
 		return err
 	}
-	db := p.Store.DB
 	for _, i := range missing {
-		step := fmt.Sprintf("building the index of %s on (%s)", t.Job, i.keys)
-		definition := fmt.Sprintf("%s ON %s (%s)", pg.Quote(i.name), t.Name, i.keys)
-		err := p.inIndexTurn(ctx, func() error {
-			if inUse {
-				return db.ExecAlone(ctx, t.Job, step, "CREATE INDEX CONCURRENTLY "+definition)
-			}
+		if err := p.buildIndex(ctx, t, i, inUse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// buildIndex builds concurrently only where it must, since that reads the table twice, and waits for every older transaction in the database.
+func (p Publisher) buildIndex(ctx context.Context, t Table, i index, inUse bool) error {
+	db := p.Store.DB
+	step := fmt.Sprintf("building the index of %s on (%s)", t.Job, i.keys)
+	definition := fmt.Sprintf("%s ON %s (%s)", pg.Quote(i.name), t.Name, i.keys)
+	if !inUse {
+		return p.inIndexTurn(ctx, func() error {
 			return db.InJobTx(ctx, t.Job, step, func(ctx context.Context, tx *pg.Tx) error {
 				tx.AllowScans()
 				return tx.Exec(ctx, "CREATE INDEX "+definition)
 			})
 		})
-		if err != nil {
+	}
+	built := false
+	err := db.InJobTx(ctx, t.Job, step, func(ctx context.Context, tx *pg.Tx) error {
+		if err := tx.Scan(ctx, "SELECT pg_table_size($1) <= $2", []any{t.Name, smallTableBytes}, &built); err != nil || !built {
 			return err
 		}
+		tx.WaitForLocks(smallTableLockWait)
+		return tx.Exec(ctx, "CREATE INDEX "+definition)
+	})
+	if !pg.HasCode(err, pg.CodeLockTimeout) && (err != nil || built) {
+		return err
 	}
-	return nil
+	return p.inIndexTurn(ctx, func() error { return db.ExecAlone(ctx, t.Job, step, "CREATE INDEX CONCURRENTLY "+definition) })
 }
 
 func (p Publisher) inIndexTurn(ctx context.Context, work func() error) error {

@@ -42,6 +42,11 @@ func (c change) sibling() *Build {
 	return nil
 }
 
+// tables returns the build that is written, and its sibling if it has one.
+func (c change) tables() []*Build {
+	return slices.DeleteFunc([]*Build{c.build, c.sibling()}, func(b *Build) bool { return b == nil })
+}
+
 // shapedSibling returns the sibling if the change has to give it rows too, or nil.
 func (c change) shapedSibling() *Build {
 	sibling := c.sibling()

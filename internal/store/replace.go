@@ -27,9 +27,11 @@ func (c *eventChange) lockDependants(from int64) {
 	if c.dependants != nil {
 		return
 	}
-	builds := []int64{c.build.ID}
-	if c.sibling() != nil {
-		builds = append(builds, c.sibling().ID)
+	var builds []int64
+	for _, b := range c.tables() {
+		// A wait for someone's lock on the stream's own table must not hold up the other streams of a rollup.
+		c.tx.Queue("LOCK TABLE " + c.table(b) + " IN ROW EXCLUSIVE MODE")
+		builds = append(builds, b.ID)
 	}
 	c.dependants = c.store.derived.Lock(c.tx, builds, from)
 }
@@ -99,10 +101,7 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	if err := c.removeRaw(ctx, r); err != nil {
 		return err
 	}
-	for _, b := range []*Build{c.build, c.sibling()} {
-		if b == nil {
-			continue
-		}
+	for _, b := range c.tables() {
 		if _, err := c.replaceRows(ctx, b, r, table.Output{}); err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ func TestOnlyTheHolderOfTheLeaseClaims(t *testing.T) {
 func TestADatabaseErrorNamesItsStep(t *testing.T) {
 	f := newFixture(t, things)
 	table := f.Claim("things")
-	f.Rows("DROP TABLE things")
+	f.Rows("ALTER TABLE things DROP n")
 	err := table.TryWrite(store.Heights(0, 0), store.Progress{}, event(0, 0, "1"))
 	if err == nil || !strings.HasPrefix(err.Error(), "database: writing events of things: inserting rows: ") {
 		t.Errorf("got %v", err)

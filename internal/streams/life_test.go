@@ -178,12 +178,12 @@ func TestBlocksAreCommittedWhileAnIndexIsBuilt(t *testing.T) {
 	w := newWorld(t)
 	w.begin()
 	w.stepTo(live)
-	// An index that is built concurrently waits for this snapshot.
-	release := w.Hold("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-	w.begin("start: 2", "start: 2\n    indexes: [[value]]")
+	// An index that is built concurrently waits for this transaction.
+	release := w.Hold("LOCK TABLE transfers IN ROW EXCLUSIVE MODE")
+	w.begin("start: 2", "start: 2\n    indexes: [[_index]]")
 	w.stepTo(indexing)
 	building := startTask(w.ctx, w.life.step)
-	const index = "SELECT indisvalid FROM pg_index WHERE indexrelid::regclass::text LIKE 'ixd%value%'"
+	const index = "SELECT indisvalid FROM pg_index WHERE indexrelid::regclass::text LIKE 'ixd%index%'"
 	testkit.Eventually(t, "the index to be begun", func() bool { return len(w.Rows(index)) > 0 })
 	w.mine(1)
 	w.awaitValues("2 3 4 5 6")
