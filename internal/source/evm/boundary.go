@@ -63,6 +63,13 @@ func (n *node) boundaryAbove(ctx context.Context, height int64) (boundary, error
 	if err != nil || latest.height() <= height {
 		return boundary{}, err
 	}
+	// Near the head, backends that lag can pass for a pruned node, but those have the older blocks.
+	if latest.height()-height <= nearLaggingHead && height > 0 {
+		older, err := n.holding(ctx, max(height-nearLaggingHead, 0))
+		if !older.isLost() || err != nil {
+			return boundary{}, err
+		}
+	}
 	without, with := height, latest.height()+1
 	var atFirst holding
 	for with-without > 1 {

@@ -33,14 +33,20 @@ func (s subject) tryReadAll(t *testing.T, request source.Request) (rows []string
 		if previous != "" && batch.Parent != previous {
 			t.Fatalf("block %d does not follow the batch before", batch.From)
 		}
-		for _, raw := range batch.Records {
-			record, err := s.Decode(raw)
-			must(t, err)
-			rows = append(rows, fmt.Sprint(raw.Position, raw.Time.Unix(), record.Tx, record.Value.Field("address"), record.Value.Field("block_hash")))
-		}
+		rows = append(rows, s.spell(t, batch)...)
 		request.From, previous = batch.Seal.Height+1, batch.Seal.Hash
 	}
 	return rows, nil
+}
+
+func (s subject) spell(t *testing.T, batch source.Batch) (rows []string) {
+	t.Helper()
+	for _, raw := range batch.Records {
+		record, err := s.Decode(raw)
+		must(t, err)
+		rows = append(rows, fmt.Sprint(raw.Position, raw.Time.Unix(), record.Tx, record.Value.Field("address"), record.Value.Field("block_hash")))
+	}
+	return rows
 }
 
 // expectChain reads a node's whole chain, and wants the logs that pass keep, or all if it is nil.

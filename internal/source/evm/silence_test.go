@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -56,6 +57,49 @@ func TestABackendThatLagsOnAChainThatIsFinalAtOnce(t *testing.T) {
 	}
 	node.Change(func(b *sim.Behaviour) { b.LogLag = 0 })
 	s.expectChain(t, node, final, nil)
+}
+
+func TestAProxyThatSendsEachCallToAnyBackend(t *testing.T) {
+	for seed := range uint64(6) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			var mu sync.Mutex // guards random
+			random, node := rand.New(rand.NewPCG(seed, 2)), busy(sim.Behaviour{}, 20, 1)
+			draw := func(n int) int {
+				mu.Lock()
+				defer mu.Unlock()
+				return random.IntN(n)
+			}
+			node.Change(func(b *sim.Behaviour) {
+				b.Before = func(string) error {
+					lag := int64(5 * (draw(3) / 2))
+					node.Change(func(b *sim.Behaviour) { b.Lag = lag })
+					return nil
+				}
+			})
+			s, next := open(t, node, tokenTransfers), int64(0)
+			var got []string
+			for range 6 {
+				for range 1 + draw(8) {
+					node.Mine(slices.Repeat([]sim.Log{sim.Transfer(sim.Token, 1, 2, 3)}, draw(2))...)
+				}
+				head, err := s.Head(t.Context())
+				must(t, err)
+				for next <= head.Final {
+					batch, err := s.Fetch(t.Context(), source.Request{From: next, To: head.Final, Final: true})
+					if source.Classify(err).Permanent {
+						t.Fatal(err)
+					}
+					if err == nil {
+						got, next = append(got, s.spell(t, batch)...), batch.Seal.Height+1
+					}
+				}
+			}
+			if want := spellChain(node.Blocks(), nil); !slices.Equal(got, want) {
+				t.Errorf("read %d logs, want %d", len(got), len(want))
+			}
+		})
+	}
 }
 
 func TestLateLogsAreWaitedFor(t *testing.T) {
