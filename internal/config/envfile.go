@@ -40,7 +40,7 @@ func (e *EnvFile) Apply(configPath string) error {
 		e.applied = map[string]bool{}
 	}
 	for name, value := range values {
-		if _, real := e.lookUpReal(name); real {
+		if _, found := e.lookUpReal(name); found {
 			continue
 		}
 		if err := os.Setenv(name, value); err != nil {
