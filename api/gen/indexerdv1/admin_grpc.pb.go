@@ -38,7 +38,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Inspects and steers a deployment. Every replica answers for every stream.
-// A call that is not marked NO_SIDE_EFFECTS needs the admin token.
+// A call that gives rows or records, or is not marked NO_SIDE_EFFECTS, needs the admin token.
 type AdminServiceClient interface {
 	// Reports every stream and webhook. It answers while the database is down.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*Status, error)
@@ -208,7 +208,7 @@ type AdminService_WatchClient = grpc.ServerStreamingClient[Change]
 // for forward compatibility.
 //
 // Inspects and steers a deployment. Every replica answers for every stream.
-// A call that is not marked NO_SIDE_EFFECTS needs the admin token.
+// A call that gives rows or records, or is not marked NO_SIDE_EFFECTS, needs the admin token.
 type AdminServiceServer interface {
 	// Reports every stream and webhook. It answers while the database is down.
 	GetStatus(context.Context, *GetStatusRequest) (*Status, error)
