@@ -133,13 +133,13 @@ func (e *engine) prepare(ctx context.Context, r request) (prepared, gqlerror.Lis
 
 // compile keeps its turn until the statement has room, so that no statement waits uncounted.
 func (e *engine) compile(ctx context.Context, s *schema, r request) (prepared, gqlerror.List) {
+	turns, patience := e.smallTurns, roomPatience
+	if r.size() > smallRequestBytes {
+		turns, patience = e.largeTurns, e.timeout() // it holds up only other large requests
+	}
 	key := r.key()
 	st, cached := s.statements.get(key)
 	if !cached {
-		turns := e.smallTurns
-		if r.size() > smallRequestBytes {
-			turns = e.largeTurns
-		}
 		if await(ctx, turns, 1, e.timeout()) != nil {
 			return prepared{}, busy()
 		}
@@ -150,7 +150,7 @@ func (e *engine) compile(ctx context.Context, s *schema, r request) (prepared, g
 		}
 		s.statements.add(key, st, st.size())
 	}
-	release, err := e.statements.take(ctx, st.size(), roomPatience)
+	release, err := e.statements.take(ctx, st.size(), patience)
 	if err != nil {
 		return prepared{}, busy()
 	}
