@@ -104,16 +104,19 @@ func (t *stateTable) nameUnreadable(ctx context.Context) error {
 	return nil
 }
 
-// watchForReset checks the checkpoint whenever the node's head is below it.
+// watchForReset checks the checkpoint whenever the node's head is below it. A subscription
+// runs ahead of the polls, so each head is compared with the checkpoint as it was at the poll before.
 func (t *stateTable) watchForReset(ctx context.Context) error {
+	earlier := t.checkpoint()
 	for {
 		select {
 		case head := <-t.polls:
-			seal := t.checkpoint()
-			if head.Latest >= seal.Height {
+			behind := head.Latest < earlier.Height
+			earlier = t.checkpoint()
+			if !behind {
 				continue
 			}
-			if err := t.feed.mustNotBeForked(ctx, seal); err != nil {
+			if err := t.feed.mustNotBeForked(ctx, earlier); err != nil {
 				return err
 			}
 		case <-ctx.Done():

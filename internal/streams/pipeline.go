@@ -174,6 +174,7 @@ func (p *pipeline) reachedTarget() error {
 
 // watchHead keeps the head current, in status too, also during a long backfill.
 func (p *pipeline) watchHead(ctx context.Context) error {
+	var passedOn time.Time
 	for {
 		head, err := p.node.head(ctx)
 		if err != nil {
@@ -186,11 +187,15 @@ func (p *pipeline) watchHead(ctx context.Context) error {
 		})
 		p.aboutHead.Store(new(p.headWarning(head)))
 		p.reportWarnings()
-		select {
-		case <-p.polls:
-		default:
+		// A poll that was put off repeats the one before, and is no news.
+		if head.at != passedOn {
+			passedOn = head.at
+			select {
+			case <-p.polls:
+			default:
+			}
+			p.polls <- head
 		}
-		p.polls <- head
 		if err := source.Sleep(ctx, max(time.Until(head.next), time.Millisecond)); err != nil {
 			return err
 		}

@@ -17,10 +17,10 @@ const (
 	requestsPerPoll = 50
 )
 
-// A poll is the head, and when it is to be asked for next.
+// A poll is the head, when it was asked for, and when it is to be asked for next.
 type poll struct {
 	source.Head
-	next time.Time
+	at, next time.Time
 	// finalStill is how long the head has been moving on without the final height.
 	finalStill time.Duration
 }
@@ -34,7 +34,6 @@ type poller struct {
 
 	flights source.Flights[struct{}, poll] // lets one caller at a time use the rest
 	last    poll
-	askedAt time.Time
 	rhythm  rhythm
 	still   standstill
 }
@@ -54,9 +53,8 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 		if err != nil {
 			return poll{}, err
 		}
-		p.askedAt = asked
 		next := asked.Add(p.pause(head, asked))
-		p.last = poll{Head: head, next: next, finalStill: p.still.observe(head, asked)}
+		p.last = poll{Head: head, at: asked, next: next, finalStill: p.still.observe(head, asked)}
 		return p.last, nil
 	})
 }
@@ -64,7 +62,7 @@ func (p *poller) head(ctx context.Context) (poll, error) {
 // givesWay reports whether a poll that is due should wait. While the streams have
 // more to fetch than a rate limit allows, a newer head is of little use to them.
 func (p *poller) givesWay() bool {
-	rate, waited := p.transport.Rate(), time.Since(p.askedAt)
+	rate, waited := p.transport.Rate(), time.Since(p.last.at)
 	return rate > 0 && p.transport.Congested() && waited < longestPollPause && waited.Seconds()*rate < requestsPerPoll
 }
 
