@@ -20,9 +20,6 @@ type flight[V any] struct {
 	answered bool
 }
 
-// NewFlights returns Flights with nothing under way.
-func NewFlights[K comparable, V any]() Flights[K, V] { return Flights[K, V]{} }
-
 // Do returns the answer of ask, or of the call for the same key that is under way.
 func (f *Flights[K, V]) Do(ctx context.Context, key K, ask func() (V, error)) (V, error) {
 	for {

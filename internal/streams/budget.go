@@ -9,17 +9,17 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A room is the memory that all fetches share for answers and heights that are far larger than a range should be.
-// What a fetch will hold is not known before it is made, so a fetch that does not fit is stopped, and made again later.
-// One fetch at a time may overfill the room, so that any height can be read.
+// A room is the memory that all walks share. Ordinary ranges keep to a budget, of which each walk under way has an even share.
+// The room also counts the answers and heights that are far larger than a range should be. What a fetch will hold is not known
+// before it is made, so a fetch that does not fit is stopped, and made again later. One fetch at a time may overfill the room,
+// so that any height can be read.
 type room struct {
+	walks    atomic.Int64
 	used     atomic.Int64
 	overfill *semaphore.Weighted
 }
 
 func newRoom() *room { return &room{overfill: semaphore.NewWeighted(1)} }
-
-var processRoom = newRoom()
 
 // errNoRoom stops a fetch that is to be made again.
 var errNoRoom = errors.New("no room for the range yet")

@@ -38,8 +38,7 @@ type Deployment struct {
 
 	options Options
 	nodes   map[string]*node
-	// walks counts those under way, which share one budget.
-	walks *atomic.Int64
+	room    *room
 	// inForce is the config that runs now. A stream that a reload has not changed outlives its deployment.
 	inForce *atomic.Pointer[config.Config]
 }
@@ -47,9 +46,9 @@ type Deployment struct {
 // Compile checks a config without the network or the database. Sources that are as they were in
 // a previous deployment, which may be nil, are shared with it.
 func Compile(ctx context.Context, cfg *config.Config, options Options, previous *Deployment) (*Deployment, error) {
-	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, walks: new(atomic.Int64), inForce: new(atomic.Pointer[config.Config])}
+	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, room: newRoom(), inForce: new(atomic.Pointer[config.Config])}
 	if previous != nil {
-		d.walks, d.inForce = previous.walks, previous.inForce
+		d.room, d.inForce = previous.room, previous.inForce
 	}
 	err := d.compile(ctx, previous)
 	if err != nil {
@@ -128,7 +127,12 @@ func (d *Deployment) Resolve(ctx context.Context, db *store.Store) (unplanned ma
 	var wg sync.WaitGroup
 	for i, s := range d.Streams {
 		if s.planned == nil {
-			wg.Go(func() { s.planned, failures[i] = s.Open(ctx, db) })
+			wg.Go(func() {
+				failures[i] = source.Guard(func() (err error) {
+					s.planned, err = s.Open(ctx, db)
+					return err
+				})
+			})
 		}
 	}
 	wg.Wait()

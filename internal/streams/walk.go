@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
@@ -59,7 +58,6 @@ type walk struct {
 	// budget is the bytes that may be fetched and not yet committed. The walks under way have even shares of it, so that
 	// none falls behind the reads that they share. Past its share, a walk still fetches the one range that it needs next.
 	budget int64
-	walks  *atomic.Int64
 	// room, of roomSize bytes, bounds the fetches that turn out far larger than was reserved for them.
 	room     *room
 	roomSize int64
@@ -85,8 +83,7 @@ func (s *Stream) newWalk(cutter *cutter, workers int) *walk {
 		cutter:   cutter,
 		workers:  workers,
 		budget:   memory.ReadAhead(),
-		walks:    s.deployment.walks,
-		room:     processRoom,
+		room:     s.deployment.room,
 		roomSize: memory.LargeFetches(),
 	}
 }
@@ -107,7 +104,7 @@ type fetch struct {
 func (w *walk) run(ctx context.Context, all span) error {
 	w.gaps, w.next = []span{all}, all.from
 	w.ready, w.claims = map[int64]*piece{}, map[int64]*claim{}
-	w.walks.Add(1)
+	w.room.walks.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer func() {
@@ -116,7 +113,7 @@ func (w *walk) run(ctx context.Context, all span) error {
 		for from := range w.claims {
 			w.release(from)
 		}
-		w.walks.Add(-1)
+		w.room.walks.Add(-1)
 	}()
 
 	fetched, committed := make(chan *fetch, w.workers), make(chan error, 1)
@@ -169,7 +166,7 @@ func (w *walk) mayLoad(through int64) bool {
 	if w.expectsOversize() || int64(w.loading+1)*w.perFetch > w.roomSize {
 		return false
 	}
-	share := w.budget / w.walks.Load()
+	share := w.budget / w.room.walks.Load()
 	// What a short answer has left out holds up all that was fetched beyond it, so it may overdraw the share.
 	if w.gaps[0].to < through {
 		share *= 2

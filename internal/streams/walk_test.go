@@ -29,7 +29,7 @@ func testWalk(t *testing.T, seed uint64) {
 	}
 	var held, next atomic.Int64
 	w := walk{
-		cutter: newCutter(0, 2*leastTargetBytes), workers: workers, walks: new(atomic.Int64), budget: budget, room: newRoom(),
+		cutter: newCutter(0, 2*leastTargetBytes), workers: workers, budget: budget, room: newRoom(),
 		load: func(_ context.Context, asked span) (*piece, error) {
 			random := rand.New(rand.NewPCG(seed, uint64(asked.from)))
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
@@ -64,7 +64,7 @@ func testWalk(t *testing.T, seed uint64) {
 	if err == nil && w.held != 0 {
 		t.Errorf("seed %d: %d bytes stay reserved", seed, w.held)
 	}
-	if w.walks.Load() != 0 {
+	if w.room.walks.Load() != 0 {
 		t.Errorf("seed %d: it keeps its share of the budget", seed)
 	}
 }
@@ -75,10 +75,10 @@ func TestStreamsKeepPace(t *testing.T) {
 	for pageBytes, atOnce := range map[int]time.Duration{0: workers, leastTargetBytes / 4: 4, leastTargetBytes / 2: 2} {
 		synctest.Test(t, func(t *testing.T) {
 			var wg sync.WaitGroup
-			walks, began := new(atomic.Int64), time.Now()
+			shared, began := newRoom(), time.Now()
 			for i := range streams {
 				w := walk{
-					cutter: newCutter(page, leastTargetBytes), workers: workers, walks: walks, budget: budget, room: newRoom(),
+					cutter: newCutter(page, leastTargetBytes), workers: workers, budget: budget, room: shared,
 					load: func(_ context.Context, asked span) (*piece, error) {
 						time.Sleep(latency)
 						return &piece{span: asked, rawBytes: pageBytes * int(asked.length()) / page}, nil
@@ -102,11 +102,11 @@ func TestLargeHeightsAreBoundedInTotal(t *testing.T) {
 	const streams, workers, roomSize, ordinary, step, last = 3, 8, 64 << 20, 4 << 20, 1 << 20, 60
 	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
-			shared, walks := newRoom(), new(atomic.Int64)
+			shared := newRoom()
 			var wg sync.WaitGroup
 			for stream := range uint64(streams) {
 				var next int64
-				w := walk{cutter: newCutter(1, leastTargetBytes), workers: workers, walks: walks, budget: 32 << 20, room: shared, roomSize: roomSize}
+				w := walk{cutter: newCutter(1, leastTargetBytes), workers: workers, budget: 32 << 20, room: shared, roomSize: roomSize}
 				w.load = func(ctx context.Context, asked span) (*piece, error) {
 					random := rand.New(rand.NewPCG(seed*streams+stream, uint64(asked.from)))
 					for range []int{0, 1, 20, 100}[random.IntN(4)] {
@@ -144,7 +144,7 @@ func TestWaitingDoesNotShortenRanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var loads atomic.Int32
 		w := walk{
-			cutter: newCutter(0, source.MaxBatchBytes), workers: 11, walks: new(atomic.Int64), budget: 32 << 20, room: newRoom(),
+			cutter: newCutter(0, source.MaxBatchBytes), workers: 11, budget: 32 << 20, room: newRoom(),
 			load: func(_ context.Context, asked span) (*piece, error) {
 				loads.Add(1)
 				time.Sleep(time.Minute)

@@ -66,7 +66,8 @@ func (t *tip) join(f *eventFeed) *viewer {
 	if t.stop == nil {
 		var ctx context.Context
 		ctx, t.stop = context.WithCancel(context.Background())
-		go t.subscribe(ctx, f)
+		var background source.Group
+		background.Go(func() error { return t.subscribe(ctx, f) })
 	}
 	v := &viewer{wake: make(chan struct{}, 1), failed: make(chan error, 1)}
 	v.wake <- struct{}{}
@@ -89,8 +90,8 @@ func (t *tip) end() {
 	clear(t.viewers)
 }
 
-func (t *tip) subscribe(ctx context.Context, f *eventFeed) {
-	err := subscription[pb.StreamEventsResponse]{
+func (t *tip) subscribe(ctx context.Context, f *eventFeed) error {
+	events := subscription[pb.StreamEventsResponse]{
 		silence: eventSilence,
 		open: func(ctx context.Context, n *node) (grpc.ServerStreamingClient[pb.StreamEventsResponse], error) {
 			return n.StreamEvents(ctx, &pb.StreamEventsRequest{Filter: f.filter(f.condition)})
@@ -101,7 +102,8 @@ func (t *tip) subscribe(ctx context.Context, f *eventFeed) {
 				t.add(streamed(e))
 			}
 		},
-	}.run(ctx, f.chain)
+	}
+	err := source.Guard(func() error { return events.run(ctx, f.chain) })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if ctx.Err() == nil {
@@ -110,6 +112,7 @@ func (t *tip) subscribe(ctx context.Context, f *eventFeed) {
 		}
 		t.end()
 	}
+	return err
 }
 
 func (t *tip) add(e event) {
