@@ -16,6 +16,7 @@ import (
 	"github.com/sethvargo/go-retry"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/rowjson"
@@ -144,8 +145,8 @@ func (d *database) acquire(ctx context.Context, timeout time.Duration) (conn *pg
 		return nil, nil, errBusy
 	}
 	reason := errBusy
-	backoff := retry.WithCappedDuration(time.Second, retry.NewExponential(20*time.Millisecond))
-	pooled, err := retry.DoValue(ctx, backoff, func(ctx context.Context) (*pgxpool.Conn, error) {
+	pauses := backoff.Doubling(20*time.Millisecond, time.Second)
+	pooled, err := retry.DoValue(ctx, pauses, func(ctx context.Context) (*pgxpool.Conn, error) {
 		pooled, err := d.pool.Acquire(ctx)
 		if hasState(err, tooManyConnections) {
 			reason = err

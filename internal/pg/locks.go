@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/sethvargo/go-retry"
+
+	"github.com/indexerd/indexerd/internal/backoff"
 )
 
 // QueryApplication is the application_name of the connections that answer the public's queries.
@@ -35,8 +37,8 @@ type Turn struct {
 func (db *DB) Rearrange(ctx context.Context, tables []string, try func(context.Context, Turn) error) error {
 	turn := Turn{lockWait: firstLockWait}
 	tried := 0
-	pauses := retry.WithCappedDuration(longestPause, retry.NewExponential(firstLockWait))
-	return retry.Do(ctx, retry.WithMaxRetries(lockTries, retry.WithJitterPercent(50, pauses)), func(ctx context.Context) error {
+	pauses := backoff.Doubling(firstLockWait, longestPause)
+	return retry.Do(ctx, retry.WithMaxRetries(lockTries, pauses), func(ctx context.Context) error {
 		if tried > 0 {
 			if err := db.outwaitVacuum(ctx, tables); err != nil {
 				return err

@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+
+	"github.com/indexerd/indexerd/internal/backoff"
 )
 
 // resends is how often a throttled request is sent again before its attempt fails and loses the requests before it.
 const resends = 4
 
 // outages are how long a URL that keeps failing is avoided, if there are others.
-var outages = Backoff(time.Second, time.Minute)
+var outages = backoff.Doubling(time.Second, time.Minute)
 
 // An Endpoint is one of a source's URLs.
 type Endpoint struct {

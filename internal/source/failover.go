@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/indexerd/indexerd/internal/backoff"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	throttledFor   = 90 * time.Second
 )
 
-var retries = Backoff(firstRetry, longestRetry)
+var retries = backoff.Doubling(firstRetry, longestRetry)
 
 // errResting sends an attempt from a URL that rests, or has just failed, to a URL that is ready.
 var errResting = errors.New("the url is resting")

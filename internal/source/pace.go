@@ -4,6 +4,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"github.com/indexerd/indexerd/internal/backoff"
 )
 
 // Rates are in requests a second.
@@ -30,7 +32,7 @@ const (
 )
 
 // rests are the pauses after refusals in a row, unless the node asks for longer.
-var rests = Backoff(minThrottle, longestRetry)
+var rests = backoff.Doubling(minThrottle, longestRetry)
 
 // A pace is the rate that one URL allows, as learned from its refusals. The zero value is no limit.
 type pace struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -33,7 +34,7 @@ func (l *life) keepServingTable(ctx context.Context) {
 // keep runs the serving table's pipeline until the table is replaced. Its failures are no failures of the stream.
 func (l *life) keep(ctx context.Context, build int64, feed *Feed) error {
 	pace := l.stream.deployment.Config.Supervisor
-	backoff := source.Backoff(pace.InitialBackoff, pace.MaxBackoff)
+	backoff := backoff.Doubling(pace.InitialBackoff, pace.MaxBackoff)
 	for failures := uint64(0); ; failures++ {
 		// Status tells of the table that is being built, so this pipeline reports to a tracker that nobody reads.
 		p := l.stream.newPipeline(l.publisher.Store, l.claim, build, feed, status.NewTracker(status.Stream{}))

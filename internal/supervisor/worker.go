@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
@@ -100,7 +101,7 @@ func (s *Supervisor) fail(w *worker, err error, streak *streak) (status.State, t
 		state = status.Failed
 		first = pace.MaxBackoff
 	}
-	wait, _ := source.Backoff(first, pace.MaxBackoff)(streak.failures)
+	wait, _ := backoff.Doubling(first, pace.MaxBackoff)(streak.failures)
 	streak.failures = min(streak.failures+1, longestStreak)
 	if w.job.Kind == status.KindWebhook { // a source's transport keeps such waits itself, for each endpoint
 		wait = max(wait, source.Classify(err).Wait)

@@ -9,6 +9,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sethvargo/go-retry"
+
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -21,6 +24,7 @@ const (
 	// Logs that a header promises are asked for again after firstPatience, then twice that, and so on up to lastPatience.
 	firstPatience = 250 * time.Millisecond
 	lastPatience  = 4 * time.Second
+	laterLooks    = 5
 )
 
 func errNoLogsYet(height int64) error {
@@ -126,7 +130,9 @@ func (r *reading) checkPromises(ctx context.Context) error {
 func (r *reading) awaitLogs(ctx context.Context, h *header) (*block, error) {
 	height := h.height()
 	b := r.looked[height]
-	for pause := firstPatience; ; pause *= 2 {
+	pauses := retry.WithMaxRetries(laterLooks, backoff.Doubling(firstPatience, lastPatience))
+	for look := uint64(0); ; look++ {
+		pause, exhausted := pauses(look)
 		var err error
 		if b == nil {
 			if b, err = r.node.readBlock(ctx, h, r.scope, r.filters, r.final); err != nil {
@@ -137,11 +143,11 @@ func (r *reading) awaitLogs(ctx context.Context, h *header) (*block, error) {
 		denied := b.denied && (h.promisesLogs() || r.node.hasReceipts.Load())
 		near := height >= r.nearFrom
 		switch {
-		case !b.isWithheld(h), !denied && (!near || pause > lastPatience):
+		case !b.isWithheld(h), !denied && (!near || exhausted):
 			return b, nil
 		case !near:
 			return nil, r.node.missing(ctx, height, b.err)
-		case pause > lastPatience:
+		case exhausted:
 			return nil, errNoLogsYet(height)
 		}
 		if err := source.Sleep(ctx, pause); err != nil {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/thru/abi"
 )
@@ -100,7 +101,7 @@ type walk struct {
 
 // next returns the next page, and waits while the node admits no listing.
 func (w *walk) next(ctx context.Context) (page *accountPage, err error) {
-	pauses := source.Backoff(w.feed.poll, 4*time.Second)
+	pauses := backoff.Doubling(w.feed.poll, 4*time.Second)
 	for try := uint64(0); ; try++ {
 		err = w.feed.try(ctx, func(n *node) (err error) {
 			page, err = w.nextFrom(ctx, n)
