@@ -140,6 +140,13 @@ func (w *world) awaitValues(want ...int64) {
 	testkit.Eventually(w.t, fmt.Sprintf("the receiver to hold %.80s", fmt.Sprint(want)), func() bool { return slices.Equal(values(w.messages()), want) })
 }
 
+func (w *world) awaitType(kind string) {
+	w.t.Helper()
+	testkit.Eventually(w.t, "a message of the type "+kind, func() bool {
+		return slices.ContainsFunc(w.messages(), func(m message) bool { return m.Type == kind })
+	})
+}
+
 func transfers(values ...int) (logs []evm.Log) {
 	for _, v := range values {
 		logs = append(logs, evm.Transfer(evm.Token, 1, 2, v))

@@ -53,9 +53,10 @@ func TestNeitherHistoryNorARebuildFloods(t *testing.T) {
 			w.awaitValues(1)
 			daemon.Stop()
 
-			w.mine(2) // which only the new table will have
 			w.WriteFile("indexerd.yaml", streamYAML+"    extra_columns: {twice: {sql: value * 2}}\n"+hook(""))
 			w.Start()
+			w.awaitType("rebuild")
+			w.mine(2)
 			w.awaitValues(1, 2)
 			var types []string
 			for _, m := range w.messages() {

@@ -47,11 +47,12 @@ func (s *service) watch(ctx context.Context, request *pb.WatchRequest, send func
 	if err := s.mustKnow(request.Stream); err != nil {
 		return err
 	}
-	switch err := s.Hub.Watch(ctx, request.Stream, request.Cursor, request.History, send); {
+	err := s.Hub.Watch(ctx, request.Stream, request.Cursor, request.History, send)
+	switch {
 	case errors.Is(err, deliver.ErrBadCursor):
 		return rpc.Error(codes.InvalidArgument, err.Error())
 	case errors.Is(err, deliver.ErrCursorExpired):
-		return rpc.Error(codes.OutOfRange, err.Error()+"; start again with history and no cursor")
+		return rpc.Error(codes.OutOfRange, err.Error()+"; empty your copy, and start again with history and no cursor")
 	case errors.Is(err, deliver.ErrTooManyWatchers):
 		return rpc.Error(codes.ResourceExhausted, err.Error())
 	case errors.Is(err, store.ErrUnknownStream): // it is in the config, and the daemon is still starting

@@ -147,7 +147,7 @@ type View struct {
 // A Webhook posts a stream's changes to a URL.
 type Webhook struct {
 	Entry
-	Stream  string `yaml:"stream,required" doc:"The name of a stream."`
+	Stream  string `yaml:"stream,required" doc:"The name of a stream or rollup."`
 	URL     string `yaml:"url,required" doc:"Where to post its changes."`
 	Secret  string `yaml:"secret" doc:"The key that signs each request."`
 	Where   string `yaml:"where" doc:"An SQL condition. Only rows that meet it are sent."`

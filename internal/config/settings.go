@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -99,7 +100,11 @@ func (c *Config) settleSupervisor() error {
 
 func (c *Config) checkWebhooks() error {
 	return each(c.Webhooks, func(w *Webhook) error {
-		_, err := find(c.Streams, w.At.Get("stream"), "stream")
+		var err error
+		followable := slices.Concat(namesOf(c.Streams), namesOf(c.Rollups))
+		if !slices.Contains(followable, w.Stream) {
+			err = w.At.Get("stream").Errorf("there is no stream %q; %s", w.Stream, Suggest(w.Stream, followable))
+		}
 		return cmp.Or(checkLabel(w.Entry), err, checkWebURL(w.At.Get("url")))
 	})
 }

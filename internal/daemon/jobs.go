@@ -32,20 +32,26 @@ func (d *Daemon) rollupJobs(deployment *streams.Deployment) []supervisor.Job {
 func (d *Daemon) webhookJobs(deployment *streams.Deployment) []supervisor.Job {
 	var jobs []supervisor.Job
 	for _, cfg := range deployment.Config.Webhooks {
-		w := deliver.Webhook{Config: cfg, Head: func(ctx context.Context) (int64, error) {
-			// A job can outlive its deployment, and that one's sources.
-			stream, err := d.deployment.Load().Stream(cfg.Stream)
-			if err != nil {
-				return 0, err
-			}
-			return stream.Head(ctx)
-		}}
+		w := deliver.Webhook{Config: cfg}
+		followsStream := slices.ContainsFunc(deployment.Config.Streams, func(s config.Stream) bool { return s.Name == cfg.Stream })
+		if followsStream {
+			w.Head = func(ctx context.Context) (int64, error) { return d.head(ctx, cfg.Stream) }
+		}
 		if d.options.Once {
 			w.Finished = func() bool { return d.hasFinished(cfg.Stream) }
 		}
 		jobs = append(jobs, d.Hub.Job(w))
 	}
 	return jobs
+}
+
+// head asks a stream's node for its latest height. It looks the stream up anew, since a job can outlive its deployment.
+func (d *Daemon) head(ctx context.Context, name string) (int64, error) {
+	stream, err := d.deployment.Load().Stream(name)
+	if err != nil {
+		return 0, err
+	}
+	return stream.Head(ctx)
 }
 
 // hasFinished reports whether a run with Once has nothing more to expect of a stream or rollup.

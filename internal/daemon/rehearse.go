@@ -34,7 +34,7 @@ type Rehearsal struct {
 // Rehearse tries a deployment's SQL and its GraphQL schema on temporary tables. It changes nothing.
 func (db *Database) Rehearse(ctx context.Context, deployment *streams.Deployment) (r Rehearsal, err error) {
 	r.DDL, err = publish.Rehearse(ctx, db.DB, deployment.Config, deployment.Plans(), func(ctx context.Context, tx *pg.Tx) error {
-		if err := deliver.Rehearse(ctx, tx, deployment.Config.Webhooks, deployment.Plans()); err != nil {
+		if err := deliver.Rehearse(ctx, tx, deployment.Config); err != nil {
 			return err
 		}
 		conn, err := tx.Conn(ctx)

@@ -19,6 +19,7 @@ const stream = "things"
 type fixture struct {
 	*storetest.Table
 	t        *testing.T
+	stored   *storetest.Fixture
 	database string
 	hub      *Hub
 }
@@ -28,16 +29,16 @@ func newFixture(t *testing.T, keys string) *fixture {
 	t.Helper()
 	t.Parallel()
 	stored := storetest.New(t, "streams: {things: {source: chain, "+keys+"}}")
-	return &fixture{Table: stored.Claim(stream), t: t, database: stored.URL, hub: NewHub(stored.DB)}
+	return &fixture{Table: stored.Claim(stream), t: t, stored: stored, database: stored.URL, hub: NewHub(stored.DB)}
 }
 
 var event = storetest.Event
 
 func (f *fixture) reader(history bool, where string) *reader {
 	f.t.Helper()
-	c, _, err := f.hub.begin(f.t.Context(), stream, history)
+	r, err := f.hub.begin(f.t.Context(), stream, where, history)
 	must(f.t, err)
-	return f.hub.newReader(c, where)
+	return r
 }
 
 // next returns the JSON of the next message, or "".
@@ -78,7 +79,7 @@ func (a rowID) compare(b rowID) int {
 // apply fails on an event that it already has.
 func (m mirror) apply(body string) error {
 	var message struct {
-		Type          Type
+		Type          string
 		From, To      rowID
 		Rows, Deleted []struct {
 			rowID
@@ -89,7 +90,7 @@ func (m mirror) apply(body string) error {
 	if err := json.Unmarshal([]byte(body), &message); err != nil {
 		return err
 	}
-	if message.Type == Rewind {
+	if message.Type == typeRewind {
 		maps.DeleteFunc(m, func(id rowID, _ string) bool {
 			id.Item = 0
 			return message.From.compare(id) <= 0 && id.compare(message.To) <= 0
@@ -99,7 +100,7 @@ func (m mirror) apply(body string) error {
 		maps.DeleteFunc(m, func(id rowID, _ string) bool { return id.Height == row.Key })
 	}
 	for _, row := range message.Rows {
-		if message.Type == Update {
+		if message.Type == typeUpdate {
 			row.rowID = rowID{Height: row.Key, Item: row.Item}
 		} else if _, again := m[row.rowID]; again {
 			return fmt.Errorf("%v came twice", row.rowID)

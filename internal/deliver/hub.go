@@ -1,5 +1,8 @@
 // Package deliver follows the write log, and tells others what changed: Watch calls, webhooks and subscriptions.
 // It only reads what has been committed, so that no receiver can hold up indexing.
+//
+// A reader turns the log into messages for a receiver, and a cursor says how far it has come. A client of Watch
+// keeps the cursor itself. A webhook keeps it in an outbox, beside the message that is on its way.
 package deliver
 
 import (
@@ -8,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/indexerd/indexerd/internal/pg"
@@ -23,7 +28,7 @@ const (
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
 type Hub struct {
-	log             changeLog
+	db              *pg.DB
 	turns, watchers *semaphore.Weighted
 	// running ends when Run does.
 	running context.Context
@@ -37,7 +42,7 @@ type Hub struct {
 // NewHub returns a Hub, which wakes no one until it runs.
 func NewHub(db *pg.DB) *Hub {
 	h := &Hub{
-		log: changeLog{db}, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
+		db: db, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
 		latest: map[string]int64{}, waiting: map[string]chan struct{}{},
 	}
 	h.running, h.stop = context.WithCancel(context.Background())
@@ -48,7 +53,7 @@ func NewHub(db *pg.DB) *Hub {
 // Polling is what it relies on; NOTIFY only brings the news sooner. An outage is for the streams to report.
 func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 	defer h.stop()
-	heard := func(n Notice) {
+	heard := func(n notice) {
 		if h.note(n) {
 			changed(n.Stream)
 		}
@@ -56,27 +61,55 @@ func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	listening.Go(func() {
-		for !errors.Is(h.log.Listen(ctx, heard), pg.ErrPooled) && source.Sleep(ctx, listenRetry) == nil {
+		for ctx.Err() == nil {
+			if errors.Is(h.listen(ctx, heard), pg.ErrPooled) {
+				return
+			}
+			_ = source.Sleep(ctx, listenRetry) // it fails only when ctx has ended
 		}
 	})
 	for source.Sleep(ctx, pollInterval) == nil {
-		notices, _ := h.log.Notices(ctx)
+		notices, _ := h.poll(ctx)
 		for _, n := range notices {
 			heard(n)
 		}
 	}
 }
 
+// A notice names the last change of a stream or rollup.
+type notice struct {
+	Stream   string `json:"stream"`
+	Sequence int64  `json:"sequence"`
+}
+
+// poll returns a notice for every stream and rollup.
+func (h *Hub) poll(ctx context.Context) (notices []notice, err error) {
+	batch := &pgx.Batch{}
+	pg.Gather(batch.Queue(h.db.SQL("SELECT name, sequence FROM book.streams")), &notices, pgx.RowToStructByPos[notice])
+	err = h.db.Control(ctx, "polling for commits", batch)
+	return notices, err
+}
+
+// listen passes on the notices of commits until its connection fails or ctx ends.
+func (h *Hub) listen(ctx context.Context, heard func(notice)) error {
+	return h.db.Listen(ctx, h.db.Book, func(payload string) {
+		var n notice
+		if json.Unmarshal([]byte(payload), &n) == nil { // anyone may notify the channel
+			heard(n)
+		}
+	})
+}
+
 // note wakes a stream's readers, and reports whether the notice was news.
-func (h *Hub) note(n Notice) bool {
+func (h *Hub) note(n notice) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.latest[n.Stream] == n.Sequence {
 		return false
 	}
 	h.latest[n.Stream] = n.Sequence
-	if waiting := h.waiting[n.Stream]; waiting != nil {
-		close(waiting)
+	if h.waiting[n.Stream] != nil {
+		close(h.waiting[n.Stream])
 		delete(h.waiting, n.Stream)
 	}
 	return true

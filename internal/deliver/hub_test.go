@@ -26,7 +26,7 @@ func TestCommitsAreNotified(t *testing.T) {
 	f := newFixture(t, events)
 	var heard atomic.Int64
 	background(t, func(ctx context.Context) {
-		_ = f.hub.log.Listen(ctx, func(n Notice) { heard.Store(n.Sequence) }) // it fails only by ending
+		_ = f.hub.listen(ctx, func(n notice) { heard.Store(n.Sequence) }) // it fails only by ending
 	})
 	height := int64(-1)
 	testkit.Eventually(t, "a notice", func() bool {
@@ -59,26 +59,26 @@ func TestWatchBehindPgBouncer(t *testing.T) {
 func TestSentMessagesDoNotPileUp(t *testing.T) {
 	f := newFixture(t, events)
 	testkit.Rows(t, f.database, "ALTER TABLE public_indexerd.cursors SET (autovacuum_enabled = off, toast.autovacuum_enabled = off)")
-	b := Bookmark{Reader: "hook", Message: make([]byte, maxBytes)}
-	_, _ = rand.Read(b.Message) // it never fails
+	b := outbox{name: "hook", message: make([]byte, maxBytes)}
+	_, _ = rand.Read(b.message) // it never fails
 	const messages = 200
 	for range messages {
-		must(t, f.hub.log.SaveBookmark(t.Context(), &b))
+		must(t, b.save(t.Context(), f.hub.db))
 	}
 	size, err := strconv.Atoi(testkit.Rows(t, f.database, "SELECT pg_total_relation_size('public_indexerd.cursors')")[0])
 	if must(t, err); size > messages*maxBytes/4 {
-		t.Errorf("the bookmarks take %d bytes", size)
+		t.Errorf("the outbox takes %d bytes", size)
 	}
 }
 
-func TestOnlyOneOwnerMovesABookmark(t *testing.T) {
+func TestOnlyOneOwnerMovesAnOutbox(t *testing.T) {
 	f := newFixture(t, events)
 	for range 2 { // first a new one, then one that exists
-		mine, err := f.hub.log.Bookmark(t.Context(), "hook")
+		mine, _, err := loadOutbox(t.Context(), f.hub.db, "hook")
 		must(t, err)
 		theirs := mine
-		must(t, f.hub.log.SaveBookmark(t.Context(), &mine))
-		if err := f.hub.log.SaveBookmark(t.Context(), &theirs); !errors.Is(err, store.ErrConflict) {
+		must(t, mine.save(t.Context(), f.hub.db))
+		if err := theirs.save(t.Context(), f.hub.db); !errors.Is(err, store.ErrConflict) {
 			t.Errorf("the second save: %v", err)
 		}
 	}

@@ -55,11 +55,13 @@ func (r receiver) post(ctx context.Context, id string, body []byte) error {
 	if err == nil {
 		return nil
 	}
-	if quoting, ok := errors.AsType[*url.Error](err); ok {
+	quoting, quotesURL := errors.AsType[*url.Error](err)
+	if quotesURL {
 		err = quoting.Err
 	}
 	failure := source.Classify(err)
-	failure.Err, failure.Endpoint = redact.New([]string{r.url}, nil).Error(fmt.Errorf("posting: %w", err)), redact.URL(r.url)
+	failure.Err = redact.New([]string{r.url}, nil).Error(fmt.Errorf("posting: %w", err))
+	failure.Endpoint = redact.URL(r.url)
 	return &failure
 }
 
@@ -89,7 +91,8 @@ func (r receiver) send(ctx context.Context, id string, body []byte) error {
 		return nil
 	}
 	err = fmt.Errorf("the receiver answered HTTP %d", response.StatusCode)
-	if wait := source.RetryAfter(response.Header.Get("Retry-After")); wait > 0 {
+	wait := source.RetryAfter(response.Header.Get("Retry-After"))
+	if wait > 0 {
 		return source.Throttled(err, wait)
 	}
 	return err

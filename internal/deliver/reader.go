@@ -2,47 +2,64 @@ package deliver
 
 import (
 	"context"
+	"errors"
+	"math"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 )
 
-const (
-	// A message ends at maxRows, or with the row that brings it to maxBytes, which is under what common web servers accept.
-	maxRows  = 1000
-	maxBytes = 90_000
-	// maxChanges is the most commits that one message can span.
-	maxChanges = 200
-)
-
-// A reader turns the write log into messages.
+// A reader turns the write log into messages, and moves a cursor along.
 type reader struct {
-	hub   *Hub
+	hub *Hub
+	// where is the user's SQL, or empty.
 	where string
 	cursor
-	// limit is about how many rows make a message. Any more that are asked for are read in vain.
+	// limit is about how many rows make a message. Asking for more would be wasted work.
 	limit int
-	// height is how far the messages reach, and tableHeight how far the table did at the last read.
-	height, tableHeight int64
+	// height is how far the messages reach.
+	height int64
+	// backlog is as of the last read.
+	backlog backlog
 }
 
 func (h *Hub) newReader(c cursor, where string) *reader {
-	return &reader{hub: h, where: where, cursor: c, limit: 100, height: -1, tableHeight: -1}
+	const firstLimit = 100
+	return &reader{hub: h, where: where, cursor: c, limit: firstLimit, height: -1, backlog: backlog{height: -1, finalHeight: -1}}
 }
 
-// begin returns a cursor at the end of a stream's log, and the table's height. With history, the table's rows come first.
-func (h *Hub) begin(ctx context.Context, stream string, history bool) (c cursor, height int64, err error) {
-	log, err := h.log.ReadLog(ctx, stream, 0, 0)
-	c = cursor{Stream: stream, Sequence: log.Latest, Above: -1}
-	if history && log.Definition.Table != "" {
-		c.History = &log.Height
+// look returns a stream's whole backlog, and the stamp of its last change.
+func (h *Hub) look(ctx context.Context, stream string) (b backlog, newest stamp, err error) {
+	err = h.db.InTx(ctx, "looking at the table of "+stream, func(ctx context.Context, tx *pg.Tx) (err error) {
+		b, err = readBacklog(ctx, tx, cursor{Stream: stream})
+		queueNewestStamp(tx, stream, &newest)
+		return err
+	})
+	return b, newest, err
+}
+
+// begin returns a reader at the end of a stream's log. With history, the table's rows come first.
+func (h *Hub) begin(ctx context.Context, stream, where string, history bool) (*reader, error) {
+	b, newest, err := h.look(ctx, stream)
+	if err != nil {
+		return nil, err
 	}
-	return c, log.Height, err
+	c := cursor{Stream: stream, Sequence: b.latest, Seen: newest, Above: -1, Keyed: b.table == nil || b.table.keyed}
+	switch {
+	case !history:
+		c.Since = new(b.height)
+	case b.table != nil:
+		c.History = new(b.height)
+	}
+	r := h.newReader(c, where)
+	r.backlog = b
+	return r, nil
 }
 
-// next returns the next message, or nil once the reader has caught up. Either way it moves the cursor.
+// next returns the next message, or nil once the reader has caught up. It moves the cursor past what it returns.
 func (r *reader) next(ctx context.Context) (*Message, error) {
 	for {
 		m, caughtUp, err := r.step(ctx)
@@ -52,129 +69,219 @@ func (r *reader) next(ctx context.Context) (*Message, error) {
 	}
 }
 
-// step reads one batch, which may hold nothing that the reader wants.
+// step reads at most one page, which may hold nothing that the receiver wants. If it fails, the cursor stays where it was.
 func (r *reader) step(ctx context.Context) (m *Message, caughtUp bool, err error) {
 	if err := r.hub.turns.Acquire(ctx, 1); err != nil {
 		return nil, false, err
 	}
 	defer r.hub.turns.Release(1)
-	log, err := r.hub.log.ReadLog(ctx, r.Stream, r.Sequence, maxChanges)
-	if err != nil {
+
+	moved := *r
+	// One transaction checks the cursor, reads the rows and stamps the cursor, so that no failover can come between.
+	err = r.hub.db.InTx(ctx, "reading the changes of "+r.Stream, func(ctx context.Context, tx *pg.Tx) (err error) {
+		moved.backlog, err = readBacklog(ctx, tx, moved.cursor)
+		if err != nil {
+			return err
+		}
+		if moved.backlog.expired {
+			return ErrCursorExpired
+		}
+		m, caughtUp, err = moved.read(ctx, tx)
+		queueNewestStamp(tx, r.Stream, &moved.Seen)
+		return err
+	})
+	switch {
+	case err == nil:
+		*r = moved
+		return m, caughtUp, nil
+	case errors.Is(err, ErrCursorExpired):
+		r.backlog = moved.backlog
+		return nil, false, err
+	case moved.backlog.table == nil || !pg.IsPermanent(err):
 		return nil, false, err
 	}
-	r.tableHeight = log.Height
+	now, _, lookErr := r.hub.look(ctx, r.Stream)
 	switch {
-	case r.Sequence != log.Latest && (len(log.Changes) == 0 || log.Changes[0].Sequence != r.Sequence+1):
-		return nil, false, ErrCursorExpired
-	case log.Definition.Table == "":
-		return nil, true, nil
-	case r.History == nil && len(log.Changes) == 0:
-		r.height = log.Height
-		return nil, true, nil
+	case lookErr != nil:
+		return nil, false, lookErr
+	case now.build != moved.backlog.build:
+		return nil, false, nil // another table took over after the backlog was read
+	case now.rebuilding && r.where != "":
+		return nil, true, nil // the filter may use a column that only the next table has
 	}
-	m, err = r.read(ctx, log)
-	return m, false, err
+	return nil, false, err
 }
 
-func (r *reader) read(ctx context.Context, log Log) (*Message, error) {
-	q := RowQuery{
-		Stream: r.Stream, Definition: log.Definition, Where: r.where, Above: r.Above, After: r.Within, Limit: r.limit, Bytes: maxBytes,
+// read does the first thing that is due.
+func (r *reader) read(ctx context.Context, tx *pg.Tx) (m *Message, caughtUp bool, err error) {
+	b := r.backlog
+	if b.table == nil {
+		return nil, true, nil
 	}
-	keyed := log.Definition.Key != ""
-	if r.History != nil {
-		return r.readHistory(ctx, q, keyed)
+	if b.lastRebuild > r.Sequence {
+		r.skipTo(b.lastRebuild)
 	}
-	first := log.Changes[0]
+	if r.Doubt != nil {
+		return r.resend(*r.Doubt, !r.Keyed || !b.table.keyed), false, nil
+	}
+	if r.Rewind != nil {
+		gone := store.Heights(*r.Rewind, math.MaxInt64)
+		r.Rewind = nil
+		return r.rewind(gone), false, nil
+	}
+	r.Keyed = b.table.keyed
+	q := pageQuery{tx: tx, stream: r.Stream, table: b.table, filter: filter{where: r.where}, after: r.Within, limit: r.limit}
+	if !b.table.derived {
+		q.filter.from = max(r.Above+1, r.HistoryFrom)
+	}
 	switch {
-	case first.Kind == store.ChangeRebuild:
-		r.passed(first.Sequence)
-		return &Message{Type: Rebuild, Stream: r.Stream}, nil
-	case keyed != (first.Kind == store.ChangeKeys), !keyed && first.To.Height <= r.Above:
-		// The stream has since changed its kind, or the change is all history.
-		r.passed(lastOf(log.Changes, func(_, c Change) bool {
-			return c.Kind == store.ChangeInsert && c.To.Height <= r.Above
-		}).Sequence)
-		return nil, nil
-	case keyed:
-		last := lastOf(log.Changes, func(_, c Change) bool { return c.Kind == store.ChangeKeys })
-		rows, more, err := r.hub.log.RowsOfKeys(ctx, q, first.Sequence, last.Sequence)
-		return r.message(Update, batch{rows, more, last.Sequence}, err)
+	case r.History != nil:
+		m, err = r.readHistory(ctx, q)
+	case len(b.changes) > 0:
+		m, err = r.readChanges(ctx, q)
+	default:
+		r.height = b.height
+		caughtUp = true
+	}
+	return m, caughtUp, err
+}
+
+func (r *reader) readHistory(ctx context.Context, q pageQuery) (*Message, error) {
+	var (
+		p   page
+		err error
+	)
+	if q.table.keyed {
+		p, err = q.allKeys(ctx)
+	} else {
+		p, err = q.events(ctx, []change{{Sequence: r.Sequence, Range: store.Heights(r.HistoryFrom, *r.History)}})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.take(p, r.Sequence), nil
+}
+
+func (r *reader) readChanges(ctx context.Context, q pageQuery) (*Message, error) {
+	first := r.backlog.changes[0]
+	var (
+		changes []change
+		p       page
+		err     error
+	)
+	switch {
+	case first.Kind == store.ChangeSwap || first.Kind == store.ChangeReshape:
+		return r.swap(first), nil
+	case first.Kind == store.ChangeKeys:
+		changes = r.backlog.run(func(_, next change) bool { return next.Kind == store.ChangeKeys })
+		p, err = q.changedKeys(ctx, changes, r.wantsHistory())
+	case first.To.Height <= r.Above:
+		changes = r.backlog.run(func(_, next change) bool { return next.Kind == store.ChangeInsert && next.To.Height <= r.Above })
 	case first.Kind == store.ChangeReplace && !r.Rewound:
-		r.Rewound, r.height = true, min(r.height, first.From.Height-1)
-		return &Message{Type: Rewind, Stream: r.Stream, From: position(first.From), To: position(first.To)}, nil
+		r.Rewound = true
+		return r.rewind(first.Range), nil
+	default:
+		changes = r.backlog.run(func(before, next change) bool {
+			return next.Kind == store.ChangeInsert && next.From.Compare(before.To) > 0
+		})
+		p, err = q.events(ctx, changes)
 	}
-	last := lastOf(log.Changes, func(before, c Change) bool {
-		return c.Kind == store.ChangeInsert && c.From.Compare(before.To) > 0
-	})
-	rows, more, err := r.hub.log.RowsInRanges(ctx, q, log.Changes[:last.Sequence-r.Sequence])
-	return r.message(Insert, batch{rows, more, last.Sequence}, err)
+	if err != nil {
+		return nil, err
+	}
+	return r.take(p, lastSequence(changes)), nil
 }
 
-func (r *reader) readHistory(ctx context.Context, q RowQuery, keyed bool) (*Message, error) {
-	if keyed {
-		rows, more, err := r.hub.log.RowsByKey(ctx, q)
-		return r.message(Update, batch{rows, more, r.Sequence}, err)
+// swap passes a change of tables. New columns alone bring no row again to a receiver that did not ask for history.
+func (r *reader) swap(c change) *Message {
+	r.pass(c.Sequence)
+	if r.backlog.table.keyed {
+		return r.resend(0, false)
 	}
-	rows, more, err := r.hub.log.RowsInRanges(ctx, q, []Change{{Sequence: r.Sequence, Range: store.Heights(0, *r.History)}})
-	return r.message(Insert, batch{rows, more, r.Sequence}, err)
+	from := c.From.Height
+	if c.Kind == store.ChangeReshape && r.wantsHistory() {
+		from = 0
+	}
+	oldHeight := c.To.Height
+	if max(from, r.firstHeight()) <= oldHeight {
+		return r.resend(from, true)
+	}
+	// The receiver has no row to lose, and lacks only what the old table never reached.
+	r.include(oldHeight + 1)
+	return r.resend(oldHeight+1, false)
 }
 
-// lastOf returns the last of the changes that can be read together with the first.
-func lastOf(changes []Change, joins func(before, c Change) bool) Change {
-	n := 1
-	for n < len(changes) && joins(changes[n-1], changes[n]) {
-		n++
+// resend returns a rebuild message, and makes the receiver's rows due again: events from a height up, and all keys.
+func (r *reader) resend(from int64, rewindFirst bool) *Message {
+	t := r.backlog.table
+	if t.keyed {
+		from = 0
 	}
-	return changes[n-1]
+	from = max(from, r.firstHeight())
+	r.Doubt = nil
+	if rewindFirst {
+		r.Rewind = &from
+	}
+	// A derived table cannot tell which of its rows are history.
+	if r.wantsHistory() || !t.derived {
+		r.History = new(r.backlog.height)
+		r.HistoryFrom = from
+	}
+	r.height = min(r.height, from-1)
+	return &Message{Type: typeRebuild, Stream: r.Stream}
+}
+
+func (r *reader) rewind(gone store.Range) *Message {
+	r.include(gone.From.Height)
+	r.height = min(r.height, gone.From.Height-1)
+	return &Message{Type: typeRewind, Stream: r.Stream, From: position(gone.From), To: position(gone.To)}
 }
 
 func position(p source.Position) *Position { return &Position{Height: p.Height, Index: p.Index} }
 
-// A batch is the rows of the changes through a sequence, or with more, the first of those rows.
-type batch struct {
-	rows    []ChangedRow
-	more    bool
-	through int64
-}
-
-// message moves the cursor past a batch, unless reading that failed. It returns nil if no row is wanted.
-func (r *reader) message(t Type, b batch, err error) (*Message, error) {
-	if err != nil {
-		return nil, err
-	}
-	r.advance(b)
-	m := &Message{Type: t, Stream: r.Stream, Rows: []jsontext.Value{}}
-	if t == Update {
-		m.Deleted = []jsontext.Value{}
-	}
-	// A key of state comes once for each change that names it.
-	size, deleted, written := 0, map[string]bool{}, map[Place]bool{}
-	for _, row := range b.rows {
-		size += len(row.JSON) + len(row.Deleted)
-		if row.Deleted != nil && !deleted[row.Key] {
-			deleted[row.Key], m.Deleted = true, append(m.Deleted, row.Deleted)
+// take moves the cursor past a page of the changes through a sequence, and returns its message, or nil if no row is wanted.
+func (r *reader) take(p page, through int64) *Message {
+	if p.full {
+		last := p.rows[len(p.rows)-1]
+		if r.History == nil && last.sequence > r.Sequence+1 {
+			r.pass(last.sequence - 1)
 		}
-		if id := (Place{Key: row.Key, Item: row.Item}); row.JSON != nil && !written[id] {
-			written[id], m.Rows, r.height = t == Update, append(m.Rows, row.JSON), max(r.height, row.Height)
+		r.Within = &last.offset
+		r.limit = min(maxRows, 1+len(p.rows)*maxBytes/max(1, p.bytes))
+	} else {
+		r.pass(through)
+	}
+	for _, row := range p.rows {
+		if row.json != nil && !r.backlog.table.derived {
+			r.include(row.Height)
+			r.height = max(r.height, row.Height)
 		}
 	}
-	if b.more {
-		r.limit = min(maxRows, 1+len(b.rows)*maxBytes/max(1, size))
-	}
+	m := r.message(p)
 	if len(m.Rows)+len(m.Deleted) == 0 {
-		return nil, nil
+		return nil
 	}
-	return m, nil
+	return m
 }
 
-func (r *reader) advance(b batch) {
-	if !b.more {
-		r.passed(b.through)
-		return
+func (r *reader) message(p page) *Message {
+	if !r.backlog.table.keyed {
+		return &Message{Type: typeInsert, Stream: r.Stream, Rows: pg.Array(p.rows, func(row row) jsontext.Value { return row.json })}
 	}
-	last := b.rows[len(b.rows)-1]
-	if r.History == nil && last.Sequence > r.Sequence+1 {
-		r.passed(last.Sequence - 1)
+	m := &Message{Type: typeUpdate, Stream: r.Stream, Rows: []jsontext.Value{}, Deleted: []jsontext.Value{}}
+	// A page has a key once for each change that names it.
+	deleted := map[string]bool{}
+	written := map[offset]bool{}
+	for _, row := range p.rows {
+		if row.deleted != nil && !deleted[row.Key] {
+			deleted[row.Key] = true
+			m.Deleted = append(m.Deleted, row.deleted)
+		}
+		id := offset{Key: row.Key, Item: row.Item}
+		if row.json != nil && !written[id] {
+			written[id] = true
+			m.Rows = append(m.Rows, row.json)
+		}
 	}
-	r.Within = &last.Place
+	return m
 }

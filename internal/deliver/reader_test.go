@@ -17,9 +17,9 @@ import (
 const (
 	events = "events: {name: x}, columns: {n: {path: data, type: bigint}}"
 	items  = "events: {name: x}, each: data, columns: {n: {path: item, type: bigint}}"
-	state  = "state: {name: x}, columns: {n: {path: data, type: bigint}}"
+	state  = "state: {name: s}, columns: {n: {path: data, type: bigint}}"
 
-	stateItems = "state: {name: x}, each: data, columns: {n: {path: item, type: bigint}}"
+	stateItems = "state: {name: s}, each: data, columns: {n: {path: item, type: bigint}}"
 )
 
 func TestValuesAreSpelledAsInGraphQL(t *testing.T) {

@@ -15,7 +15,7 @@ var (
 	ErrStopped         = errors.New("this replica is stopping")
 )
 
-// Watch sends a stream's changes after a cursor, until ctx ends, send fails or the Hub stops.
+// Watch sends the changes of a stream or rollup after a cursor, until ctx ends, send fails or the Hub stops.
 // Without a cursor it starts at the present, or with history at the table's first row.
 func (h *Hub) Watch(ctx context.Context, stream, after string, history bool, send func(*Message) error) error {
 	if !h.watchers.TryAcquire(1) {
@@ -26,38 +26,47 @@ func (h *Hub) Watch(ctx context.Context, stream, after string, history bool, sen
 	defer cancel(nil)
 	defer context.AfterFunc(h.running, func() { cancel(ErrStopped) })()
 
-	c, _, err := h.begin(ctx, stream, history)
-	if err == nil && after != "" {
-		c, err = parseCursor(stream, after)
-	}
-	if err == nil {
-		err = h.newReader(c, "").pump(ctx, send)
-	}
+	err := h.watch(ctx, stream, after, history, send)
 	return cmp.Or(context.Cause(ctx), err)
 }
 
-// pump sends a Start, and then every message. It returns only with an error.
-func (r *reader) pump(ctx context.Context, send func(*Message) error) error {
-	start := &Message{Type: Start, Stream: r.Stream, Cursor: r.encode()}
-	for ; ; start = nil {
-		changed := r.hub.changed(r.Stream)
-		m, err := r.next(ctx)
-		if err == nil && start != nil { // only now, so that an expired cursor is refused before anything is sent
-			err = send(start)
-		}
-		if err == nil && m != nil {
-			m.Cursor = r.encode()
-			err = send(m)
-		}
+// watch returns only with an error.
+func (h *Hub) watch(ctx context.Context, stream, after string, history bool, send func(*Message) error) error {
+	r, err := h.begin(ctx, stream, "", history)
+	if err != nil {
+		return err
+	}
+	if after != "" {
+		r.cursor, err = parseCursor(stream, after)
 		if err != nil {
 			return err
+		}
+	}
+	start := &Message{Type: typeStart, Stream: stream, Cursor: r.encode()}
+	for {
+		changed := h.changed(stream)
+		m, err := r.next(ctx)
+		if err != nil {
+			return err
+		}
+		// The start waits for the first read, so that an expired cursor is refused before anything is sent.
+		if start != nil {
+			if err := send(start); err != nil {
+				return err
+			}
+			start = nil
 		}
 		if m == nil {
 			select {
 			case <-changed:
+				continue
 			case <-ctx.Done():
 				return ctx.Err()
 			}
+		}
+		m.Cursor = r.encode()
+		if err := send(m); err != nil {
+			return err
 		}
 	}
 }

@@ -5,72 +5,68 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
+	"log/slog"
+	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/indexerd/indexerd/internal/config"
-	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/supervisor"
-	"github.com/indexerd/indexerd/internal/table"
 )
 
 const (
 	// idleRefresh keeps a webhook's heights current while its stream commits no rows.
 	idleRefresh = 5 * time.Second
-	// finishPoll is how often a webhook that is to end with its stream asks whether that has.
+	// finishPoll is how often a webhook that is to end with its stream asks whether the stream has ended.
 	finishPoll = 20 * time.Millisecond
 )
 
-// A Webhook posts a stream's messages in order, each until it is acknowledged.
+// A Webhook posts the messages of a stream or rollup in order, each until it is acknowledged.
 type Webhook struct {
 	Config config.Webhook
-	// Head asks the stream's node for its latest height.
+	// Head asks the stream's node for its latest height. It is nil for a rollup.
 	Head func(context.Context) (int64, error)
 	// Finished, if set, ends the webhook once it reports true and everything is delivered.
 	Finished func() bool
 }
 
-// Check finds the mistakes in webhooks that need no database.
-func Check(webhooks []config.Webhook) error {
-	var errs []error
-	for _, cfg := range webhooks {
-		_, err := newReceiver(cfg)
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
-}
-
-// Rehearse has PostgreSQL check the webhooks' conditions against the temporary tables of some plans.
-func Rehearse(ctx context.Context, tx *pg.Tx, webhooks []config.Webhook, plans []*table.Plan) error {
-	for _, webhook := range webhooks {
-		i := slices.IndexFunc(plans, func(p *table.Plan) bool { return p.Stream.Name == webhook.Stream })
-		if i < 0 || webhook.Where == "" {
-			continue
-		}
-		sql := "SELECT FROM " + pg.Quote(pg.Temporary, plans[i].Table) + " WHERE " + RowQuery{Where: webhook.Where}.wanted()
-		if err := tx.Exec(ctx, sql); err != nil {
-			return pg.Misconfigured(webhook.At.Get("where"), err)
-		}
-	}
-	return nil
-}
-
-// Job returns a webhook as a job. A failed post ends an attempt, so the supervisor shows it and backs off.
+// Job returns a webhook as a job. A failed post ends an attempt, so the supervisor shows the failure and backs off.
 func (h *Hub) Job(w Webhook) supervisor.Job {
+	last := &lastSave{}
 	return supervisor.Job{
-		Name: w.Config.Name, Kind: status.KindWebhook, Fingerprint: w.Config.At.Digest(),
+		Name:        w.Config.Name,
+		Kind:        status.KindWebhook,
+		Fingerprint: w.Config.At.Digest(),
 		Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
-			d := delivery{Webhook: w, hub: h, tracker: attempt.Tracker}
-			if err := d.resume(ctx); err != nil {
-				return err
+			last.Lock()
+			defer last.Unlock()
+			d := delivery{Webhook: w, hub: h, tracker: attempt.Tracker, last: last}
+			err := d.run(ctx)
+			if ctx.Err() != nil {
+				last.stillOwner = false
 			}
-			return d.run(ctx)
+			return err
 		},
 	}
+}
+
+// A lastSave is what a replica remembers of a webhook's outbox from one attempt to the next. An attempt holds its lock.
+type lastSave struct {
+	sync.Mutex
+	version int64
+	// stillOwner says that the replica has kept the webhook since, so that no other can have sent a message.
+	stillOwner bool
+}
+
+// mayHaveLost reports whether the receiver may have had messages of which a stored outbox knows nothing.
+func (l *lastSave) mayHaveLost(o outbox, witness testimony) bool {
+	switch {
+	case o.version < l.version:
+		return true
+	case o.version == l.version && l.stillOwner:
+		return false
+	}
+	return witness != intact
 }
 
 // A delivery is one attempt of a webhook.
@@ -78,110 +74,155 @@ type delivery struct {
 	Webhook
 	hub      *Hub
 	tracker  *status.Tracker
+	last     *lastSave
 	receiver receiver
 	reader   *reader
-	bookmark Bookmark
-	// delivered is the height through which the receiver has acknowledged rows.
-	delivered int64
-}
-
-// A place is what a bookmark holds for a webhook.
-type place struct {
-	Cursor    cursor `json:"cursor"`
-	Delivered int64  `json:"delivered"`
-}
-
-// resume loads the bookmark, or makes the first.
-func (d *delivery) resume(ctx context.Context) (err error) {
-	if d.receiver, err = newReceiver(d.Config); err != nil {
-		return err
-	}
-	if d.bookmark, err = d.hub.log.Bookmark(ctx, d.Config.Name); err != nil {
-		return err
-	}
-	// The log's end is read before the head, so that no block falls between them.
-	present, tableHeight, err := d.hub.begin(ctx, d.Config.Stream, d.Config.History)
-	if err != nil {
-		return err
-	}
-	p, first := place{Cursor: present, Delivered: -1}, d.bookmark.Stream != d.Config.Stream
-	switch {
-	case !first:
-		p = place{}
-		err = json.Unmarshal([]byte(d.bookmark.Place), &p)
-	case !d.Config.History:
-		p.Cursor.Above, err = d.Head(ctx)
-		p.Delivered = min(p.Cursor.Above, tableHeight)
-	}
-	if err != nil {
-		return fmt.Errorf("finding where to begin: %w", err)
-	}
-	d.reader, d.delivered = d.hub.newReader(p.Cursor, d.Config.Where), p.Delivered
-	d.reader.height, d.reader.tableHeight = p.Delivered, tableHeight
-	d.report(false)
-	if first {
-		return d.save(ctx, nil)
-	}
-	return nil
+	outbox   outbox
 }
 
 func (d *delivery) run(ctx context.Context) error {
+	if err := d.open(ctx); err != nil {
+		return err
+	}
 	for {
 		if err := d.post(ctx); err != nil {
 			return err
 		}
-		changed, finished := d.hub.changed(d.Config.Stream), d.Finished != nil && d.Finished()
-		m, err := d.reader.next(ctx)
-		if errors.Is(err, ErrCursorExpired) {
-			return source.Permanent(fmt.Errorf("%w; give the webhook a new name to start it afresh", err))
-		}
+		// Both are taken before the read, so that no commit can fall between the read and the wait or the end.
+		changed := d.hub.changed(d.Config.Stream)
+		finished := d.Finished != nil && d.Finished()
+		caughtUp, err := d.refill(ctx)
 		if err != nil {
 			return err
 		}
-		if m == nil {
-			d.delivered = d.reader.height
-		}
-		if m != nil || d.bookmark.Message != nil || d.bookmark.Sequence != d.reader.Sequence {
-			if err := d.save(ctx, m); err != nil {
-				return err
-			}
-		}
 		d.tracker.Advanced()
-		d.report(m == nil)
-		if m == nil && (finished || d.rest(ctx, changed) != nil) {
-			return ctx.Err()
+		d.report(caughtUp)
+		if !caughtUp {
+			continue
+		}
+		if finished {
+			return nil
+		}
+		if err := d.rest(ctx, changed); err != nil {
+			return err
 		}
 	}
 }
 
-// save stores the reader's place together with the message that leads there, which may be nil.
-// So a message is fixed before it is first sent, and one write acknowledges the last and records the next.
-func (d *delivery) save(ctx context.Context, m *Message) error {
-	noted, err := json.Marshal(place{Cursor: d.reader.cursor, Delivered: d.delivered})
-	b := &d.bookmark
-	b.Stream, b.Sequence, b.Place, b.MessageID, b.Message = d.Config.Stream, d.reader.Sequence, string(noted), "", nil
-	if m != nil && err == nil {
-		b.MessageID = "msg_" + rand.Text()
-		b.Message, err = m.JSON()
-	}
+// open loads the outbox, or makes the first.
+func (d *delivery) open(ctx context.Context) (err error) {
+	d.receiver, err = newReceiver(d.Config)
 	if err != nil {
 		return err
 	}
-	return d.hub.log.SaveBookmark(ctx, b)
-}
-
-// post sends the bookmark's message, if it has one.
-func (d *delivery) post(ctx context.Context) error {
-	if d.bookmark.Message == nil {
+	var witness testimony
+	d.outbox, witness, err = loadOutbox(ctx, d.hub.db, d.Config.Name)
+	if err != nil {
+		return err
+	}
+	d.reader, err = d.hub.begin(ctx, d.Config.Stream, d.Config.Where, d.Config.History)
+	if err != nil {
+		return err
+	}
+	defer d.report(false)
+	stored := d.outbox.progress
+	if stored.Cursor.Stream != d.Config.Stream {
+		return d.start(ctx, d.outbox.version > 0 || d.last.version > 0 || witness != noWitness)
+	}
+	d.reader.cursor = stored.Cursor
+	d.reader.height = stored.Delivered
+	if !d.last.mayHaveLost(d.outbox, witness) {
 		return nil
 	}
-	if err := d.receiver.post(ctx, d.bookmark.MessageID, d.bookmark.Message); err != nil {
+	slog.Warn("the database may have lost commits that the receiver was told of, so rows are sent again", "webhook", d.Config.Name)
+	if d.reader.wantsHistory() {
+		// The lost commits may have been those of another config, with other rows at any height.
+		d.reader.doubt(0)
+	} else {
+		d.reader.doubt(min(stored.Delivered, stored.Final) + 1)
+	}
+	return d.save(ctx)
+}
+
+// start stores the first cursor of a stream. ranBefore says that the webhook has had another, which may have been pruned.
+func (d *delivery) start(ctx context.Context, ranBefore bool) error {
+	r := d.reader
+	if d.Config.History && ranBefore {
+		r.doubt(0)
+	}
+	// The log's end was read before the head, so that no block falls between the two.
+	if !d.Config.History && d.Head != nil {
+		head, err := d.Head(ctx)
+		if err != nil {
+			return fmt.Errorf("finding where to begin: %w", err)
+		}
+		r.Above = head
+		r.Since = &head
+	}
+	if !d.Config.History {
+		r.height = min(*r.Since, r.backlog.height)
+	}
+	d.outbox.progress.Delivered = r.height
+	d.outbox.message = nil
+	d.outbox.messageID = ""
+	return d.save(ctx)
+}
+
+// refill puts the next message in the outbox, whose own has been acknowledged.
+// So a message is fixed before it is first sent, and one write acknowledges a message and records the next.
+func (d *delivery) refill(ctx context.Context) (caughtUp bool, err error) {
+	m, err := d.reader.next(ctx)
+	if errors.Is(err, ErrCursorExpired) {
+		slog.Warn("the write log does not continue the cursor, so rows are sent again", "webhook", d.Config.Name)
+		d.reader.skipTo(d.reader.backlog.latest)
+		d.reader.Seen = stamp{}
+		m, err = d.reader.next(ctx)
+	}
+	if err != nil {
+		return false, err
+	}
+	o := &d.outbox
+	if m != nil {
+		o.messageID = "msg_" + rand.Text()
+		o.message, err = m.JSON()
+		if err != nil {
+			return false, fmt.Errorf("encoding a message: %w", err)
+		}
+		return false, d.save(ctx)
+	}
+	o.progress.Delivered = d.reader.height
+	if o.message == nil && o.progress.Cursor.Sequence == d.reader.Sequence {
+		return true, nil
+	}
+	o.message = nil
+	o.messageID = ""
+	return true, d.save(ctx)
+}
+
+// save stores the outbox with the reader's cursor.
+func (d *delivery) save(ctx context.Context) error {
+	d.outbox.progress.Cursor = d.reader.cursor
+	d.outbox.progress.Final = d.reader.backlog.finalHeight
+	if err := d.outbox.save(ctx, d.hub.db); err != nil {
+		return err
+	}
+	d.last.version = d.outbox.version
+	d.last.stillOwner = true
+	return nil
+}
+
+// post sends the outbox's message, if it has one.
+func (d *delivery) post(ctx context.Context) error {
+	if d.outbox.message == nil {
+		return nil
+	}
+	if err := d.receiver.post(ctx, d.outbox.messageID, d.outbox.message); err != nil {
 		if !errors.Is(context.Cause(ctx), context.Canceled) {
 			d.tracker.Update(func(st *status.Stream) { st.Counters.HookFailures++ })
 		}
 		return err
 	}
-	d.delivered = d.reader.height
+	d.outbox.progress.Delivered = d.reader.height
 	d.tracker.Update(func(st *status.Stream) {
 		st.Counters.Commits++
 		st.LastRecordAt = time.Now()
@@ -206,8 +247,10 @@ func (d *delivery) rest(ctx context.Context, changed <-chan struct{}) error {
 
 func (d *delivery) report(caughtUp bool) {
 	d.tracker.Update(func(st *status.Stream) {
-		st.CheckpointHeight, st.LastProcessedHeight = d.delivered, d.delivered
-		st.HeadHeight, st.TargetHeight = d.reader.tableHeight, d.reader.tableHeight
+		st.CheckpointHeight = d.outbox.progress.Delivered
+		st.LastProcessedHeight = d.outbox.progress.Delivered
+		st.HeadHeight = d.reader.backlog.height
+		st.TargetHeight = d.reader.backlog.height
 		st.CaughtUp = st.CaughtUp || caughtUp
 	})
 }

@@ -33,6 +33,9 @@ func (p Publisher) rearrange(ctx context.Context, job, step string, tables []str
 // SwapStream gives a stream's next table the name, in one transaction with the rollups that are ready for it, and the views.
 // It fails with store.ErrBehind while that table lacks heights, up to end, that the serving one has.
 func (p Publisher) SwapStream(ctx context.Context, claim *store.Claim, end int64) error {
+	if err := claim.Compare(ctx, end); err != nil {
+		return err
+	}
 	db, st := p.Store.DB, claim.State()
 	tables := []string{st.Table(db, st.Serving), st.Table(db, st.Next)}
 	for _, r := range p.InForce().Rollups {

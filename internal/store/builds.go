@@ -50,6 +50,7 @@ func (s *Store) activate(ctx context.Context, tx *pg.Tx, decision Decision, plan
 	}
 	if firstTable {
 		st.Serving = chosen
+		logFirstTable(tx, st)
 	}
 	tx.Queue(tx.SQL("UPDATE book.builds SET selector = $2::text::jsonb WHERE id = $1"), chosen.ID, string(plan.Stream.Selector().JSON()))
 	tx.Queue(tx.SQL("UPDATE book.streams SET serving = nullif($2::bigint, 0), next = nullif($3::bigint, $2) WHERE name = $1"),

@@ -80,6 +80,8 @@ type State struct {
 
 	fence, revision, sequence int64
 	claimedAs                 string
+	// comparison is kept only by a claim.
+	comparison comparison
 }
 
 // Rebuilding reports whether a build is yet to take over.

@@ -2,10 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
-	"slices"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/pg"
 )
@@ -22,23 +18,32 @@ func (st State) SwapHeight(end int64) int64 {
 	return min(serving.Height, serving.Dataset.Checkpoint.Height, end)
 }
 
+// isBehind reports whether the next table lacks heights of the serving one.
+// A table of the same dataset never does: it has been replayed, and has kept in step since.
+func (st State) isBehind(end int64) bool {
+	return st.Next.Dataset.ID != st.Serving.Dataset.ID && st.Next.Height < st.SwapHeight(end)
+}
+
 // TakeOver makes the next build the serving one. exchange has to give the table its name, in the same transaction.
+// Unless Compare has been called, the write log says that every row may differ.
 func (c *Claim) TakeOver(ctx context.Context, turn pg.Turn, end int64, exchange func(ctx context.Context, tx *pg.Tx, old, next Build) error) error {
 	return c.write(ctx, c.State().Next.ID, "swapping the table", turn.Wrap, func(ctx context.Context, c change) error {
 		st := c.stream
 		old, next := st.Serving, st.Next
-		// A table of the same dataset has been replayed, and has kept in step since.
-		if next.Dataset.ID != old.Dataset.ID && next.Height < st.SwapHeight(end) {
+		if st.isBehind(end) {
 			return ErrBehind
 		}
-		oldTable, nextTable := c.table(&old), c.table(&next)
+		entry, err := c.swapEntry(ctx)
+		if err != nil {
+			return err
+		}
 		st.Serving = next
 		st.Next = Build{}
 		st.revision++
 		c.tx.Queue(c.tx.SQL("UPDATE book.streams SET serving = next, next = NULL WHERE name = $1"), st.Stream)
-		if err := c.logTakeOver(ctx, old, oldTable, nextTable); err != nil {
-			return err
-		}
+		c.log(&next, entry)
+		c.logKeys(&next, st.comparison.lostKeys)
+		st.comparison = comparison{}
 		if err := exchange(ctx, c.tx, old, next); err != nil {
 			return err
 		}
@@ -50,27 +55,28 @@ func (c *Claim) TakeOver(ctx context.Context, turn pg.Turn, end int64, exchange 
 	})
 }
 
-// logTakeOver tells the readers of the log, and gives them only what the old table never had.
-func (c change) logTakeOver(ctx context.Context, old Build, oldTable, nextTable string) error {
-	const keysPerChange = 10000
-	next := &c.stream.Serving
-	c.log(next, Entry{Kind: ChangeRebuild})
-	key := next.Definition.Key
+// swapEntry returns the write log's entry for the swap. It compares only the rows that have changed since Compare, and one page at most.
+func (c change) swapEntry(ctx context.Context) (Entry, error) {
+	st := *c.stream
+	old, next := st.Serving, st.Next
 	switch {
-	case old.ID == 0 || key != old.Definition.Key:
-	case !next.Definition.IsState() && next.Height > old.Height:
-		c.log(next, Entry{Kind: ChangeInsert, Range: new(Heights(old.Height+1, next.Height))})
-	case next.Definition.IsState() && old.Dataset.ID != next.Dataset.ID:
-		c.tx.AllowScans()
-		keys, err := pg.Collect(ctx, c.tx, pgx.RowTo[string], fmt.Sprintf(
-			"(SELECT %s::text FROM %s EXCEPT SELECT %[1]s::text FROM %[3]s) UNION SELECT %[1]s::text FROM %[3]s WHERE _height > $1",
-			pg.Quote(key), oldTable, nextTable), old.Height)
+	case !st.keepsPrimaryKey():
+		return Entry{Kind: ChangeRebuild}, nil
+	case next.Definition.IsState():
+		return Entry{Kind: ChangeSwap}, nil
+	}
+	var from int64
+	if st.comparison.done {
+		var err error
+		from, _, err = st.comparePage(ctx, c.tx, st.comparison.differsFrom)
 		if err != nil {
-			return fmt.Errorf("comparing the keys of the old and the new table: %w", err)
-		}
-		for chunk := range slices.Chunk(keys, keysPerChange) {
-			c.logKeys(next, chunk)
+			return Entry{}, err
 		}
 	}
-	return nil
+	entry := Entry{Kind: ChangeSwap, Range: new(Heights(from, old.Height))}
+	shared := len(st.sharedColumns())
+	if shared != len(old.Definition.Columns) || shared != len(next.Definition.Columns) || st.redefinesColumn() {
+		entry.Kind = ChangeReshape
+	}
+	return entry, nil
 }

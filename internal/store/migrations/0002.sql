@@ -106,3 +106,15 @@ LEFT JOIN book.datasets d ON d.id = b.dataset
 LEFT JOIN book.rollups r ON r.id = s.serving
 LEFT JOIN book.leases l ON l.job = s.name,
 LATERAL (SELECT min(height) AS height, min(checkpoint) AS checkpoint FROM book.input_heights WHERE dependant = r.id) AS derived;
+
+-- A reader of the write log skips to the last rebuild.
+CREATE INDEX ON book.changes (stream, sequence) WHERE kind = 'rebuild';
+
+-- A row shows that a reader's row in book.cursors has not been taken back to an earlier time. An unlogged table is empty after
+-- a failover, a crash or the restore of a base backup. A dump gives a row another xmin, and a cloned database has another oid.
+CREATE UNLOGGED TABLE book.witnesses (
+    reader     text PRIMARY KEY,
+    written_by xid NOT NULL DEFAULT pg_current_xact_id()::xid,
+    database   oid NOT NULL
+);
+INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM book.cursors, pg_database WHERE datname = current_database();

@@ -25,12 +25,14 @@ type Fixture struct {
 	DB     *pg.DB
 	Store  *store.Store
 	Config *config.Config
+	// Key is that of state streams. It is a bigint unless the test sets another.
+	Key source.Key
 }
 
 // New takes a config without its sources. Its streams name the source `chain`.
 func New(t *testing.T, yaml string) *Fixture {
 	t.Helper()
-	f := &Fixture{T: t, URL: testkit.Postgres(t)}
+	f := &Fixture{T: t, URL: testkit.Postgres(t), Key: source.Key{Name: "key", Kind: value.Bigint, Value: value.OfDecimal}}
 	f.DB = Open(t, f.URL)
 	f.Store = store.New(f.DB, rollup.Upkeep{})
 	f.Must(f.Store.Migrate(t.Context()))
@@ -96,13 +98,13 @@ func (f *Fixture) Hold(sql string) (release func()) {
 
 var shape = value.StructOf(value.Member("data", value.JSON))
 
-// Plan returns the plan of one of the config's streams. A state stream's key is a bigint.
+// Plan returns the plan of one of the config's streams.
 func (f *Fixture) Plan(name string) *table.Plan {
 	f.T.Helper()
 	stream := f.Config.Streams[slices.IndexFunc(f.Config.Streams, func(s config.Stream) bool { return s.Name == name })]
 	info := source.Info{Shape: shape}
 	if stream.State.Present() {
-		info.Key = &source.Key{Name: "key", Kind: value.Bigint, Value: value.OfDecimal}
+		info.Key = new(f.Key)
 	}
 	plan, err := table.NewPlan(stream, info)
 	f.Must(err)
