@@ -48,7 +48,8 @@ func (b Batch) fault(request Request, info Info) error {
 
 // DecodeAll decodes records, none of them pending or deleted, in the way that suits the feed.
 func DecodeAll(ctx context.Context, feed Feed, raws []Raw) ([]Decoded, error) {
-	if decoder, ok := feed.(BatchDecoder); ok {
+	decoder, ok := feed.(BatchDecoder)
+	if ok {
 		return decoder.DecodeAll(ctx, raws)
 	}
 	decoded := make([]Decoded, len(raws))

@@ -42,7 +42,8 @@ func NewCache[K comparable, V any](budget int) *Cache[K, V] {
 // Get returns the value of key, from load if need be. load also returns the value's size. Errors are not kept.
 func (c *Cache[K, V]) Get(ctx context.Context, key K, load func() (V, int, error)) (V, error) {
 	return c.loads.Do(ctx, key, func() (V, error) {
-		if value, found := c.find(key); found {
+		value, found := c.find(key)
+		if found {
 			return value, nil
 		}
 		value, bytes, err := load()

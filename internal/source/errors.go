@@ -47,7 +47,8 @@ const (
 // Classify returns what is known about an error. Unless marked, an error is worth retrying.
 func Classify(err error) Error {
 	var known Error
-	if marked, ok := errors.AsType[*Error](err); ok {
+	marked, ok := errors.AsType[*Error](err)
+	if ok {
 		known = *marked
 	}
 	known.Err = err

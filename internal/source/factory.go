@@ -21,7 +21,8 @@ type Children struct {
 func (c *Children) Add(address string, height int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, known := c.since[address]; known {
+	_, known := c.since[address]
+	if known {
 		return false
 	}
 	if c.since == nil {

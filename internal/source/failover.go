@@ -43,7 +43,8 @@ func (t *Transport) Try(ctx context.Context, attempt func(*Endpoint) error) erro
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		if _, bug := errors.AsType[*Panic](err); bug {
+		_, bug := errors.AsType[*Panic](err)
+		if bug {
 			return err
 		}
 		if errors.Is(err, errResting) {

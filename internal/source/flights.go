@@ -46,7 +46,8 @@ func (f *Flights[K, V]) Do(ctx context.Context, key K, ask func() (V, error)) (V
 func (f *Flights[K, V]) join(key K) (current *flight[V], first bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if current := f.underWay[key]; current != nil {
+	current = f.underWay[key]
+	if current != nil {
 		return current, false
 	}
 	if f.underWay == nil {

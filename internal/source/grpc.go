@@ -109,7 +109,8 @@ func classifyStatus(err error) error {
 type byteCounter struct{ usage *Usage }
 
 func (c byteCounter) HandleRPC(_ context.Context, event stats.RPCStats) {
-	if message, ok := event.(*stats.InPayload); ok {
+	message, ok := event.(*stats.InPayload)
+	if ok {
 		c.usage.Bytes.Add(int64(message.Length))
 	}
 }

@@ -20,7 +20,8 @@ func (p *Panic) Error() string {
 // Every goroutine that works for a stream runs under Guard, usually as part of a Group.
 func Guard(work func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			err = &Panic{fmt.Sprint(cause)}
 			slog.Error("panic", "error", err, "stack", string(debug.Stack()))
 		}

@@ -72,7 +72,8 @@ func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body
 			// Reading to the end shows that the answer was whole, and frees the connection.
 			_, err = io.Copy(io.Discard, body)
 		}
-		if _, capped := errors.AsType[*http.MaxBytesError](err); capped {
+		_, capped := errors.AsType[*http.MaxBytesError](err)
+		if capped {
 			return Refused(ErrTooLarge)
 		}
 		return err
@@ -148,7 +149,8 @@ func (e *Endpoint) resolve(path string) string {
 }
 
 func withoutURL(err error) error {
-	if e, ok := errors.AsType[*url.Error](err); ok {
+	e, ok := errors.AsType[*url.Error](err)
+	if ok {
 		return e.Err
 	}
 	return err
@@ -169,10 +171,12 @@ func statusError(response *http.Response) error {
 
 // RetryAfter reads the HTTP header of that name. It gives 0 for none.
 func RetryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
+	seconds, err := strconv.ParseInt(header, 10, 32)
+	if err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if date, err := http.ParseTime(header); err == nil {
+	date, err := http.ParseTime(header)
+	if err == nil {
 		return time.Until(date)
 	}
 	return 0

@@ -118,7 +118,8 @@ func (p *Pages[B]) load(ctx context.Context, from, to int64) (blocks []B, bytes 
 
 // wasCut reports whether the node or its gateway gave up on a request. If that repeats, its deadline may be shorter than ours.
 func wasCut(err error) bool {
-	if status, ok := errors.AsType[*StatusError](err); ok {
+	status, ok := errors.AsType[*StatusError](err)
+	if ok {
 		return status.Code == http.StatusGatewayTimeout
 	}
 	return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)

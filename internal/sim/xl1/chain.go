@@ -130,7 +130,8 @@ func (n *Node) witness(signer string, payloads []string, fields object) object {
 // Append adds a recorded block, as it is.
 func (n *Node) Append(text []byte) error {
 	var pair []json.RawMessage
-	if err := json.Unmarshal(text, &pair); err != nil || len(pair) != 2 {
+	err := json.Unmarshal(text, &pair)
+	if err != nil || len(pair) != 2 {
 		return fmt.Errorf("not a header and its payloads: %.80s", text)
 	}
 	n.mu.Lock()

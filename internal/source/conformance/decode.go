@@ -92,7 +92,8 @@ func (t *trial) checkDecode(ctx context.Context) error {
 func (t *trial) checkOffline(ctx context.Context) error {
 	before := t.requests.Load()
 	feed, err := t.reopen(ctx, func(_ context.Context, name string, _ func(context.Context) ([]byte, error)) ([]byte, error) {
-		if data, known := t.recalled.Load(name); known {
+		data, known := t.recalled.Load(name)
+		if known {
 			return data.([]byte), nil
 		}
 		return nil, fmt.Errorf("%q was not asked for when the feed first opened: %w", name, source.ErrOffline)
@@ -113,7 +114,8 @@ func (t *trial) checkOffline(ctx context.Context) error {
 		return fmt.Errorf("after a restart, %w", err)
 	}
 	// The requests of a feed in another process go to that process, not to the node.
-	if _, remote := feed.(source.BatchDecoder); !remote && t.requests.Load() > before {
+	_, remote := feed.(source.BatchDecoder)
+	if !remote && t.requests.Load() > before {
 		return errors.New("opening or decoding asked the node, other than through Recall")
 	}
 	return nil
@@ -129,7 +131,8 @@ func (t *trial) checkGarbage(ctx context.Context) error {
 	for i := range damaged {
 		damaged[i] = t.records[random.IntN(len(t.records))]
 		data := append(bytes.Clone(damaged[i].Data), 0)
-		switch at := random.IntN(len(data)); i % 4 {
+		at := random.IntN(len(data))
+		switch i % 4 {
 		case 0:
 			data = data[:min(at, i/4)]
 		case 1:

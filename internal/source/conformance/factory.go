@@ -39,7 +39,8 @@ func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
 			return nil, err
 		}
 		for i, d := range decoded {
-			if address, err := d.Value.At(path); err == nil && d.Err == nil && !address.IsNull() {
+			address, err := d.Value.At(path)
+			if err == nil && d.Err == nil && !address.IsNull() {
 				children.Add(address.String(), batch.Records[i].Height)
 			}
 		}

@@ -90,7 +90,8 @@ func (t *trial) checkFetch(ctx context.Context) (err error) {
 	}
 	t.from, t.to = t.bounds(t.stream, t.info)
 	if t.info.Factory != nil {
-		if t.children, err = t.findChildren(ctx); err != nil {
+		t.children, err = t.findChildren(ctx)
+		if err != nil {
 			return fmt.Errorf("factory %s: %w", t.info.Factory.Stream, err)
 		}
 	}
@@ -98,7 +99,8 @@ func (t *trial) checkFetch(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if t.fetched, err = t.join(batches); err != nil {
+	t.fetched, err = t.join(batches)
+	if err != nil {
 		return err
 	}
 	if len(t.fetched) == 0 {

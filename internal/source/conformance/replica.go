@@ -90,7 +90,8 @@ func (r *Replica) Get(ctx context.Context, keys []string) ([]source.Raw, error) 
 	defer r.mu.Unlock()
 	var found []source.Raw
 	for _, key := range keys {
-		if record, known := r.records[key]; known {
+		record, known := r.records[key]
+		if known {
 			found = append(found, record)
 		}
 	}

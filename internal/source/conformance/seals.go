@@ -39,7 +39,8 @@ func (t *trial) checkSeals(ctx context.Context) error {
 	}
 
 	ahead := source.Seal{Height: t.head.Latest + farAhead, Hash: genuine.Hash}
-	if verdict, err := t.feed.Check(ctx, ahead); err == nil && verdict == source.Forked {
+	verdict, err = t.feed.Check(ctx, ahead)
+	if err == nil && verdict == source.Forked {
 		return fmt.Errorf("height %d is past the head but is called a fork, so a lagging node would delete rows", ahead.Height)
 	}
 	return nil

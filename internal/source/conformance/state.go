@@ -105,7 +105,8 @@ func (t *trial) checkKeys(context.Context) error {
 		if _, err := (value.Type{Kind: key.Kind}).Convert(v); err != nil {
 			return fmt.Errorf("%s: %w", describe(r), err)
 		}
-		if other, taken := owners[v.String()]; taken {
+		other, taken := owners[v.String()]
+		if taken {
 			return fmt.Errorf("the keys %.80q and %.80q both give %.80q", other, r.Key, v.String())
 		}
 		owners[v.String()] = r.Key

@@ -73,7 +73,8 @@ func (t *trial) selector(stream config.Stream, recall source.Recall) source.Sele
 		selector.State, selector.Section = true, stream.State
 	}
 	start := cmp.Or(stream.Start, t.cfg.Start)
-	if _, err := strconv.ParseInt(start, 10, 64); err == nil || start == "latest" {
+	_, err := strconv.ParseInt(start, 10, 64)
+	if err == nil || start == "latest" {
 		selector.HasStart = true
 	} else {
 		selector.Start = start
@@ -82,8 +83,9 @@ func (t *trial) selector(stream config.Stream, recall source.Recall) source.Sele
 }
 
 func (t *trial) recall(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
-	if data, known := t.recalled.Load(name); known {
-		return data.([]byte), nil
+	recalled, known := t.recalled.Load(name)
+	if known {
+		return recalled.([]byte), nil
 	}
 	data, err := fetch(ctx)
 	if err == nil {
@@ -102,7 +104,8 @@ func (t *trial) reopen(ctx context.Context, recall source.Recall) (source.Feed, 
 }
 
 func (t *trial) checkIdentity(ctx context.Context) (err error) {
-	if t.source, err = t.connect(); err != nil {
+	t.source, err = t.connect()
+	if err != nil {
 		return err
 	}
 	first, err := t.source.Identity(ctx)
@@ -124,7 +127,8 @@ func (t *trial) checkIdentity(ctx context.Context) (err error) {
 }
 
 func (t *trial) checkHead(ctx context.Context) (err error) {
-	if t.head, err = t.source.Head(ctx); err != nil {
+	t.head, err = t.source.Head(ctx)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -138,7 +142,8 @@ func (t *trial) checkHead(ctx context.Context) (err error) {
 
 func (t *trial) checkOpen(ctx context.Context) (err error) {
 	selector := t.selector(t.stream, t.recall)
-	if t.feed, err = t.source.Open(ctx, selector); err != nil {
+	t.feed, err = t.source.Open(ctx, selector)
+	if err != nil {
 		return err
 	}
 	t.info = t.feed.Info()

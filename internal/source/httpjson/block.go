@@ -98,7 +98,8 @@ func listed(answer *node, s span) ([]*node, error) {
 
 func (r *reader) verify(blocks []block, s span) error {
 	for i, b := range blocks {
-		switch want := s.from + int64(i); {
+		want := s.from + int64(i)
+		switch {
 		case b.height != want:
 			return fmt.Errorf("the node gave block %d in place of %d", b.height, want)
 		case i > 0 && r.linked() && b.parent != blocks[i-1].hash:
@@ -143,7 +144,8 @@ func (r *reader) parse(root *node) (block, error) {
 var ticksPerSecond = map[string]int64{"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 
 func readTime(v value.Value, unit string) (time.Time, error) {
-	if t, err := time.Parse(time.RFC3339Nano, v.String()); err == nil {
+	t, err := time.Parse(time.RFC3339Nano, v.String())
+	if err == nil {
 		return t, nil
 	}
 	const year5000 = 95617584000

@@ -111,7 +111,8 @@ var errTooManyRecords = errors.New("its records do not fit in memory")
 // checkPresent refuses a block that may have been served without its records. Null is how some nodes write an empty list.
 func (f *feed) checkPresent(root *node) error {
 	outer := f.records.fixed()
-	switch found := root.at(outer); {
+	found := root.at(outer)
+	switch {
 	case found == nil && !f.optional:
 		return fmt.Errorf("it has no %s: %s; correct `records`, or set `optional: true` if blocks may lack it", outer, root.explain(outer))
 	case len(outer) < len(f.records) && found.kind() != '[' && found.kind() != 'n':

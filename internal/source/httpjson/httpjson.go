@@ -56,7 +56,8 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		c.page = int64(cmp.Or(cfg.PageSize, defaultPage))
 	}
 	c.pages = source.NewPages(transport, c.page, c.reader.read)
-	switch follow := cfg.At.Get("follow"); {
+	follow := cfg.At.Get("follow")
+	switch {
 	case !o.Final.Present() && c.reader.hash == nil:
 		return nil, cfg.At.Errorf("a reorg would go unnoticed: say with `final` how deep one can go (`final: 0` if blocks are final at once), or give the path `hash` in the block")
 	case cfg.Follow == config.Follow{}:

@@ -58,7 +58,8 @@ func (c *chain) Open(_ context.Context, asked source.Selector) (source.Feed, err
 func (f *feed) readWith(at config.Section, paths map[string]path) error {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		p := paths[name]
-		switch shared := p.wild(); {
+		shared := p.wild()
+		switch {
 		case name == "data":
 			return at.Get(name).Errorf("`data` is the record itself; choose another name")
 		case len(shared) > len(f.records) || !slices.Equal(shared, f.records[:len(shared)]):
@@ -89,7 +90,8 @@ func (f *feed) describe(at config.Section, state bool) {
 
 // checkRoot makes sure that a path in the record begins with one of its fields.
 func (f *feed) checkRoot(at config.Section, p path) error {
-	if names := f.info.Shape.Names(); len(p) > 0 && !slices.Contains(names, string(p[0])) {
+	names := f.info.Shape.Names()
+	if len(p) > 0 && !slices.Contains(names, string(p[0])) {
 		return at.Errorf("a path in the record begins with %s, as in data.%s", strings.Join(names, " or "), p)
 	}
 	return nil

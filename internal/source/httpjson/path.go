@@ -24,7 +24,8 @@ func (p path) String() string {
 
 // fixed returns the steps before the first wildcard.
 func (p path) fixed() path {
-	if i := slices.Index(p, wildcard); i >= 0 {
+	i := slices.Index(p, wildcard)
+	if i >= 0 {
 		return p[:i]
 	}
 	return p

@@ -36,7 +36,8 @@ var (
 func fill(template string, s span) string {
 	return placeholder.ReplaceAllStringFunc(template, func(written string) string {
 		name, format, _ := strings.Cut(written[1:len(written)-1], ":")
-		switch meaning := meanings[name]; {
+		meaning := meanings[name]
+		switch {
 		case meaning == nil:
 			return written
 		case format == "hex":

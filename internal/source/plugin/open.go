@@ -30,7 +30,8 @@ func (p *plugin) Open(ctx context.Context, selector source.Selector) (source.Fee
 		return nil, err
 	}
 	f := &feed{plugin: p, selector: &pluginv1.Selector{State: selector.State, Json: string(valueOf(at).AppendJSON(nil)), Lookups: map[string][]byte{}}}
-	switch err := f.open(ctx, selector.Recall); {
+	err := f.open(ctx, selector.Recall)
+	switch {
 	case hasCode(err, codes.InvalidArgument):
 		return nil, at.Errorf("%w", err)
 	case err != nil:
@@ -55,7 +56,8 @@ func (f *feed) open(ctx context.Context, recall source.Recall) (err error) {
 			return err
 		}
 		for _, name := range f.opened.Needs {
-			if _, known := f.selector.Lookups[name]; known || len(f.selector.Lookups) == maxLookups {
+			_, known := f.selector.Lookups[name]
+			if known || len(f.selector.Lookups) == maxLookups {
 				return breach("it needs %.100q, which it already has or which is past the limit of %d lookups", name, maxLookups)
 			}
 			data, err := recall(ctx, "lookup "+name, func(ctx context.Context) ([]byte, error) {

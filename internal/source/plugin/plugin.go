@@ -47,11 +47,13 @@ func newPlugin(cfg config.Source, transport *source.Transport) (source.Source, e
 	if err := cfg.Options.Decode(&o); err != nil {
 		return nil, err
 	}
-	if line := cfg.Options.Get("command").Text(); line != "" {
+	line := cfg.Options.Get("command").Text()
+	if line != "" {
 		o.Command = strings.Fields(line)
 	}
 	p := &plugin{cfg: cfg, transport: transport}
-	switch launched := len(o.Command) > 0; {
+	launched := len(o.Command) > 0
+	switch {
 	case launched == (len(cfg.URL) > 0):
 		return nil, cfg.At.Errorf("a plugin needs either a command to launch or a url to dial")
 	case launched:

@@ -65,7 +65,7 @@ func (l *launcher) launch() (*process, error) {
 	var lastWords string
 	var relaying, supervising source.Group
 	relaying.Go(func() error {
-		defer output.Close() // or after a bug in relay, the plugin would block on its output
+		defer func() { _ = output.Close() }() // or after a bug in relay, the plugin would block on its output
 		lastWords = l.relay(output)
 		return nil
 	})

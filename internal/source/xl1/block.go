@@ -30,7 +30,8 @@ type wireBlock struct {
 var errNoBlock = errors.New("a block is a pair of a header and its payloads")
 
 func (w *wireBlock) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	if token, err := dec.ReadToken(); err != nil || token.Kind() != '[' {
+	token, err := dec.ReadToken()
+	if err != nil || token.Kind() != '[' {
 		return cmp.Or(err, errNoBlock)
 	}
 	if err := json.UnmarshalDecode(dec, &w.head); err != nil {
@@ -39,7 +40,8 @@ func (w *wireBlock) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	if err := json.UnmarshalDecode(dec, &w.payloads); err != nil {
 		return err
 	}
-	if token, err := dec.ReadToken(); err != nil || token.Kind() != ']' {
+	token, err = dec.ReadToken()
+	if err != nil || token.Kind() != ']' {
 		return cmp.Or(err, errNoBlock)
 	}
 	return nil
@@ -112,7 +114,8 @@ func (w wireBlock) verify(height int64) (block, error) {
 		return block{}, err
 	}
 	b := block{height: height, hash: h.Hash, parent: h.Previous, size: len(w.head)}
-	if b.bodies, err = prove(w.payloads, h.Hashes); err != nil {
+	b.bodies, err = prove(w.payloads, h.Hashes)
+	if err != nil {
 		return block{}, err
 	}
 	seen := make(map[string]bool, len(h.Hashes))
@@ -153,7 +156,8 @@ func prove(payloads []jsontext.Value, hashes []string) (map[string][]byte, error
 				return nil, err
 			}
 			hash := canonical.Hash(text)
-			if known, listed := bodies[hash]; listed && known == nil {
+			known, listed := bodies[hash]
+			if listed && known == nil {
 				bodies[hash] = text
 				missing--
 			}
@@ -176,7 +180,8 @@ func (b *block) attribute() {
 			continue
 		}
 		for position, hash := range p.tx.Hashes {
-			if orphan := orphans[hash]; orphan != nil && p.tx.elevated[hash] {
+			orphan := orphans[hash]
+			if orphan != nil && p.tx.elevated[hash] {
 				orphan.origin, orphan.position = p.tx, position
 				delete(orphans, hash)
 			}

@@ -87,7 +87,8 @@ func defaultDatalakes(nodes []string) (urls []string, guessed bool) {
 		if err != nil {
 			continue // the node's own transport reports it
 		}
-		if public, known := publicDatalakes[node.Host]; known {
+		public, known := publicDatalakes[node.Host]
+		if known {
 			return []string{public}, false
 		}
 		node.Path, node.RawPath = strings.TrimSuffix(strings.TrimSuffix(node.Path, "/"), "/rpc")+"/dataLake", ""
@@ -202,7 +203,8 @@ func (g *gathering) bug() error {
 
 // get returns the canonical text behind a hash.
 func (l *datalake) get(ctx context.Context, hash string) ([]byte, error) {
-	if _, ok := fixedHex(hash, hashDigits); !ok {
+	_, ok := fixedHex(hash, hashDigits)
+	if !ok {
 		return nil, errAbsent
 	}
 	return l.bodies.Get(ctx, hash, func() (body []byte, size int, err error) {
@@ -241,7 +243,8 @@ func readBody(ctx context.Context, endpoint *source.Endpoint, hash string) ([]by
 	if err != nil {
 		return nil, err
 	}
-	if body := canonical.Prove(answer, hash); body != nil {
+	body := canonical.Prove(answer, hash)
+	if body != nil {
 		return body, nil
 	}
 	served, err := value.ParseJSON(answer)

@@ -110,7 +110,8 @@ func (f *feed) Decode(raw source.Raw) (source.Record, error) {
 		return record, fmt.Errorf("payload %s: %w", e.Hash, err)
 	}
 	var from value.Value
-	if sender := e.sender(); sender != "" {
+	sender := e.sender()
+	if sender != "" {
 		from = value.OfText(sender)
 	}
 	// The last field, a transfer's context, is cut off where the shape has none.
@@ -120,7 +121,8 @@ func (f *feed) Decode(raw source.Raw) (source.Record, error) {
 }
 
 func (f *feed) data(e entry, body value.Value) (value.Value, error) {
-	switch claimed := body.Field("schema"); {
+	claimed := body.Field("schema")
+	switch {
 	case e.Fault != "":
 		return value.Value{}, errors.New(e.Fault)
 	case e.Transfer != nil:

@@ -37,23 +37,28 @@ func (c *chain) Open(ctx context.Context, asked source.Selector) (source.Feed, e
 	}
 	f := &feed{chain: c, schema: s.Schema}
 	var err error
-	if f.senders, err = readSenders(section.Get("from"), s.From); err != nil {
+	f.senders, err = readSenders(section.Get("from"), s.From)
+	if err != nil {
 		return nil, err
 	}
-	if file := section.Get("json_schema"); s.JSONSchema != "" {
+	file := section.Get("json_schema")
+	if s.JSONSchema != "" {
 		if s.Schema == transferSchema {
 			return nil, file.Errorf("transfers have the fixed fields from, to and amount: remove json_schema")
 		}
 		f.rules, err = loadRules(file.Path(), file.ReadPath)
-		if _, placed := errors.AsType[*config.Error](err); placed {
+		_, placed := errors.AsType[*config.Error](err)
+		if placed {
 			return nil, err
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, file.Errorf("%w", err)
 		}
 	}
 	f.describe()
 	if asked.Start != "" {
-		if f.info.Start, err = c.startAfter(ctx, asked); err != nil {
+		f.info.Start, err = c.startAfter(ctx, asked)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +73,8 @@ func readSenders(at config.Section, listed []string) ([]string, error) {
 	senders := make([]string, len(listed))
 	for i, text := range listed {
 		var ok bool
-		if senders[i], ok = fixedHex(text, addressDigits); !ok {
+		senders[i], ok = fixedHex(text, addressDigits)
+		if !ok {
 			return nil, at.Errorf("%q is not an address of %d hex digits", text, addressDigits)
 		}
 	}

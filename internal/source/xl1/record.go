@@ -159,7 +159,8 @@ func address(text string) string {
 	if !ok || text == "" {
 		return ""
 	}
-	if missing := max(addressDigits-len(digits), len(digits)%2); missing > 0 {
+	missing := max(addressDigits-len(digits), len(digits)%2)
+	if missing > 0 {
 		return strings.Repeat("0", missing) + digits
 	}
 	return digits

@@ -35,9 +35,11 @@ func loadRules(path string, read func(path string) ([]byte, error)) (*rules, err
 	compiler.UseLoader(files)
 	compiler.AssertFormat()
 	schema, err := compiler.Compile((&url.URL{Scheme: "file", Path: path}).String())
-	if failed, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
+	failed, ok := errors.AsType[*jsonschema.LoadURLError](err)
+	if ok {
 		return nil, failed.Err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("not a usable JSON Schema: %s", oneLine(err))
 	}
 	shape, err := bodyShape(schema, files.order)
@@ -140,7 +142,8 @@ func (s *schemaFiles) Load(location string) (any, error) {
 
 func (s *schemaFiles) rank(v value.Value) {
 	for _, name := range v.Field("properties").Names() {
-		if _, known := s.order[name]; !known {
+		_, known := s.order[name]
+		if !known {
 			s.order[name] = len(s.order)
 		}
 	}

@@ -24,11 +24,13 @@ func (c *chain) Scaffold(_ context.Context, hints source.Hints) (source.Scaffold
 		if err != nil {
 			return source.Scaffold{}, fmt.Errorf("--abi %s: %w", hints.ABI, err)
 		}
-		if schema = cmp.Or(schema, r.fixedName()); schema == "" || schema == transferSchema {
+		schema = cmp.Or(schema, r.fixedName())
+		if schema == "" || schema == transferSchema {
 			return source.Scaffold{}, errors.New("give the name of the payloads that the JSON Schema describes, as in --program com.example.move")
 		}
 	}
-	if schema = cmp.Or(schema, transferSchema); !schemaName.MatchString(schema) {
+	schema = cmp.Or(schema, transferSchema)
+	if !schemaName.MatchString(schema) {
 		return source.Scaffold{}, fmt.Errorf("--program %q: %s", schema, schemaNameRule)
 	}
 	stream := source.Proposal{
@@ -54,7 +56,8 @@ func (c *chain) Scaffold(_ context.Context, hints source.Hints) (source.Scaffold
 
 // fixedName returns the schema name that the rules demand, if they do.
 func (r *rules) fixedName() string {
-	if property := r.schema.Properties["schema"]; property != nil && property.Const != nil {
+	property := r.schema.Properties["schema"]
+	if property != nil && property.Const != nil {
 		name, _ := (*property.Const).(string)
 		return name
 	}

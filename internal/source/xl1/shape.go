@@ -43,15 +43,17 @@ func (s *shaper) of(schema *jsonschema.Schema) value.Type {
 	if schema == nil {
 		return unknown
 	}
-	if t, known := s.known[schema]; known {
+	t, known := s.known[schema]
+	if known {
 		return t
 	}
 	s.known[schema] = unknown // where it refers to itself
-	t := both(s.own(schema), s.of(schema.Ref))
+	t = both(s.own(schema), s.of(schema.Ref))
 	for _, part := range schema.AllOf {
 		t = both(t, s.of(part))
 	}
-	if choices := slices.Concat(schema.AnyOf, schema.OneOf); len(choices) > 0 {
+	choices := slices.Concat(schema.AnyOf, schema.OneOf)
+	if len(choices) > 0 {
 		var chosen value.Type
 		for _, choice := range choices {
 			chosen = either(chosen, s.of(choice))
@@ -179,7 +181,8 @@ func isNumber(k value.Kind) bool {
 func mergeFields(a, b value.Type, merge func(a, b value.Type) value.Type) []value.Field {
 	fields, names := slices.Clone(a.Fields), a.Names()
 	for _, f := range b.Fields {
-		if i := slices.Index(names, f.Name); i >= 0 {
+		i := slices.Index(names, f.Name)
+		if i >= 0 {
 			fields[i].Type = merge(fields[i].Type, f.Type)
 		} else {
 			fields = append(fields, f)

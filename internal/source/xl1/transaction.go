@@ -65,7 +65,8 @@ func readTransaction(hash string, body []byte) (*transaction, error) {
 	tx := &transaction{listing: wire.listing, envelope: wire.envelope, elevated: map[string]bool{}}
 	tx.envelope.Hash = hash
 	for _, step := range wire.Script {
-		if arguments, ok := strings.CutPrefix(step, "elevate|"); ok {
+		arguments, ok := strings.CutPrefix(step, "elevate|")
+		if ok {
 			for elevated := range strings.SplitSeq(arguments, "|") {
 				tx.elevated[elevated] = true
 			}

@@ -43,7 +43,8 @@ func Hash(text []byte) string {
 // That text holds what the hash vouches for, and nothing else.
 func Prove(payload []byte, hash string) []byte {
 	for _, form := range Forms {
-		if text, err := form.Text(payload); err == nil && Hash(text) == hash {
+		text, err := form.Text(payload)
+		if err == nil && Hash(text) == hash {
 			return text
 		}
 	}
@@ -63,7 +64,8 @@ func (f Form) Text(payload []byte) ([]byte, error) {
 	if err := d.read(); err != nil {
 		return nil, err
 	}
-	if _, err := d.dec.ReadToken(); !errors.Is(err, io.EOF) || d.nodes[0].kind != '{' {
+	_, err := d.dec.ReadToken()
+	if !errors.Is(err, io.EOF) || d.nodes[0].kind != '{' {
 		return nil, errors.New("the payload is not one JSON object")
 	}
 	return d.write(make([]byte, 0, len(payload)), 0, false), nil
@@ -106,7 +108,8 @@ func (d *document) read() error {
 }
 
 func (d *document) write(out []byte, at int, inArray bool) []byte {
-	switch n := d.nodes[at]; n.kind {
+	n := d.nodes[at]
+	switch n.kind {
 	case '"':
 		return appendString(out, n.text)
 	case '0':
@@ -168,7 +171,8 @@ func (d *document) members(members []member, object int, inArray bool) []member 
 func mergeRepeats(sorted []member) []member {
 	merged := sorted[:0]
 	for _, m := range sorted {
-		if last := len(merged) - 1; last >= 0 && bytes.Equal(merged[last].name, m.name) {
+		last := len(merged) - 1
+		if last >= 0 && bytes.Equal(merged[last].name, m.name) {
 			merged[last].value = m.value
 		} else {
 			merged = append(merged, m)

@@ -35,7 +35,8 @@ func index(name []byte) uint32 {
 }
 
 func appendNumber(out, text []byte) []byte {
-	switch f, err := strconv.ParseFloat(string(text), 64); {
+	f, err := strconv.ParseFloat(string(text), 64)
+	switch {
 	case err != nil:
 		return append(out, "null"...) // an overflow
 	case f == 0:
@@ -53,11 +54,13 @@ func appendString(out, quoted []byte) []byte {
 	for units := codeUnits(quoted); len(units) > 0; units = units[1:] {
 		r := rune(units[0])
 		if len(units) > 1 {
-			if paired := utf16.DecodeRune(r, rune(units[1])); paired != utf8.RuneError {
+			paired := utf16.DecodeRune(r, rune(units[1]))
+			if paired != utf8.RuneError {
 				r, units = paired, units[1:]
 			}
 		}
-		switch short := strings.IndexRune(escaped, r); {
+		short := strings.IndexRune(escaped, r)
+		switch {
 		case short >= 0:
 			out = append(out, '\\', escapeLetters[short])
 		case r < ' ' || utf16.IsSurrogate(r):
