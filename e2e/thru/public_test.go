@@ -49,6 +49,7 @@ func TestInitStartsWhereTheNodesHistoryDoes(t *testing.T) {
 func TestDefaultsEndExactWithinThePublicLimits(t *testing.T) {
 	const events, accounts, least = 100_000, 40_000, 100 + 2*41
 	r := newEmpty(t, sim.Options{Slots: events, Events: 1, Accounts: accounts, Switches: sim.Public})
+	r.MustRun("version") // builds the program
 	began := time.Now()
 	r.MustRun("init", "thru", "--url", r.node.URL, "--program", sim.TokenProgram)
 	r.MustRun("run", "--once")

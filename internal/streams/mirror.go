@@ -104,19 +104,19 @@ func (t *stateTable) nameUnreadable(ctx context.Context) error {
 	return nil
 }
 
-// watchForReset checks the checkpoint whenever the node's head is below it. A subscription
-// runs ahead of the polls, so each head is compared with the checkpoint as it was at the poll before.
+// watchForReset checks the checkpoint whenever the node's head has fallen below it.
+// A subscription runs ahead of the polls, so a head that is merely old says nothing of a reset.
 func (t *stateTable) watchForReset(ctx context.Context) error {
-	earlier := t.checkpoint()
+	highest := t.checkpoint().Height
 	for {
 		select {
 		case head := <-t.polls:
-			behind := head.Latest < earlier.Height
-			earlier = t.checkpoint()
-			if !behind {
+			seal := t.checkpoint()
+			highest = max(highest, head.Latest)
+			if head.Latest >= min(seal.Height, highest) {
 				continue
 			}
-			if err := t.feed.mustNotBeForked(ctx, earlier); err != nil {
+			if err := t.feed.mustNotBeForked(ctx, seal); err != nil {
 				return err
 			}
 		case <-ctx.Done():

@@ -38,35 +38,38 @@ func (g *gapCloser) step(ctx context.Context) error {
 	if err := g.adopt(ctx); err != nil {
 		return err
 	}
-	due, err := g.listingIsDue(ctx)
+	at, due, err := g.listingIsDue(ctx)
 	if err != nil {
 		return err
 	}
-	if due || time.Since(g.looked) > evidenceAge {
-		at, err := g.look(ctx)
-		if err != nil {
+	// A subscription that works has been checked to be on this chain.
+	subscribed := at.complete >= g.current().gap
+	if due && !subscribed || time.Since(g.looked) > evidenceAge {
+		if at, err = g.look(ctx); err != nil {
 			return err
 		}
 		g.looked = time.Now()
-		if due {
-			return g.list(ctx, at)
-		}
+	}
+	if due {
+		return g.list(ctx, at)
 	}
 	return g.readArrivals(ctx)
 }
 
-func (g *gapCloser) listingIsDue(ctx context.Context) (bool, error) {
-	if !g.archiveDue.IsZero() && time.Now().After(g.archiveDue) {
-		g.windows = nil
-		return true, nil
-	}
+// listingIsDue also returns a recent cursor, if a listing is due.
+func (g *gapCloser) listingIsDue(ctx context.Context) (at cursor, due bool, err error) {
 	now, rested := g.current(), time.Now().After(g.rested)
-	if now.closed || now.gap == openEnded && !rested {
-		return false, nil
+	retryArchive := !g.archiveDue.IsZero() && time.Now().After(g.archiveDue)
+	if !retryArchive && (now.closed || now.gap == openEnded && !rested) {
+		return at, false, nil
 	}
-	at, err := g.recentCursor(ctx)
+	if retryArchive {
+		g.windows = nil
+	}
+	at, err = g.recentCursor(ctx)
 	// Until one listing can close the gap, occasional ones keep the table moving without the stream.
-	return at.complete >= now.gap || rested && at.stored > max(g.listed.stored, g.reachedSlot()), err
+	moves := rested && at.stored > max(g.listed.stored, g.reachedSlot())
+	return at, retryArchive || at.complete >= now.gap || moves, err
 }
 
 func (g *gapCloser) list(ctx context.Context, at cursor) error {

@@ -82,6 +82,12 @@ func (r *reconciliation) coverLive(ctx context.Context) error {
 			case len(listed) > 0:
 				covered = listed[len(listed)-1].key
 			}
+			// Each page from before the node is known to have passed the gap must be listed again, so learn of that early.
+			if gap := r.current().gap; gap != openEnded && page.asOf.complete < gap {
+				if _, err := r.recentCursor(ctx); err != nil {
+					return err
+				}
+			}
 			within := window{covered, page.asOf}
 			r.windows = append(r.windows, within)
 			if covered > after {
