@@ -45,6 +45,7 @@ func (c *chain) openTransactions(ctx context.Context, selector source.Selector, 
 		value.Member("program", value.ID), value.Member("fee_payer", value.ID), value.Field{Name: "accounts", Type: value.ListOf(value.Type{Kind: value.ID})},
 		value.Member("payload", value.Bytes), value.Member("fee", value.Numeric),
 		value.Member("status", value.Text), value.Member("vm_error", value.Integer), value.Member("error_code", value.Numeric))
+	f.info.AlwaysTx = true
 	f.names = f.info.Shape.Names()
 	columns := []string{"fee_payer", "accounts"}
 	if s.Failed {
