@@ -74,7 +74,7 @@ func (f *eventFeed) filter(expression string) *pb.Filter {
 }
 
 func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	return fetchSlots(ctx, f.chain, f, request)
+	return fetchSlots(ctx, f.chain, lister[event]{f.list, f.records}, request)
 }
 
 func (f *eventFeed) list(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]event, *pb.PageResponse, error) {

@@ -24,11 +24,11 @@ type item interface {
 }
 
 // A lister reads one kind of item.
-type lister[T item] interface {
+type lister[T item] struct {
 	// list returns a page of the items from one slot through another.
-	list(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]T, *pb.PageResponse, error)
+	list func(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]T, *pb.PageResponse, error)
 	// records gives the raw records of whole slots.
-	records(ctx context.Context, n *node, items []T) ([]source.Raw, error)
+	records func(ctx context.Context, n *node, items []T) ([]source.Raw, error)
 }
 
 // withFilter adds the user's filter to a feed's condition and to its fetch key.

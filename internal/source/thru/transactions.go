@@ -89,7 +89,7 @@ func (f *transactionFeed) Decode(raw source.Raw) (source.Record, error) {
 }
 
 func (f *transactionFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	return fetchSlots(ctx, f.chain, f, request)
+	return fetchSlots(ctx, f.chain, lister[transaction]{f.list, f.records}, request)
 }
 
 func (f *transactionFeed) list(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]transaction, *pb.PageResponse, error) {
