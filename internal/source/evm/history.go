@@ -192,7 +192,7 @@ func (r *reading) askReceipts(ctx context.Context, arrived time.Time) (bool, err
 		return false, err
 	}
 	history.inDoubt = denied
-	if denied || err != nil {
+	if !list.given {
 		return false, nil
 	}
 	history.receipts = next

@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -46,9 +47,8 @@ func readAnswers(dec *jsontext.Decoder, calls []*Call) error {
 		if err != nil {
 			return err
 		}
-		if a.call == nil && a.refusal != nil {
-			stray = a.refusal
-			return nil
+		if a.call == nil {
+			stray = cmp.Or(a.refusal, stray)
 		}
 		return a.settle()
 	}
@@ -148,8 +148,9 @@ func (a *answer) readMember(dec *jsontext.Decoder, calls []*Call) error {
 
 func (a *answer) settle() error {
 	switch {
-	case a.call == nil:
+	case a.call == nil && a.refusal == nil:
 		return errors.New("the answer is to a call that was not made")
+	case a.call == nil: // a stray refusal
 	case a.refusal != nil:
 		a.call.Err = a.refusal
 	case a.decoded:
