@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/embedded"
 	"github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
@@ -32,6 +33,8 @@ type world struct {
 	*testkit.Project
 	t    *testing.T
 	node *evm.Node
+	// server is nil unless the database has a server of its own.
+	server *embedded.Cluster
 
 	mu     sync.Mutex // guards the rest
 	status int
