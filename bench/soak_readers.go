@@ -81,6 +81,8 @@ func (r *receiver) apply(m hookMessage) {
 	switch m.Type {
 	case "rewind":
 		rows = slices.DeleteFunc(rows, func(row hookRow) bool { return row.compare(m.From) >= 0 && row.compare(m.To) <= 0 })
+	case "rebuild":
+		rows = slices.DeleteFunc(rows, func(row hookRow) bool { return row["_index"] == nil }) // only events have an index
 	case "update":
 		for _, changed := range slices.Concat(m.Rows, m.Deleted) {
 			rows = slices.DeleteFunc(rows, func(row hookRow) bool { return row.text("address") == changed.text("address") })
