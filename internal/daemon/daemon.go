@@ -92,7 +92,7 @@ func (d *Daemon) Status() status.Status { return d.Supervisor.Status() }
 
 // Ready returns nil if the database answers and the tables exist. It needs no lease, so that a rolling update cannot deadlock.
 func (d *Daemon) Ready(ctx context.Context) error {
-	missing, err := publish.Missing(ctx, d.DB, d.Config())
+	missing, hidden, err := publish.Unusable(ctx, d.DB, d.Config())
 	switch {
 	case err != nil:
 		return err
@@ -100,6 +100,8 @@ func (d *Daemon) Ready(ctx context.Context) error {
 		return errors.New("starting")
 	case len(missing) > 0 && !d.Supervisor.Superseded():
 		return fmt.Errorf("not created yet: %s", strings.Join(missing, ", "))
+	case len(hidden) > 0:
+		return fmt.Errorf("row-level security hides rows from indexerd, which needs NO FORCE ROW LEVEL SECURITY or BYPASSRLS: %s", strings.Join(hidden, ", "))
 	}
 	return nil
 }

@@ -100,8 +100,8 @@ func Exists(configFile string) bool {
 }
 
 // Temporary runs a new cluster that trades durability for speed.
-// Its files go at Close or when this process ends, however it ends.
-func Temporary(ctx context.Context) (*Cluster, error) {
+// Its files go at Close or when this process ends, however it ends. Each setting is name=value.
+func Temporary(ctx context.Context, settings ...string) (*Cluster, error) {
 	return open(func(c *Cluster) error {
 		tools, err := findTools(ctx, "")
 		if err != nil {
@@ -111,7 +111,7 @@ func Temporary(ctx context.Context) (*Cluster, error) {
 		if err != nil {
 			return err
 		}
-		return c.serve(ctx, server{tools: tools, dir: dir, log: filepath.Join(dir, "postgres.log"), disposable: true})
+		return c.serve(ctx, server{tools: tools, dir: dir, log: filepath.Join(dir, "postgres.log"), disposable: true, settings: settings})
 	})
 }
 

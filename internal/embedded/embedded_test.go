@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	start := embedded.Temporary
+	start := func(ctx context.Context) (*embedded.Cluster, error) { return embedded.Temporary(ctx) }
 	if configFile != "" {
 		start = func(ctx context.Context) (*embedded.Cluster, error) { return embedded.Start(ctx, configFile) }
 	}

@@ -28,6 +28,7 @@ type server struct {
 	dir        string // private to the server's user
 	log        string
 	disposable bool
+	settings   []string
 }
 
 func dataDir(serverDir string) string { return filepath.Join(serverDir, "data") }
@@ -131,6 +132,9 @@ func (s server) launch(sockets string) (*os.Process, <-chan struct{}, error) {
 	args := []string{"-D", dataDir(s.dir), "-k", sockets, "-p", port, "--listen_addresses=", "--timezone=UTC", "--max_connections=300"}
 	if s.disposable {
 		args = append(args, "--fsync=off", "--full_page_writes=off")
+	}
+	for _, setting := range s.settings {
+		args = append(args, "--"+setting)
 	}
 	cmd := unprivileged(exec.Command(s.tools.path("postgres"), args...))
 	cmd.Stderr = log

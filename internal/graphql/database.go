@@ -53,17 +53,14 @@ func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
 	return d, nil
 }
 
-const connectionLimitSQL = `SELECT least(nullif(rolconnlimit, -1), nullif(datconnlimit, -1), current_setting('max_connections')::int)
-	FROM pg_roles, pg_database WHERE rolname = session_user AND datname = current_database()`
-
 // fitLimit leaves four fifths of the connections that the role may have to indexing.
 // The first connection is for the catalog, which all requests wait for, so the other slots are still free.
 func (d *database) fitLimit(ctx context.Context, conn *pgx.Conn) error {
-	var limit int64
-	if err := conn.QueryRow(ctx, connectionLimitSQL).Scan(&limit); err != nil {
-		return fmt.Errorf("reading the limit on connections: %w", err)
+	limit, err := pg.ConnectionLimit(ctx, conn)
+	if err != nil {
+		return err
 	}
-	d.sizing.Do(func() { d.slots.TryAcquire(connections - min(connections, max(1, limit/5))) })
+	d.sizing.Do(func() { d.slots.TryAcquire(connections - min(connections, pg.QueryShare(limit))) })
 	return nil
 }
 

@@ -26,11 +26,14 @@ const (
 	CodeNoSchema       = "3F"
 	CodeDeadlock       = "40P01"
 	CodeBadSQL         = "42"
+	CodeNoPrivilege    = "42501"
 	CodeGrouping       = "42803"
 	CodeUndefinedTable = "42P01"
 	CodeViewMismatch   = "42P16"
 	CodeWindowing      = "42P20"
+	CodeNoConnections  = "53300"
 	CodeTooLarge       = "54"
+	CodeWrongState     = "55000"
 	CodeLockTimeout    = "55P03"
 	CodeRaised         = "P0"
 )
@@ -49,8 +52,15 @@ func (e *Error) Unwrap() error { return e.Err }
 func (e *Error) Error() string {
 	message := fmt.Sprintf("database: %s: %v", e.Step, e.Err)
 	server := ServerError(e.Err)
-	if server != nil && server.Detail != "" {
-		return fmt.Sprintf("%s: %.300s", message, server.Detail)
+	if server == nil {
+		return message
+	}
+	if server.Detail != "" {
+		message += fmt.Sprintf(": %.300s", server.Detail)
+	}
+	// Other hints, such as to use CASCADE, are for the author of the statement.
+	if server.Hint != "" && HasCode(server, CodeNoPrivilege, CodeWrongState) {
+		message += ": " + server.Hint
 	}
 	return message
 }

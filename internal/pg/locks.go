@@ -90,20 +90,12 @@ func (t Turn) Wrap(work Work) Work {
 // Slow queries that overlap would otherwise keep the transaction out for ever.
 func (tx *Tx) interruptQueries(ctx context.Context, interval time.Duration) (stop func()) {
 	ctx, stop = context.WithCancel(ctx)
-	go func() {
-		for {
-			select {
-			case <-time.After(interval):
-			case <-ctx.Done():
-				return
-			}
-			batch := &pgx.Batch{}
-			batch.Queue(`SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = session_user
-				AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE application_name = $2)`, QueryApplication, tx.tag)
-			// Cancelling this call would cost its connection. If the call fails, so does the wait for the lock, which is reported.
-			_ = tx.Control(context.WithoutCancel(ctx), "interrupting queries", batch)
-		}
-	}()
+	go every(ctx, interval, func(ctx context.Context) {
+		batch := &pgx.Batch{}
+		batch.Queue(`SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND usename = session_user
+			AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE application_name = $2)`, QueryApplication, tx.tag)
+		_ = tx.Control(ctx, "interrupting queries", batch) // after a failure, the wait for the lock fails too, and is reported
+	})
 	return stop
 }
 

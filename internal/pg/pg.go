@@ -21,11 +21,8 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 )
 
-const (
-	defaultConnections = 8
-	controlConnections = 2
-	longWorkAtOnce     = 2
-)
+// application is the application_name of a connection that is between transactions.
+const application = "indexerd"
 
 // A DB is one deployment's database: a schema of tables, and its bookkeeping schema.
 type DB struct {
@@ -39,6 +36,12 @@ type DB struct {
 	IndexTurns, FillTurns *semaphore.Weighted
 
 	pool *pgxpool.Pool
+	// slots are the connections of the pool that may be used. sized widens them, and the turns, once the role's limit is known.
+	slots *semaphore.Weighted
+	sized sync.Once
+	// evicting is held by the one waiter for a slot that looks for stuck transactions.
+	evicting sync.Mutex
+	running  sync.Map // of the tags of open transactions, to the context.CancelCauseFunc that cuts each short
 	// control carries heartbeats and probes, which must not queue behind commits.
 	control *pgxpool.Pool
 	// layoutTurn keeps those who wait for the layout from using up the pool.
@@ -61,9 +64,11 @@ func Open(ctx context.Context, cfg config.Database) (*DB, error) {
 		Timeout:    cfg.Timeout,
 		Replica:    Hostname() + "-" + strings.ToLower(rand.Text()[:6]),
 		layoutTurn: semaphore.NewWeighted(1),
-		IndexTurns: semaphore.NewWeighted(longWorkAtOnce),
-		FillTurns:  semaphore.NewWeighted(longWorkAtOnce),
+		slots:      narrowed(int64(settings.MaxConns)),
+		IndexTurns: narrowed(longWorkAtOnce),
+		FillTurns:  narrowed(longWorkAtOnce),
 	}
+	settings.AfterConnect = db.fitLimit
 	db.pool, err = pgxpool.NewWithConfig(ctx, settings)
 	if err != nil {
 		return nil, fmt.Errorf("making the pool: %w", err)
@@ -71,6 +76,7 @@ func Open(ctx context.Context, cfg config.Database) (*DB, error) {
 	settings = settings.Copy()
 	settings.MaxConns = controlConnections
 	settings.MinConns = 0
+	settings.AfterConnect = nil
 	db.control, err = pgxpool.NewWithConfig(ctx, settings)
 	if err != nil {
 		db.pool.Close()
@@ -92,7 +98,7 @@ func PoolConfig(cfg config.Database) (*pgxpool.Config, error) {
 	settings.PingTimeout = cfg.Timeout
 	settings.ConnConfig.ConnectTimeout = cfg.Timeout
 	settings.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	settings.ConnConfig.RuntimeParams["application_name"] = "indexerd"
+	settings.ConnConfig.RuntimeParams["application_name"] = application
 	settings.ConnConfig.RuntimeParams["client_encoding"] = "UTF8"
 	return settings, nil
 }

@@ -2,6 +2,7 @@ package pg
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -31,6 +32,9 @@ func (db *DB) Listen(ctx context.Context, channel string, heard func(payload str
 	if pooled {
 		return ErrPooled // LISTEN would stay in a session that the pooler hands on to others
 	}
+	if _, err := conn.Exec(ctx, setTimeouts, "0"); err != nil {
+		return Blame(step, err)
+	}
 	if _, err := conn.Exec(ctx, "LISTEN "+Quote(channel)); err != nil {
 		return Blame(step, err)
 	}
@@ -43,37 +47,44 @@ func (db *DB) Listen(ctx context.Context, channel string, heard func(payload str
 	}
 }
 
+// setTimeouts gives a value to those of some settings that the server has. NULL stands for the role's own value.
+const setTimeouts = `SELECT set_config(name, $1, false) FROM unnest('{statement_timeout,lock_timeout,transaction_timeout,idle_session_timeout}'::text[]) AS name
+	WHERE current_setting(name, true) IS NOT NULL`
+
 // ExecAlone runs a statement of a job that cannot be in a transaction, such as CREATE INDEX CONCURRENTLY, for as long as it takes.
 func (db *DB) ExecAlone(ctx context.Context, job, step, sql string) error {
-	borrowed, err := db.pool.Acquire(ctx)
+	conn, release, err := db.acquire(ctx)
 	if err != nil {
 		return Blame(step, err)
 	}
-	defer borrowed.Release()
-	conn := borrowed.Conn()
-	defer func() { _ = conn.Close(ctx) }() // the session's settings must not reach its next user
-
+	defer release()
 	tag := db.newTag(job)
-	ctx, stop := db.watch(ctx, tag)
-	defer stop()
-	pooled, err := isPooled(ctx, conn)
-	if err == nil && !pooled {
-		_, err = conn.Exec(ctx, "SET statement_timeout = 0; SET lock_timeout = 0")
+	ctx, cut := db.watch(ctx, tag)
+	defer cut(nil)
+
+	// The session's settings are changed and put back in the statement's own pipeline.
+	// A pooler keeps a client on one session for as long as an answer is outstanding.
+	const setName = "SELECT set_config('application_name', $1, false)"
+	pipeline := conn.PgConn().StartPipeline(ctx)
+	send := func(sql string, parameters ...[]byte) {
+		pipeline.SendQueryParams(sql, parameters, nil, nil, nil)
+		pipeline.SendPipelineSync()
 	}
-	if err == nil {
-		// A pooler keeps this one setting for each client.
-		_, err = conn.Exec(ctx, "SET application_name = "+Literal(tag))
+	send(setTimeouts, []byte("0"))
+	send(setName, []byte(tag))
+	send(sql)
+	send(setName, []byte(application))
+	send(setTimeouts, nil)
+	err = errors.Join(pipeline.Flush(), pipeline.Close())
+	if err != nil {
+		_ = conn.Close(ctx) // the session may be read-only, or still have the settings
 	}
-	if err == nil {
-		_, err = conn.Exec(ctx, sql)
-	}
-	return Blame(step, db.explainSilence(ctx, err))
+	return Blame(step, explainCut(ctx, err))
 }
 
 // Vacuum frees the space of a small table's dead rows, unless that would have to wait.
 func (db *DB) Vacuum(ctx context.Context, table string) error {
 	ctx, cancel := context.WithTimeout(ctx, min(db.Timeout, controlTimeout))
 	defer cancel()
-	_, err := db.pool.Exec(ctx, "VACUUM (SKIP_LOCKED, TRUNCATE false) "+table)
-	return Blame("vacuuming "+table, err)
+	return db.ExecAlone(ctx, "", "vacuuming "+table, "VACUUM (SKIP_LOCKED, TRUNCATE false) "+table)
 }

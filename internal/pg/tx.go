@@ -33,14 +33,16 @@ func (db *DB) InTx(ctx context.Context, step string, work Work) error {
 
 // InJobTx is InTx for a transaction that the job's next owner may cut short with TerminateJob.
 func (db *DB) InJobTx(ctx context.Context, job, step string, work Work) error {
-	conn, err := db.pool.Acquire(ctx)
+	conn, release, err := db.acquire(ctx)
 	if err != nil {
 		return Blame(step, err)
 	}
-	defer conn.Release()
-	tx := &Tx{DB: db, conn: conn.Conn(), queued: &pgx.Batch{}, tag: db.newTag(job)}
-	ctx, stop := db.watch(ctx, tx.tag)
-	defer stop()
+	defer release()
+	tx := &Tx{DB: db, conn: conn, queued: &pgx.Batch{}, tag: db.newTag(job)}
+	ctx, cut := db.watch(ctx, tx.tag)
+	defer cut(nil)
+	db.running.Store(tx.tag, cut)
+	defer db.running.Delete(tx.tag)
 
 	tx.begin()
 	err = work(ctx, tx)
@@ -51,7 +53,7 @@ func (db *DB) InJobTx(ctx context.Context, job, step string, work Work) error {
 	if err != nil {
 		tx.abort(ctx, err)
 	}
-	return Blame(step, db.explainSilence(ctx, err))
+	return Blame(step, explainCut(ctx, err))
 }
 
 // DryRun runs work in a transaction that is rolled back.
@@ -81,12 +83,15 @@ func Read[T any](ctx context.Context, db *DB, step string, read func(context.Con
 // begin makes its settings local, since a pooler hands the session on. Scans are discouraged because statistics
 // lag far behind a table that is being loaded, and a commit must not cost more as the table grows.
 // That makes a small table's scan look dear enough for JIT and parallel workers, which take milliseconds to start.
+// With row_security off, a query fails where a policy would have hidden rows from it. transaction_timeout came with PostgreSQL 17.
 func (tx *Tx) begin() {
 	tx.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	tx.Queue(`SELECT set_config('application_name', $1, true), set_config('search_path', $2, true),
 		set_config('lock_timeout', $3, true), set_config('idle_in_transaction_session_timeout', $3, true),
 		set_config('statement_timeout', '0', true), set_config('TimeZone', 'UTC', true), set_config('DateStyle', 'ISO', true),
-		set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`,
+		set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
+		set_config('row_security', 'off', true),
+		CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', true) END`,
 		tx.tag, Quote(tx.Schema)+", public", fmt.Sprint(tx.Timeout.Milliseconds()))
 }
 
@@ -122,6 +127,12 @@ func (tx *Tx) Set(name, value string) { tx.Queue("SELECT set_config($1, $2, true
 // AllowScans is for work that reads whole tables.
 func (tx *Tx) AllowScans() {
 	tx.Queue("SELECT set_config('enable_seqscan', 'on', true), set_config('max_parallel_workers_per_gather', NULL, true)")
+}
+
+// ObeyRowSecurity lets policies filter what statements read, until stop is called. It is for a user's SQL over the user's own tables.
+func (tx *Tx) ObeyRowSecurity() (stop func()) {
+	tx.Set("row_security", "on")
+	return func() { tx.Set("row_security", "off") }
 }
 
 // Flush sends the queued statements in one round trip.

@@ -20,16 +20,20 @@ func (db *DB) newTag(job string) string {
 
 func (db *DB) jobTag(job string) string { return shortHash(db.Schema, job) }
 
+// replicaTags returns a LIKE pattern for all tags of a replica.
+func replicaTags(replica string) string { return "indexerd " + shortHash(replica) + " %" }
+
 func shortHash(parts ...string) string {
 	hash := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return fmt.Sprintf("%x", hash[:6])
 }
 
-var errSilent = errors.New("no answer")
+// A cutShort is the reason for which this package has ended a transaction's context.
+type cutShort struct{ error }
 
 // watch ends a context after the timeout, unless PostgreSQL is seen to be working for the tag.
 // So an index may take hours to build, while lost replies are noticed in seconds.
-func (db *DB) watch(ctx context.Context, tag string) (context.Context, func()) {
+func (db *DB) watch(ctx context.Context, tag string) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(db.Timeout, func() {
 		for db.isWorking(ctx, tag) {
@@ -38,18 +42,19 @@ func (db *DB) watch(ctx context.Context, tag string) (context.Context, func()) {
 			case <-ctx.Done():
 			}
 		}
-		cancel(errSilent)
+		cancel(cutShort{fmt.Errorf("no answer within %s", db.Timeout)})
 	})
-	return ctx, func() {
+	return ctx, func(cause error) {
 		timer.Stop()
-		cancel(nil)
+		cancel(cause)
 	}
 }
 
-// explainSilence replaces the error of a call that watch has cut short.
-func (db *DB) explainSilence(watched context.Context, err error) error {
-	if err != nil && errors.Is(context.Cause(watched), errSilent) {
-		return fmt.Errorf("%w within %s", errSilent, db.Timeout)
+// explainCut replaces the error of a call that was cut short with the reason.
+func explainCut(watched context.Context, err error) error {
+	reason, wasCut := errors.AsType[cutShort](context.Cause(watched))
+	if err != nil && wasCut {
+		return reason
 	}
 	return err
 }
@@ -83,7 +88,7 @@ func (db *DB) TerminateJob(ctx context.Context, job string) error {
 
 // TerminateReplica ends all transactions of a replica.
 func (db *DB) TerminateReplica(ctx context.Context, replica string) error {
-	return db.terminate(ctx, "indexerd "+shortHash(replica)+" %")
+	return db.terminate(ctx, replicaTags(replica))
 }
 
 // terminate is needed because a backend whose client froze in mid-COPY ignores every timeout, and would hold its locks for ever.

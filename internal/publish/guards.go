@@ -36,7 +36,7 @@ func compareGuards(ctx context.Context, tx *pg.Tx, t Table) (wanted []guard, sur
 	}
 	var existing []present
 	pg.Gather(tx.Queue("SELECT conname::text, convalidated FROM pg_constraint WHERE conrelid = to_regclass($1) AND contype = 'c' AND starts_with(conname, $2)",
-		t.Name, store.OwnedName(t.ID)+"_"), &existing, pgx.RowToStructByPos[present])
+		t.Name, store.OwnedPrefix(t.ID)), &existing, pgx.RowToStructByPos[present])
 	wanted = pg.Array(t.indexes(), func(i index) guard { return guard{index: i} })
 	for i := range wanted {
 		tx.Queue(`SELECT coalesce(string_agg(format('coalesce(' || CASE atttypid

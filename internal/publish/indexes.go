@@ -69,7 +69,7 @@ func compareIndexes(ctx context.Context, tx *pg.Tx, t Table) (missing []index, s
 	}
 	existing, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[present], `SELECT relname::text, format('%s.%I', relnamespace::regnamespace, relname), indisvalid
 		FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = to_regclass($1) AND starts_with(relname, $2) AND relname <> $3`,
-		t.Name, store.OwnedName(t.ID)+"_", store.KeyIndex(t.ID))
+		t.Name, store.OwnedPrefix(t.ID), store.KeyIndex(t.ID))
 	if err != nil {
 		return nil, nil, fmt.Errorf("listing the indexes: %w", err)
 	}

@@ -59,7 +59,7 @@ func (p Publisher) exchangeStream(ctx context.Context, tx *pg.Tx, old, next stor
 	ready := slices.DeleteFunc(slices.Clone(readers), func(b *rollup.Build) bool {
 		return b.Serving || !b.Reads(next.ID) || !b.Backfilled || !b.Live() || !b.ReadsServingTables()
 	})
-	own := swap{old: old.Definition.Table, oldID: old.ID, name: next.Definition.Table, id: next.ID}
+	own := swap{name: next.Definition.Table, id: next.ID, old: outgoingStream(old)}
 	return p.exchangeRollups(ctx, tx, readers, ready, own)
 }
 
@@ -82,13 +82,13 @@ func (p Publisher) SwapRollup(ctx context.Context, name string, id int64) error 
 
 // exchangeRollups swaps in some locked builds, and makes some other swaps. It drops the builds, among all, that they replace.
 func (p Publisher) exchangeRollups(ctx context.Context, tx *pg.Tx, all, incoming []*rollup.Build, swaps ...swap) error {
-	var outgoing []*rollup.Build
+	var replaced []*rollup.Build
 	for _, b := range incoming {
 		s := swap{name: b.Name, id: b.ID}
 		i := slices.IndexFunc(all, func(other *rollup.Build) bool { return other.Name == b.Name && other.Serving })
 		if i >= 0 {
-			s.old, s.oldID = b.Name, all[i].ID
-			outgoing = append(outgoing, all[i])
+			s.old = outgoingRollup(tx.DB, all[i])
+			replaced = append(replaced, all[i])
 		} else if err := store.ReserveName(ctx, tx, b.Name); err != nil {
 			return err
 		}
@@ -98,7 +98,7 @@ func (p Publisher) exchangeRollups(ctx context.Context, tx *pg.Tx, all, incoming
 	if err := exchange(ctx, tx, swaps, p.InForce().Views); err != nil {
 		return err
 	}
-	for _, b := range outgoing {
+	for _, b := range replaced {
 		if err := b.Drop(ctx, tx); err != nil {
 			return err
 		}
@@ -146,13 +146,14 @@ func (p Publisher) RetireRollups(ctx context.Context, st store.State) error {
 	})
 }
 
-// Missing returns those of a config's tables and views that do not exist.
-func Missing(ctx context.Context, db *pg.DB, cfg *config.Config) (missing []string, err error) {
+// Unusable says which of a config's tables and views do not exist, and from which row security hides rows that indexerd needs.
+func Unusable(ctx context.Context, db *pg.DB, cfg *config.Config) (missing, hidden []string, err error) {
+	const named = "SELECT name FROM unnest($2::text[]) AS name, to_regclass(format('%I.%I', $1::text, name)) AS relation WHERE "
 	batch := &pgx.Batch{}
-	query := batch.Queue("SELECT name FROM unnest($2::text[]) AS name WHERE to_regclass(format('%I.%I', $1::text, name)) IS NULL", db.Schema, relations(cfg))
-	pg.Gather(query, &missing, pgx.RowTo[string])
+	pg.Gather(batch.Queue(named+"relation IS NULL", db.Schema, relations(cfg)), &missing, pgx.RowTo[string])
+	pg.Gather(batch.Queue(named+"row_security_active(relation)", db.Schema, relations(cfg)), &hidden, pgx.RowTo[string])
 	err = db.Control(ctx, "looking for the tables", batch)
-	return missing, err
+	return missing, hidden, err
 }
 
 // relations returns the names of all tables and views that a config asks for.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -44,6 +45,14 @@ func (s *Store) activate(ctx context.Context, tx *pg.Tx, decision Decision, plan
 	if chosen.ID == 0 {
 		// A stream's first table serves at once, so that its rows show as they come.
 		chosen.ID, err = createBuild(ctx, tx, chosen.Dataset.ID, plan, firstTable)
+		if err != nil {
+			return err
+		}
+		if firstTable {
+			err = Protect(ctx, tx, plan.Table)
+		} else {
+			err = PrepareAside(ctx, tx, chosen.ID, cmp.Or(st.Serving.Definition.Table, plan.Table))
+		}
 		if err != nil {
 			return err
 		}

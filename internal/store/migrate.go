@@ -20,16 +20,34 @@ const oldestServer = 150000
 //go:embed migrations
 var migrations embed.FS
 
-// Migrate creates the schemas, or brings them up to Format. A newer format is refused untouched.
+// Migrate creates the schemas, or brings them up to Format, and leaves only the owner able to write. A newer format is refused untouched.
 func (s *Store) Migrate(ctx context.Context) error {
-	format, err := s.Format(ctx)
-	if err != nil || format == Format {
+	const step = "preparing the schemas"
+	prepared, err := pg.Read(ctx, s.DB, step, isPrepared)
+	if err != nil || prepared {
 		return err
 	}
-	return s.DB.InTx(ctx, "preparing the schemas", func(ctx context.Context, tx *pg.Tx) error {
+	return s.DB.InTx(ctx, step, func(ctx context.Context, tx *pg.Tx) error {
 		tx.LockLayout()
-		return migrate(ctx, tx)
+		if err := migrate(ctx, tx); err != nil {
+			return err
+		}
+		protections, err := missingEverywhere(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return tx.Exec(ctx, protections...)
 	})
+}
+
+// isPrepared takes no lock, so that a start need not wait for a swap.
+func isPrepared(ctx context.Context, tx *pg.Tx) (bool, error) {
+	format, err := readFormat(ctx, tx)
+	if err != nil || format != Format {
+		return false, err
+	}
+	protections, err := missingEverywhere(ctx, tx)
+	return len(protections) == 0, err
 }
 
 // Format returns the format of what is stored, or 0 if nothing is.

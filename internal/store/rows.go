@@ -49,6 +49,8 @@ func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition,
 		fields = append(fields, fmt.Sprintf("unnest($%d::%s[])%s AS %s", i+1, typeOf(c).name, typeOf(c).collate, pg.Quote(c.Name)))
 	}
 	sql := "INSERT INTO " + target + " " + shapeRows(def, "SELECT "+strings.Join(fields, ", "))
+	// Policies may decide what the user's SQL reads. The table's own trigger refuses a policy on the table itself.
+	defer tx.ObeyRowSecurity()()
 	return tx.ExecBinary(ctx, sql, arrays(def.Sent(), rows))
 }
 

@@ -10,11 +10,14 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// OwnedName is the name of a build's table while it is not serving, and begins the names of its indexes.
+// OwnedName is the name of a build's table while it is not serving.
 func OwnedName(id int64) string { return fmt.Sprintf("ixd_%d", id) }
 
+// OwnedPrefix begins the names of the indexes and constraints that indexerd gives a build's table.
+func OwnedPrefix(id int64) string { return OwnedName(id) + "_" }
+
 // KeyIndex is the name of the unique index that marks a table as that of a build.
-func KeyIndex(id int64) string { return OwnedName(id) + "_key" }
+func KeyIndex(id int64) string { return OwnedPrefix(id) + "key" }
 
 // IndexName names one of a build's other indexes by what it holds, so that a change shows as one index missing and one too many.
 func IndexName(id int64, words []string) string {

@@ -24,7 +24,8 @@ var cluster = sync.OnceValues(func() (*embedded.Cluster, error) {
 	if !embedded.Installed(context.Background()) {
 		return nil, errNoPostgres
 	}
-	return embedded.Temporary(context.Background())
+	return embedded.Temporary(context.Background(), "max_worker_processes=32", "max_logical_replication_workers=16", "max_replication_slots=32",
+		"wal_level=logical", "wal_retrieve_retry_interval=100ms", "allow_in_place_tablespaces=on")
 })
 
 var databases atomic.Int64
@@ -45,6 +46,26 @@ func Postgres(t testing.TB) string {
 	must(t, err)
 	u.Path = "/" + name
 	return u.String()
+}
+
+// PostgresTool returns the path of a program, such as pg_dump, that is of the server's version.
+func PostgresTool(t testing.TB, name string) string {
+	t.Helper()
+	server, err := cluster()
+	must(t, err)
+	return filepath.Join(Rows(t, server.URL, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")[0], name)
+}
+
+// Owner hands a database to a new role that is no superuser, and returns the role's name and URL.
+func Owner(t testing.TB, databaseURL string) (role, roleURL string) {
+	t.Helper()
+	u, err := url.Parse(databaseURL)
+	must(t, err)
+	database := u.Path[1:]
+	role = database + "_owner"
+	Rows(t, databaseURL, "CREATE ROLE "+role+" LOGIN; ALTER DATABASE "+database+" OWNER TO "+role)
+	u.User = url.User(role)
+	return role, u.String()
 }
 
 // UseEmbedded prepares a test that runs the embedded database of a config in dir. It skips the test if that
@@ -73,6 +94,16 @@ func Rows(t testing.TB, databaseURL, sql string) []string {
 		t.Fatalf("%s: %v", sql, err)
 	}
 	return rows
+}
+
+// Refusal runs SQL that has to fail, and returns the error's text.
+func Refusal(t testing.TB, databaseURL, sql string) string {
+	t.Helper()
+	_, err := query(databaseURL, sql)
+	if err == nil {
+		t.Fatalf("%s: it was not refused", sql)
+	}
+	return err.Error()
 }
 
 // Hold runs SQL in a transaction that stays open until it is released, or the test ends.

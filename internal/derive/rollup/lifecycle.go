@@ -38,7 +38,7 @@ func Create(ctx context.Context, tx *pg.Tx, name string, def Definition) (id int
 	if err := tx.Exec(ctx, statements...); err != nil {
 		return 0, fmt.Errorf("creating the table: %w", err)
 	}
-	return id, nil
+	return id, store.PrepareAside(ctx, tx, id, name)
 }
 
 // Adopt gives a locked build a checked definition with the same digest, which may know more about how to keep it.

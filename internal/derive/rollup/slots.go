@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/table"
@@ -78,6 +79,19 @@ func (d Definition) slots(db *pg.DB) []slot {
 		upkeep = append(upkeep, extremeSlot("_since", "bigint", "min", "(_since)"))
 	}
 	return slices.Concat(visible, []slot{totalSlot("_rows", "bigint", "count(*)")}, upkeep)
+}
+
+// TableColumns returns the names of all columns of a rollup's table, and of those that may be NULL.
+func (d Definition) TableColumns(db *pg.DB) (all, nullable []string) {
+	for _, s := range d.slots(db) {
+		name := strings.TrimSuffix(strings.TrimPrefix(s.name, `"`), `"`)
+		name = strings.ReplaceAll(name, `""`, `"`)
+		all = append(all, name)
+		if !strings.HasSuffix(s.sqlType, " NOT NULL") {
+			nullable = append(nullable, name)
+		}
+	}
+	return all, nullable
 }
 
 // DDL returns the statements that make a rollup's table, whose unique index is named key unless that is empty.

@@ -118,3 +118,31 @@ CREATE UNLOGGED TABLE book.witnesses (
     database   oid NOT NULL
 );
 INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM book.cursors, pg_database WHERE datname = current_database();
+
+-- Every table has a trigger that calls this. See protect.go.
+CREATE FUNCTION book.guard() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $guard$
+BEGIN
+    IF TG_OP = 'TRUNCATE' THEN
+        RAISE insufficient_privilege USING MESSAGE = format('indexerd keeps the table %s, and would not fill it again after TRUNCATE', TG_RELID::regclass),
+            HINT = 'Run `indexerd stream rebuild` to build a table again, or `indexerd checkpoint delete` to start its stream afresh.';
+    ELSIF NOT pg_has_role((SELECT relowner FROM pg_class WHERE oid = TG_RELID), 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied: only its owner may write the table %s, which indexerd keeps', TG_RELID::regclass);
+    ELSIF row_security_active(TG_RELID) THEN
+        RAISE insufficient_privilege USING MESSAGE = format('row-level security would hide rows of the table %s from indexerd', TG_RELID::regclass),
+            HINT = 'Use ALTER TABLE NO FORCE ROW LEVEL SECURITY, or give the role BYPASSRLS.';
+    END IF;
+    RETURN NULL;
+END
+$guard$;
+
+-- The version is updated next, which a publication refuses for a table without a replica identity.
+ALTER TABLE book.format REPLICA IDENTITY FULL;
+
+-- What users had set on a view that had to be dropped, until the view can be made again.
+CREATE TABLE book.dropped_views (
+    name        text PRIMARY KEY,
+    attachments jsonb NOT NULL
+);
+
+-- A person adds a build here once the subscribers of logical replication can take its table.
+CREATE TABLE book.subscribers_ready (build bigint PRIMARY KEY);

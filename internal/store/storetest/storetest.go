@@ -32,7 +32,13 @@ type Fixture struct {
 // New takes a config without its sources. Its streams name the source `chain`.
 func New(t *testing.T, yaml string) *Fixture {
 	t.Helper()
-	f := &Fixture{T: t, URL: testkit.Postgres(t), Key: source.Key{Name: "key", Kind: value.Bigint, Value: value.OfDecimal}}
+	return In(t, testkit.Postgres(t), yaml)
+}
+
+// In is New in a database that the test has prepared.
+func In(t *testing.T, url, yaml string) *Fixture {
+	t.Helper()
+	f := &Fixture{T: t, URL: url, Key: source.Key{Name: "key", Kind: value.Bigint, Value: value.OfDecimal}}
 	f.DB = Open(t, f.URL)
 	f.Store = store.New(f.DB, rollup.Upkeep{})
 	f.Must(f.Store.Migrate(t.Context()))
