@@ -2,6 +2,7 @@ package model_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,7 +20,8 @@ import (
 )
 
 // TestModel does random things to a running daemon, and then compares all that it has stored with the truth and
-// with a clean run. MODEL_SEEDS=100-199 picks other seeds. A seed fixes what is done, but not how goroutines interleave.
+// with a clean run, and its receivers' copies with its tables.
+// MODEL_SEEDS=100-199 picks other seeds. A seed fixes what is done, but not how goroutines interleave.
 func TestModel(t *testing.T) {
 	var first, last uint64
 	_, err := fmt.Sscanf(cmp.Or(os.Getenv("MODEL_SEEDS"), "1-2"), "%d-%d", &first, &last)
@@ -28,11 +31,23 @@ func TestModel(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			const rounds, steps = 2, 50
-			m := &model{world: newWorld(t, seed), random: rand.New(rand.NewPCG(seed, 0)), settings: settings{Scale: 1, Least: -100, Start: 5}}
+			m := &model{
+				receiver: newReceiver(t, seed),
+				world:    newWorld(t, seed),
+				random:   rand.New(rand.NewPCG(seed, 0)),
+				settings: settings{Scale: 1, Least: -100, Start: 5, Spare: true},
+			}
+			m.stopWatching = func() {}
+			t.Cleanup(func() {
+				m.stopWatching()
+				m.offline(dropBackup)
+			})
 			m.grow(m.a, 60)
 			m.grow(m.b, 60)
 			m.restart()
 			testkit.Eventually(t, "the tables", func() bool { return m.daemon.Ready(t.Context()) == nil })
+			m.converge()
+			m.backUp()
 			for range rounds {
 				m.endanger(0.1, 0.0005)
 				for range steps {
@@ -52,6 +67,28 @@ type model struct {
 	*world
 	random   *rand.Rand
 	settings settings
+	receiver *receiver
+	// stopWatching ends the receiver's Watch calls.
+	stopWatching func()
+	// backupFinal is the final height that chain a had at the last backup.
+	backupFinal int64
+}
+
+func (m *model) config() string {
+	return m.settings.fill(modelConfig) + m.receiver.webhooks(m.settings)
+}
+
+// watch moves the receiver's Watch calls to the newest daemon.
+func (m *model) watch() {
+	m.stopWatching()
+	ctx, cancel := context.WithCancel(m.t.Context())
+	hub := m.daemon.Hub
+	var calls sync.WaitGroup
+	calls.Go(func() { m.receiver.watch(ctx, hub) })
+	m.stopWatching = func() {
+		cancel()
+		calls.Wait()
+	}
 }
 
 func (m *model) endanger(nodes, database float64) {
@@ -64,7 +101,7 @@ func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(ch
 
 func (m *model) step() {
 	c := pick(m, m.a, m.b)
-	switch n := m.random.IntN(100); {
+	switch n := m.random.IntN(112); {
 	case n < 35:
 		m.grow(c, 1+m.random.Int64N(3))
 	case n < 55:
@@ -80,8 +117,16 @@ func (m *model) step() {
 		m.rollOver()
 	case n < 88:
 		m.reconfigure()
-	default:
+	case n < 100:
 		m.administer()
+	case n < 103:
+		m.backUp()
+	case n < 107:
+		m.restore()
+	case n < 110:
+		m.prune()
+	default:
+		m.replaceSpare()
 	}
 	m.proxy.pass(m.random.IntN(600))
 	m.checkLaws()
@@ -116,14 +161,15 @@ func (m *model) skipBackoffs() {
 
 func (m *model) restart() {
 	slog.Debug("model: start", "settings", fmt.Sprintf("%+v", m.settings))
-	m.start(m.settings.fill(modelConfig))
+	m.start(m.config())
+	m.watch()
 	testkit.Eventually(m.t, "the daemon to start", func() bool { return m.stream("trades_a").Owner != "" })
 }
 
 // reload is what `run --watch` does. A cut connection can make the daemon keep its old config.
 func (m *model) reload() {
 	slog.Debug("model: reload", "settings", fmt.Sprintf("%+v", m.settings))
-	cfg := m.parse(m.proxy.url, "public", m.settings.fill(modelConfig))
+	cfg := m.parse(m.proxy.url, "public", m.config())
 	testkit.Eventually(m.t, "the new config", func() bool {
 		m.daemon.Reload(m.t.Context(), cfg)
 		m.proxy.pass(500)
@@ -134,8 +180,9 @@ func (m *model) reload() {
 // rollOver runs two replicas for a while, as in a rolling update.
 func (m *model) rollOver() {
 	slog.Debug("model: roll over", "settings", fmt.Sprintf("%+v", m.settings))
-	stopOld := m.startBeside(m.settings.fill(modelConfig))
+	stopOld := m.startBeside(m.config())
 	defer stopOld()
+	m.watch()
 	for range 4 {
 		m.reorg(m.a)
 		m.grow(m.b, 1)
@@ -217,7 +264,13 @@ func (m *model) converge() {
 	var wrong []string
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		m.skipBackoffs()
-		if wrong = slices.Concat(m.unsettled(), m.differences(m.settings, truths), m.differences(m.settings, lawsWhenCaughtUp())); len(wrong) == 0 {
+		wrong = m.unsettled()
+		for _, pairs := range []map[string]string{truths, lawsWhenCaughtUp(), m.receiver.copies(m.settings)} {
+			if len(wrong) == 0 {
+				wrong = m.differences(m.settings, pairs)
+			}
+		}
+		if len(wrong) == 0 {
 			m.checkLaws()
 			return
 		}
@@ -238,7 +291,7 @@ func (m *model) unsettled() (streams []string) {
 			v = m.b.view()
 		}
 		target := v.final
-		if slices.Contains(eventStreams, s.Name) {
+		if slices.Contains(eventStreams, s.Name) || s.Name == "spare" {
 			target = v.head()
 		}
 		st, err := m.admin.State(m.t.Context(), s.Name)
@@ -285,6 +338,10 @@ func (m *model) audit() {
 			m.t.Errorf("the log never says %s", text)
 		}
 	}
+	m.receiver.with(func() {
+		m.t.Logf("%d prunes, %d restores; %d webhook messages, %d cursors refused", len(m.logged("model: prune")),
+			len(m.logged("model: restore")), len(m.receiver.taken), m.receiver.refusals)
+	})
 	m.proxy.with(func() {
 		m.t.Logf("%d commits, %d rewinds, %d swaps, %d retries; connections cut: %v", len(m.logged("msg=committed")),
 			len(m.logged("msg=rewound")), len(m.logged("new table is serving")), len(m.logged("msg=retrying")), m.proxy.cuts)

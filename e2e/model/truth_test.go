@@ -19,6 +19,9 @@ type settings struct {
 	// These may ask the node again.
 	Least, Start, PoolFloor int
 	Index                   bool
+	// Spare adds a stream that only a webhook uses.
+	Spare      bool
+	SpareFloor int
 }
 
 func (s settings) fill(text string) string {
@@ -68,6 +71,7 @@ streams:
   accounts:
     source: b
     state: {kind: set, by: mirror, scale: {{.Scale}}}
+  {{if .Spare}}spare: {source: a, events: {kind: pool}, where: "amount >= {{.SpareFloor}}"}{{end}}
 
 rollups:
   flows:
@@ -176,7 +180,7 @@ var truths = map[string]string{
 }
 
 func quarantineOf(schema, columns string) string {
-	return fmt.Sprintf("SELECT %s FROM %s_indexerd.quarantine JOIN (SELECT name AS stream, serving AS build FROM %[2]s_indexerd.streams) AS s USING (build)", columns, schema)
+	return fmt.Sprintf("SELECT %s FROM %s_indexerd.quarantine JOIN (SELECT name AS stream, serving AS build FROM %[2]s_indexerd.streams WHERE name <> 'spare') AS s USING (build)", columns, schema)
 }
 
 func trueQuarantine() string {
