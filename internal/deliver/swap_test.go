@@ -72,6 +72,7 @@ func TestARebuildSendsEventsAgainFromTheFirstThatDiffers(t *testing.T) {
 		"a late row":     {events + ", where: n <> 3", []string{"rebuild", "rewind 3", "insert 4"}, []string{"rebuild", "rewind 3", "insert 4"}},
 		"an early row":   {events + ", where: n <> 1", []string{"rebuild", "rewind 1", "insert 2 3 4"}, []string{"rebuild", "rewind 3", "insert 3 4"}},
 		"a new column":   {wider, []string{"rebuild", "rewind 0", "insert 1 2 3 4"}, []string{"rebuild"}},
+		"a new type":     {strings.Replace(events, "bigint", "numeric", 1), []string{"rebuild", "rewind 1", "insert 1 2 3 4"}, []string{"rebuild", "rewind 3", "insert 3 4"}},
 		"an earlier end": {events + ", end: 3", []string{"rebuild", "rewind 4"}, []string{"rebuild", "rewind 4"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/table"
 )
 
 // A comparison is what is known of how a stream's next table differs from the serving one.
@@ -81,14 +80,6 @@ func (st State) sharedColumns() []string {
 	return slices.DeleteFunc(st.Next.Definition.Names(), func(name string) bool { return !slices.Contains(old, name) })
 }
 
-// redefinesColumn reports whether a shared column may have another type, and so spell the same value differently.
-func (st State) redefinesColumn() bool {
-	return slices.ContainsFunc(st.Next.Definition.Columns, func(next table.Column) bool {
-		old, shared := st.Serving.Definition.Column(next.Name)
-		return shared && (old.Type != next.Type || old.SQL != next.SQL)
-	})
-}
-
 // firstDifference returns the lowest height at which two event tables differ, or the height after the serving table's.
 func (st State) firstDifference(ctx context.Context, db *pg.DB) (height int64, err error) {
 	height = st.comparison.resumeAt()
@@ -121,17 +112,16 @@ func (st State) comparePage(ctx context.Context, tx *pg.Tx, from int64) (height 
 		through   int64
 		differing *int64
 	)
-	// No table has a row twice, so a row that comes once is in only one of them.
+	// A row's binary form names the types of its columns, and costs half as much as its text.
 	err = tx.Scan(ctx, fmt.Sprintf(`SELECT _through, (
-			SELECT min(_height) FROM (
-				SELECT _height FROM (
-					SELECT _height, ROW(%[3]s)::text COLLATE "C" AS _row FROM %[1]s WHERE _height BETWEEN $1 AND _through UNION ALL
-					SELECT _height, ROW(%[3]s)::text COLLATE "C" FROM %[2]s WHERE _height BETWEEN $1 AND _through) AS _both
-				GROUP BY _height, _row HAVING count(*) = 1) AS _unmatched)
+			SELECT min(_height)
+			FROM (SELECT %[4]s, record_send(ROW(%[3]s)) AS _old FROM %[1]s WHERE _height BETWEEN $1 AND _through) AS _serving
+			FULL JOIN (SELECT %[4]s, record_send(ROW(%[3]s)) AS _new FROM %[2]s WHERE _height BETWEEN $1 AND _through) AS _next USING (%[4]s)
+			WHERE _old IS DISTINCT FROM _new)
 		FROM (SELECT least($2::bigint,
 			(SELECT _height FROM %[1]s WHERE _height >= $1 ORDER BY _height OFFSET $3 LIMIT 1),
 			(SELECT _height FROM %[2]s WHERE _height >= $1 ORDER BY _height OFFSET $3 LIMIT 1)) OFFSET 0) AS _page (_through)`,
-		st.Table(tx.DB, st.Serving), st.Table(tx.DB, st.Next), pg.QuoteAll(st.sharedColumns())),
+		st.Table(tx.DB, st.Serving), st.Table(tx.DB, st.Next), pg.QuoteAll(st.sharedColumns()), pg.QuoteAll(st.Next.Definition.PrimaryKey())),
 		[]any{from, last, pageRows}, &through, &differing)
 	if err != nil {
 		return 0, false, fmt.Errorf("comparing the old and the new rows: %w", err)

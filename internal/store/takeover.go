@@ -75,7 +75,7 @@ func (c change) swapEntry(ctx context.Context) (Entry, error) {
 	}
 	entry := Entry{Kind: ChangeSwap, Range: new(Heights(from, old.Height))}
 	shared := len(st.sharedColumns())
-	if shared != len(old.Definition.Columns) || shared != len(next.Definition.Columns) || st.redefinesColumn() {
+	if shared != len(old.Definition.Columns) || shared != len(next.Definition.Columns) {
 		entry.Kind = ChangeReshape
 	}
 	return entry, nil
