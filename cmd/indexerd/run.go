@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -89,7 +88,7 @@ func (a *app) reloadOnChange(ctx context.Context, d *daemon.Daemon, hangups <-ch
 		tried = contents(latest.Files())
 		cfg, err := a.load()
 		if err != nil {
-			slog.Error("the config was not applied, and the old one stays", "error", err)
+			d.Refuse(err)
 			continue
 		}
 		d.Reload(ctx, cfg)

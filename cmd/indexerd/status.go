@@ -6,11 +6,13 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
+	"github.com/indexerd/indexerd/internal/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -20,52 +22,94 @@ func (a *app) statusCommand() *cobra.Command {
 	}, showStatus)
 }
 
-func showStatus(out io.Writer, status *pb.Status, _ []string) {
+func showStatus(out io.Writer, now *pb.Status, _ []string) {
 	var (
-		rows  [][]any
-		notes []string
+		jobs, sources [][]any
+		notes         []string
 	)
-	for _, s := range slices.Concat(status.Streams, status.Webhooks) {
-		name, state := s.Name, s.State
-		if slices.Contains(status.Webhooks, s) {
-			name += " (webhook)"
+	if now.RefusedConfig != nil {
+		notes = append(notes, "the last edit of the config was not applied: "+now.RefusedConfig.Message)
+	}
+	for _, s := range slices.Concat(now.Streams, now.Webhooks) {
+		name := s.Name
+		if !status.Kind(s.Kind).HasCheckpoint() {
+			name += " (" + s.Kind + ")"
 		}
-		if s.Rebuilding {
-			state += ", rebuilding"
-		}
-		if s.Stale {
-			state += ", stale"
-		}
-		rows = append(rows, []any{
-			name, state, heightCell(s.LastProcessedHeight), heightCell(s.HeadHeight), s.Lag,
+		jobs = append(jobs, []any{
+			name, stateCell(s), heightCell(s.LastProcessedHeight), heightCell(s.HeadHeight), s.Lag,
 			s.Counters.GetRecords(), s.Counters.GetQuarantined(), s.RestartCount, s.Owner,
 		})
 		for _, note := range notesOn(s) {
-			notes = append(notes, oneLine(name+": "+note))
+			notes = append(notes, name+": "+note)
 		}
 	}
-	printColumns(out, "STREAM STATE HEIGHT HEAD LAG RECORDS QUARANTINED RESTARTS OWNER", rows)
+	for _, s := range now.Sources {
+		sources = append(sources, []any{s.Name, s.Calls, s.Bytes, rateCell(s.RateLimit)})
+	}
+	printColumns(out, "STREAM STATE HEIGHT HEAD LAG RECORDS QUARANTINED RESTARTS OWNER", jobs)
+	fmt.Fprintln(out)
+	printColumns(out, "SOURCE CALLS BYTES LIMIT", sources)
 	if len(notes) > 0 {
 		fmt.Fprintln(out)
 	}
 	for _, note := range notes {
-		fmt.Fprintln(out, note)
+		fmt.Fprintln(out, oneLine(note))
 	}
 }
 
+func stateCell(s *pb.Stream) string {
+	words := []string{s.State}
+	add := func(holds bool, word string) {
+		if holds {
+			words = append(words, word)
+		}
+	}
+	add(s.CaughtUp && s.State != string(status.Done), "caught up")
+	add(s.Rebuilding, "rebuilding")
+	add(s.StandingStill, "standing still")
+	add(s.Stale, "stale")
+	add(len(s.Problems) > 0, "unhealthy")
+	return strings.Join(words, ", ")
+}
+
+func rateCell(limit float64) string {
+	if limit == 0 {
+		return "-"
+	}
+	return humanize.FtoaWithDigits(limit, 1) + "/s"
+}
+
 func notesOn(s *pb.Stream) []string {
-	notes := slices.Clone(s.Warnings)
+	var notes []string
+	for _, problem := range s.Problems {
+		notes = append(notes, problem.Message)
+	}
+	notes = append(notes, s.Warnings...)
 	if s.Detail != "" {
 		notes = append(notes, s.Detail)
 	}
-	if pending := s.Counters.GetPending(); pending > 0 {
-		notes = append(notes, fmt.Sprintf("%d pending", pending))
+	if s.Counters.GetPending() > 0 {
+		notes = append(notes, fmt.Sprintf("%d pending, from height %d", s.Counters.Pending, s.LowestPendingHeight))
 	}
-	if untraced := s.Counters.GetUntraced(); untraced > 0 {
-		notes = append(notes, fmt.Sprintf("incomplete: %d keys are untraced, and have no rows", untraced))
+	if s.Counters.GetSkippedHeights() > 0 {
+		notes = append(notes, fmt.Sprintf("incomplete: %d heights were skipped; `indexerd verify --repair` fills them", s.Counters.SkippedHeights))
 	}
-	if e := s.LastError; e != nil {
-		notes = append(notes, fmt.Sprintf("last error, %s (%s): %s", humanize.Time(e.Time.AsTime()), strings.TrimSpace(e.Phase+" "+e.Endpoint), e.Message))
+	if s.Counters.GetUntraced() > 0 {
+		notes = append(notes, fmt.Sprintf("incomplete: %d keys are untraced, and have no rows", s.Counters.Untraced))
+	}
+	if s.LastError != nil {
+		notes = append(notes, errorNote(s.LastError))
 	}
 	return notes
+}
+
+func errorNote(e *pb.Error) string {
+	when := humanize.Time(e.Time.AsTime())
+	switch {
+	case e.RecoveredAt != nil:
+		when += ", recovered"
+	case e.RetryAt.AsTime().After(time.Now()):
+		when += ", next try in " + time.Until(e.RetryAt.AsTime()).Round(time.Second).String()
+	}
+	return fmt.Sprintf("last error, %s (%s): %s", when, strings.TrimSpace(e.Phase+" "+e.Endpoint), e.Message)
 }

@@ -76,7 +76,7 @@ func TestWrongBodiesDoNotHideThoseThatArrived(t *testing.T) {
 	node.Mine(sim.Transaction{From: player, Withheld: slices.Repeat([]string{wrong}, 1000)})
 	play(node, 1)
 	node.SetFaults(sim.Faults{LakeStatus: http.StatusNotFound})
-	p.MustRun("run", "--once")
+	mustFail(t, p, "every record so far is pending", "run", "--once")
 	node.SetFaults(sim.Faults{})
 	p.MustRun("run", "--once")
 	expect(t, p.Rows(`SELECT count(*) FROM moves`), "1")

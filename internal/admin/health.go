@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,14 +51,15 @@ func unsynced(now status.Status) error {
 	var lines []string
 	for _, s := range now.Streams {
 		if !s.Healthy() || !s.CaughtUp {
-			lines = append(lines, fmt.Sprintf("%s: state=%s stale=%t lag=%d", s.Name, s.State, s.Stale, s.Lag()))
+			line := fmt.Sprintf("%s: state=%s stale=%t lag=%d %s", s.Name, s.State, s.Stale, s.Lag(), cmp.Or(s.Trouble(), s.Detail))
+			lines = append(lines, strings.Join(strings.Fields(line), " "))
 		}
 	}
 	return errors.New(strings.Join(lines, "\n"))
 }
 
 // health is grpc.health.v1. The empty service name is the whole deployment,
-// AdminService serves whenever it answers, and the other names are streams and webhooks.
+// AdminService serves whenever it answers, and the other names are jobs.
 type health struct {
 	healthpb.UnimplementedHealthServer
 	engine Engine

@@ -139,7 +139,7 @@ func (s *service) streams() []string { return names(s.Engine.Status().Streams) }
 
 // checkpointed returns the streams without the derived tables.
 func (s *service) checkpointed() []string {
-	return names(slices.DeleteFunc(s.Engine.Status().Streams, func(s status.Stream) bool { return s.Kind == status.KindRollup }))
+	return names(slices.DeleteFunc(s.Engine.Status().Streams, func(s status.Stream) bool { return !s.Kind.HasCheckpoint() }))
 }
 
 func (s *service) mustHaveCheckpoint(name string) error {

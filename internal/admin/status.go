@@ -15,13 +15,16 @@ import (
 func (s *service) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.Status, error) {
 	now := s.Engine.Status()
 	return &pb.Status{
-		Healthy:   now.Healthy(),
-		Synced:    now.Synced(),
-		StartedAt: timestamp(now.StartedAt),
-		Replica:   now.Replica,
-		Version:   s.Version,
-		Streams:   convert(now.Streams, streamMessage),
-		Webhooks:  convert(now.Webhooks, streamMessage),
+		Healthy:       now.Healthy(),
+		Synced:        now.Synced(),
+		StartedAt:     timestamp(now.StartedAt),
+		Replica:       now.Replica,
+		Version:       s.Version,
+		Streams:       convert(now.Streams, streamMessage),
+		Webhooks:      convert(now.Webhooks, streamMessage),
+		Sources:       convert(now.Sources, sourceMessage),
+		Views:         convert(now.Views, func(name string) *pb.View { return &pb.View{Name: name} }),
+		RefusedConfig: errorMessage(now.RefusedConfig),
 	}, nil
 }
 
@@ -39,12 +42,18 @@ func (s *service) GetMetrics(context.Context, *pb.GetMetricsRequest) (*pb.Metric
 	return &pb.Metrics{Text: out.String()}, nil
 }
 
+func sourceMessage(s status.Source) *pb.Source {
+	return &pb.Source{Name: s.Name, Calls: s.Calls, Bytes: s.Bytes, RateLimit: s.Rate}
+}
+
 func streamMessage(s status.Stream) *pb.Stream {
 	return &pb.Stream{
 		Name:                s.Name,
 		Kind:                string(s.Kind),
 		State:               string(s.State),
 		Owner:               s.Owner,
+		Source:              s.Source,
+		Inputs:              s.Inputs,
 		Detail:              text(s.Detail),
 		StartHeight:         s.StartHeight,
 		CheckpointHeight:    s.CheckpointHeight,
@@ -52,15 +61,18 @@ func streamMessage(s status.Stream) *pb.Stream {
 		FinalHeight:         s.FinalHeight,
 		HeadHeight:          s.HeadHeight,
 		TargetHeight:        s.TargetHeight,
+		LowestPendingHeight: s.LowestPendingHeight,
 		Lag:                 s.Lag(),
 		LagSeconds:          s.Delay().Round(time.Millisecond).Seconds(),
 		CaughtUp:            s.CaughtUp,
 		Rebuilding:          s.Rebuilding,
+		StandingStill:       s.StandingStill,
 		LastRecordAt:        timestamp(s.LastRecordAt),
 		Stale:               s.Stale,
 		Healthy:             s.Healthy(),
 		RestartCount:        s.RestartCount,
 		LastError:           errorMessage(s.LastError),
+		Problems:            convert(s.Problems, problemMessage),
 		Warnings:            convert(s.Warnings, text),
 		Counters: &pb.Counters{
 			Records:            s.Counters.Records,
@@ -71,16 +83,30 @@ func streamMessage(s status.Stream) *pb.Stream {
 			Quarantined:        s.Counters.Quarantined,
 			Pending:            s.Counters.Pending,
 			Untraced:           s.Counters.Untraced,
+			SkippedHeights:     s.Counters.SkippedHeights,
 			Rewinds:            s.Counters.Rewinds,
 		},
 	}
+}
+
+func problemMessage(p status.Problem) *pb.Problem {
+	return &pb.Problem{Cause: string(p.Cause), Message: text(p.Message)}
 }
 
 func errorMessage(e *status.Error) *pb.Error {
 	if e == nil {
 		return nil
 	}
-	return &pb.Error{Message: text(e.Message), Phase: string(e.Phase), Retryable: e.Retryable, Endpoint: e.Endpoint, Time: timestamp(e.Time)}
+	return &pb.Error{
+		Summary:     e.Summary,
+		Message:     text(e.Message),
+		Phase:       string(e.Phase),
+		Retryable:   e.Retryable,
+		Endpoint:    e.Endpoint,
+		Time:        timestamp(e.Time),
+		RetryAt:     timestamp(e.RetryAt),
+		RecoveredAt: timestamp(e.RecoveredAt),
+	}
 }
 
 // text makes a node's words fit for a message: one invalid byte would fail the whole answer.

@@ -50,6 +50,8 @@ type Daemon struct {
 	deployment atomic.Pointer[streams.Deployment]
 	reloads    chan *config.Config
 	started    atomic.Bool
+	// refusal, unless nil, is why the last edit of the config was not applied.
+	refusal atomic.Pointer[status.Error]
 }
 
 // New checks a config, and only then opens its database. The caller closes the daemon.
@@ -73,7 +75,6 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 	d.Supervisor = supervisor.New(d.DB, d.Metrics.ObserveError)
 	d.Hub = deliver.NewHub(d.DB)
 	d.assign(deployment)
-	d.Metrics.MustRegister(status.SourceCollector(func() []status.Source { return d.deployment.Load().Sources() }))
 	return d, nil
 }
 
@@ -88,7 +89,14 @@ func (d *Daemon) Close() error {
 func (d *Daemon) Config() *config.Config { return d.deployment.Load().Config }
 
 // Status returns the status of every stream, whichever replica runs it. It does no I/O.
-func (d *Daemon) Status() status.Status { return d.Supervisor.Status() }
+func (d *Daemon) Status() status.Status {
+	deployment := d.deployment.Load()
+	now := d.Supervisor.Status()
+	now.Sources = deployment.Sources()
+	now.Views = pg.Array(deployment.Config.Views, func(v config.View) string { return v.Name })
+	now.RefusedConfig = d.refusal.Load()
+	return now
+}
 
 // Ready returns nil if the database answers and the tables exist. It needs no lease, so that a rolling update cannot deadlock.
 func (d *Daemon) Ready(ctx context.Context) error {
@@ -201,7 +209,7 @@ func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 
-// Reload hands a running daemon a new config. If that has a mistake, the daemon logs it and keeps the old one.
+// Reload hands a running daemon a new config. If that has a mistake, the daemon says so and keeps the old one.
 func (d *Daemon) Reload(ctx context.Context, cfg *config.Config) {
 	select {
 	case d.reloads <- cfg:
@@ -209,10 +217,21 @@ func (d *Daemon) Reload(ctx context.Context, cfg *config.Config) {
 	}
 }
 
+// Refuse says in the log and in status why an edit of the config is not applied.
+func (d *Daemon) Refuse(err error) {
+	slog.Error("the config was not applied, and the old one stays", "error", err)
+	d.refusal.Store(&status.Error{
+		Summary: "The last edit of the config was not applied",
+		Message: err.Error(),
+		Phase:   status.PhaseStart,
+		Time:    time.Now(),
+	})
+}
+
 func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 	old := d.deployment.Load()
 	if cfg.Database != old.Config.Database || cfg.Listen != old.Config.Listen || cfg.Memory != old.Config.Memory {
-		slog.Error("the config was not applied: a change to database, listen or memory needs a restart")
+		d.Refuse(errors.New("a change to database, listen or memory needs a restart"))
 		return
 	}
 	next, err := Compile(ctx, cfg, d.options, old)
@@ -222,10 +241,11 @@ func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 		}
 	}
 	if err != nil {
-		slog.Error("the config was not applied, and the old one stays", "error", err)
+		d.Refuse(err)
 		return
 	}
 	d.assign(next)
 	old.Close()
+	d.refusal.Store(nil)
 	slog.Info("the new config is applied")
 }

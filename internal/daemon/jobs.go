@@ -8,7 +8,6 @@ import (
 	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/derive"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
-	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/streams"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
@@ -20,7 +19,7 @@ func (d *Daemon) rollupJobs(deployment *streams.Deployment) []supervisor.Job {
 		r := derive.Rollup{Config: cfg, Streams: rollup.Streams(deployment.Config, cfg), Publisher: deployment.Publisher(d.Store)}
 		if d.options.Once {
 			r.Finished = func() bool {
-				return !slices.ContainsFunc(r.Streams, func(s config.Stream) bool { return !d.hasFinished(s.Name) })
+				return !slices.ContainsFunc(r.Streams, func(s config.Stream) bool { return !d.Supervisor.HasFinished(s.Name) })
 			}
 		}
 		jobs = append(jobs, r.Job())
@@ -38,7 +37,7 @@ func (d *Daemon) webhookJobs(deployment *streams.Deployment) []supervisor.Job {
 			w.Head = func(ctx context.Context) (int64, error) { return d.head(ctx, cfg.Stream) }
 		}
 		if d.options.Once {
-			w.Finished = func() bool { return d.hasFinished(cfg.Stream) }
+			w.Finished = func() bool { return d.Supervisor.HasFinished(cfg.Stream) }
 		}
 		jobs = append(jobs, d.Hub.Job(w))
 	}
@@ -52,12 +51,4 @@ func (d *Daemon) head(ctx context.Context, name string) (int64, error) {
 		return 0, err
 	}
 	return stream.Head(ctx)
-}
-
-// hasFinished reports whether a run with Once has nothing more to expect of a stream or rollup.
-func (d *Daemon) hasFinished(stream string) bool {
-	all := d.Status()
-	return slices.ContainsFunc(all.Streams, func(s status.Stream) bool {
-		return s.Name == stream && (s.State == status.Done || s.State == status.Paused || s.CaughtUp && s.Owner != all.Replica)
-	})
 }

@@ -43,10 +43,12 @@ func (r Rollup) Job() supervisor.Job {
 	return supervisor.Job{
 		Name:        r.Config.Name,
 		Kind:        status.KindRollup,
+		Inputs:      pg.Array(r.Streams, func(s config.Stream) string { return s.Name }),
 		Fingerprint: table.Digest(append(parts, r.Config.At.Digest())),
 		Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
 			return r.newJob(attempt.Tracker).run(ctx)
 		},
+		Watch: func(ctx context.Context, tracker *status.Tracker) error { return r.newJob(tracker).watch(ctx) },
 	}
 }
 
@@ -83,6 +85,20 @@ func (j *job) run(ctx context.Context) error {
 		}
 		j.tracker.Advanced()
 		if err := source.Sleep(ctx, min(max(time.Since(workedAt)/10, shortestRest), longestRest)); err != nil {
+			return err
+		}
+	}
+}
+
+// watch keeps the status of a rollup that is not running true.
+func (j *job) watch(ctx context.Context) error {
+	for {
+		s, err := pg.Read(ctx, j.db, "looking at the rollup "+j.Config.Name, j.survey)
+		if err != nil {
+			return err
+		}
+		j.report(s)
+		if err := source.Sleep(ctx, longestRest); err != nil {
 			return err
 		}
 	}
@@ -213,6 +229,7 @@ func (j *job) buildIndexes(ctx context.Context, build *rollup.Build) error {
 
 // report shows the input in which the rollup is furthest behind, or else the lowest.
 func (j *job) report(s survey) {
+	j.tracker.SetProblem(s.rowless.Problem(j.Config.Name), status.CauseNoRows)
 	j.tracker.Update(func(st *status.Stream) {
 		st.Detail = ""
 		st.CaughtUp = false

@@ -8,6 +8,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
 
@@ -20,6 +21,8 @@ type survey struct {
 	obsolete []int64
 	// tables holds the qualified name of each input's active table, by stream.
 	tables map[string]string
+	// rowless counts what the wanted build has quarantined, if its table is empty.
+	rowless status.Rowless
 }
 
 func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
@@ -54,7 +57,10 @@ func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
 			s.obsolete = append(s.obsolete, b.ID)
 		}
 	}
-	return s, nil
+	if s.wanted != nil && s.wanted.Quarantined >= status.RowlessLimit {
+		s.rowless, err = store.RowlessDerived(ctx, tx, s.wanted.ID, s.wanted.Table())
+	}
+	return s, err
 }
 
 // sameAs reports whether a later survey has the same tables under the same names.

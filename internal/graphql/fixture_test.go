@@ -53,7 +53,7 @@ SET search_path = shop;
 const tokenSQL = schemaSQL + `
 CREATE TABLE shop_indexerd.heights (
 	stream text, checkpoint_height bigint, last_processed_height bigint, final_height bigint, head_height bigint, untraced bigint);
-INSERT INTO shop_indexerd.heights VALUES ('transfers', 3, 3, 4, 5), ('accounts', NULL, NULL, 4, 5), ('secrets', 1, 1, 1, 1);
+INSERT INTO shop_indexerd.heights VALUES ('transfers', 3, 3, 4, 5), ('accounts', NULL, NULL, 4, 5), ('secrets', 1, 1, 1, 1), ('totals', 2, 2, 4, 5);
 CREATE TABLE transfers (
 	_height bigint, _index bigint, _time timestamptz NOT NULL DEFAULT '2026-01-01Z', _tx text COLLATE "C",
 	"to" text COLLATE "C", amount numeric, fee integer, memo text, ok boolean, ratio float8, blob bytea, data jsonb,

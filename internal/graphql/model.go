@@ -244,25 +244,3 @@ func (t *table) relate(r *relation) error {
 	t.relations = append(t.relations, r)
 	return nil
 }
-
-// metaTable serves the streams' heights like any other table, and so in the same statement.
-func metaTable(cfg *config.Config) *table {
-	t := &table{
-		name: metaName, description: "How far each stream has come, in the same snapshot as the rest of the answer.",
-		sql:     bookkeeping(cfg, "heights"),
-		columns: []*column{{name: "stream", sqlName: "stream", conversion: "%s", scalar: stringScalar}},
-	}
-	for _, height := range [][2]string{
-		{"checkpoint_height", "The table is complete up to this height."},
-		{"last_processed_height", "The last height that was read."},
-		{"final_height", "The highest block that the node calls final."},
-		{"head_height", "The node's latest block."},
-		{"untraced", "Keys that the chain names only by their hashes. Above 0, the table lacks their rows and is incomplete."},
-	} {
-		t.columns = append(t.columns, &column{
-			name: height[0], sqlName: height[0], description: height[1], conversion: "%s", scalar: bigintScalar, nullable: true,
-		})
-	}
-	t.key = t.columns[:1]
-	return t
-}

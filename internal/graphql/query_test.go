@@ -123,7 +123,8 @@ func TestKeysRollupsViewsAndMeta(t *testing.T) {
 		`{"transfers_by_pk": {"fee": 2}, "accounts_by_pk": {"owner": "zoe"}, "gone": null,
 		"by_memo_by_pk": {"total": "7"}, "owners_by_pk": {"balance": "50"}, "totals": [{"transfers": "4"}], "__typename": "query_root"}`)
 	a.expect(`{_meta {stream checkpoint_height head_height}}`, "", `{"_meta": [
-		{"stream": "accounts", "checkpoint_height": null, "head_height": "5"}, {"stream": "transfers", "checkpoint_height": "3", "head_height": "5"}]}`)
+		{"stream": "accounts", "checkpoint_height": null, "head_height": "5"}, {"stream": "totals", "checkpoint_height": "2", "head_height": "5"},
+		{"stream": "transfers", "checkpoint_height": "3", "head_height": "5"}]}`)
 	a.expectError(`{secrets {_height}}`, "", `Cannot query field "secrets"`)
 	a.expectError(`{totals {_rows}}`, "", `Cannot query field "_rows"`)
 	a.expectError(`{totals {_cursor}}`, "", `Cannot query field "_cursor"`)

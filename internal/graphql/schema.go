@@ -18,7 +18,7 @@ import (
 type schema struct {
 	limits config.GraphQL
 	tables map[string]*table
-	// streams are those that _meta shows.
+	// streams are the streams and rollups that _meta shows.
 	streams []string
 	sdl     string
 	ast     *ast.Schema
@@ -70,16 +70,11 @@ func newSchema(cfg *setup, catalogJSON []byte) (*schema, error) {
 	}
 	tables, problems := model(cfg, found.Shapes)
 	s := &schema{
-		limits: cfg.GraphQL, tables: map[string]*table{}, streams: []string{}, sdl: writeSDL(tables), problems: problems,
+		limits: cfg.GraphQL, tables: map[string]*table{}, streams: metaRows(cfg.Config), sdl: writeSDL(tables), problems: problems,
 		forcesRowSecurity: found.ForcesRowSecurity,
 	}
 	for _, t := range tables {
 		s.tables[t.name] = t
-	}
-	for _, stream := range cfg.Streams {
-		if stream.GraphQL {
-			s.streams = append(s.streams, stream.Name)
-		}
 	}
 	if s.ast, err = gqlparser.LoadSchema(&ast.Source{Input: s.sdl}); err != nil {
 		return nil, fmt.Errorf("building the GraphQL schema: %w", err)

@@ -48,7 +48,7 @@ func (sc screen) lines(all status.Status, links []Link) []string {
 
 // streams shows those that need attention first, if there is no room for all.
 func (sc screen) streams(all status.Status, room int) []string {
-	streams := slices.Concat(all.Streams, slices.DeleteFunc(slices.Clone(all.Webhooks), status.Stream.Healthy))
+	streams := slices.Concat(slices.DeleteFunc(slices.Clone(all.Streams), keepsUp), slices.DeleteFunc(slices.Clone(all.Webhooks), status.Stream.Healthy))
 	nameWidth, needed := 0, 0
 	for _, s := range streams {
 		nameWidth, needed = max(nameWidth, len(s.Name)), needed+1+len(sc.trouble(s))
@@ -65,6 +65,12 @@ func (sc screen) streams(all status.Status, room int) []string {
 		lines = append(lines, own...)
 	}
 	return lines
+}
+
+// keepsUp reports whether a job is a derived table that has nothing to add to what its streams' bars show.
+func keepsUp(s status.Stream) bool {
+	working := s.State == status.Running || s.State == status.Done
+	return len(s.Inputs) > 0 && working && s.Healthy() && s.CaughtUp && s.Counters.Quarantined == 0
 }
 
 func calm(s status.Stream) int {
@@ -106,6 +112,8 @@ func headline(s status.Stream) (word, colour string) {
 		return "stale", yellow
 	case s.State != status.Running:
 		return string(s.State), yellow
+	case !s.Healthy():
+		return "unhealthy", red
 	case s.CaughtUp:
 		return "live", green
 	}
@@ -126,16 +134,19 @@ func (sc screen) facts(s status.Stream) []string {
 	add(records < 1 && behind && heights >= 1, "%.0f blocks/s", heights)
 	add(behind && heights > 0, "%s left", roughly(float64(s.Lag())/heights))
 	add(s.Rebuilding, "rebuilding")
+	add(s.StandingStill, "standing still")
 	add(s.Counters.Quarantined > 0, "%d quarantined", s.Counters.Quarantined)
+	add(s.Kind.HasCheckpoint() && s.Counters.Pending > 0, "%d pending", s.Counters.Pending)
+	add(s.Kind.HasCheckpoint() && s.Counters.SkippedHeights > 0, "%d heights skipped", s.Counters.SkippedHeights)
 	add(s.Detail != "", "%s", sc.paint(faint, oneLine(s.Detail)))
 	return facts
 }
 
 func (sc screen) trouble(s status.Stream) []string {
-	if s.Healthy() || s.LastError == nil {
+	if s.Healthy() {
 		return nil
 	}
-	return []string{"  " + sc.paint(red, cut(oneLine(s.LastError.Message), sc.width-3))}
+	return []string{"  " + sc.paint(red, cut(oneLine(s.Trouble()), sc.width-3))}
 }
 
 func roughly(seconds float64) string {

@@ -35,6 +35,13 @@ type Decoded struct {
 // ErrSkip marks a record that belongs to another event, function or account type.
 var ErrSkip = errors.New("not selected")
 
+// A Misfit is the ErrSkip of an event that has the name that the selector means, and another layout. It says what differs.
+// A few are normal, but a stream that has nothing else probably has a wrong signature.
+type Misfit string
+
+func (m Misfit) Error() string { return string(m) }
+func (Misfit) Unwrap() error   { return ErrSkip }
+
 // Info describes a feed.
 type Info struct {
 	// FetchKey spells what is asked of the node, readably. Feeds of one source with equal keys fetch

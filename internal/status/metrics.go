@@ -84,8 +84,9 @@ func flag(name, help string, value func(Stream) bool) series {
 }
 
 var (
-	stateDesc = describe("state", "1 for the stream's state, and 0 for the others.", "state")
-	ownedDesc = describe("owned", "1 if this replica runs the stream.")
+	stateDesc   = describe("state", "1 for the stream's state, and 0 for the others.", "state")
+	problemDesc = describe("problem", "1 if the stream runs, and is unhealthy for this cause.", "cause")
+	ownedDesc   = describe("owned", "1 if this replica runs the stream.")
 
 	gauges = []series{
 		count("checkpoint_height", "The height up to which the table is complete.", func(s Stream) int64 { return s.CheckpointHeight }),
@@ -95,10 +96,13 @@ var (
 		count("lag_blocks", "Heights that could be indexed now, and are not.", Stream.Lag),
 		{describe("lag_seconds", "How long the oldest of those heights has waited."), func(s Stream) float64 { return s.Delay().Seconds() }},
 		{describe("last_record_timestamp_seconds", "When the last record was stored."), func(s Stream) float64 { return float64(s.LastRecordAt.Unix()) }},
-		flag("healthy", "0 if the stream is stale, retrying or failed.", Stream.Healthy),
+		flag("healthy", "0 if the stream is stale, retrying or failed, or has a problem.", Stream.Healthy),
 		flag("stale", "1 if neither the stream nor its node has moved for stale_after.", func(s Stream) bool { return s.Stale }),
-		flag("caught_up", "1 if the stream has reached its target.", func(s Stream) bool { return s.CaughtUp }),
+		flag("caught_up", "1 if the stream has reached its target, and is known to be still there.", func(s Stream) bool { return s.CaughtUp }),
 		flag("rebuilding", "1 while a new table is filled beside the serving one.", func(s Stream) bool { return s.Rebuilding }),
+		flag("standing_still", "1 while the serving table takes no blocks, until a new one replaces it.", func(s Stream) bool { return s.StandingStill }),
+		count("skipped_heights", "Heights that an admin call has passed over.", func(s Stream) int64 { return s.Counters.SkippedHeights }),
+		count("lowest_pending_height", "The first height with a pending record.", func(s Stream) int64 { return s.LowestPendingHeight }),
 		count("quarantined_records", "Records in quarantine.", func(s Stream) int64 { return s.Counters.Quarantined }),
 		count("pending_records", "Records whose content the node does not have yet.", func(s Stream) int64 { return s.Counters.Pending }),
 		count("untraced_keys", "Keys that the chain names only by their hashes, and that the table lacks.", func(s Stream) int64 { return s.Counters.Untraced }),
@@ -114,6 +118,8 @@ var (
 	}
 )
 
+var refusedDesc = prometheus.NewDesc("indexerd_config_refused", "1 if this replica has not applied the last edit of its config.", nil, nil)
+
 // collector turns the status into metrics. Every replica reports every stream's gauges, so that alerts outlive
 // an owner; only the owner reports its counters, so that a sum over replicas counts each record once.
 type collector func() Status
@@ -123,6 +129,10 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (current collector) Collect(out chan<- prometheus.Metric) {
 	now := current()
+	out <- prometheus.MustNewConstMetric(refusedDesc, prometheus.GaugeValue, oneIf(now.RefusedConfig != nil))
+	for _, source := range now.Sources {
+		source.collect(out)
+	}
 	for _, s := range now.All() {
 		send := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
 			if value >= 0 {
@@ -133,6 +143,9 @@ func (current collector) Collect(out chan<- prometheus.Metric) {
 		send(ownedDesc, prometheus.GaugeValue, oneIf(owned))
 		for _, state := range States {
 			send(stateDesc, prometheus.GaugeValue, oneIf(s.State == state), string(state))
+		}
+		for _, cause := range Causes {
+			send(problemDesc, prometheus.GaugeValue, oneIf(s.Has(cause)), string(cause))
 		}
 		for _, g := range gauges {
 			send(g.desc, prometheus.GaugeValue, g.value(s))

@@ -20,19 +20,10 @@ func describeSource(name, help string) *prometheus.Desc {
 	return prometheus.NewDesc("indexerd_source_"+name, help, []string{"source"}, nil)
 }
 
-// A SourceCollector turns the current sources into metrics.
-type SourceCollector func() []Source
-
-// Describe sends nothing, since the set of sources changes with the config.
-func (SourceCollector) Describe(chan<- *prometheus.Desc) {}
-
-// Collect sends the metrics of each source.
-func (current SourceCollector) Collect(out chan<- prometheus.Metric) {
-	for _, s := range current() {
-		out <- prometheus.MustNewConstMetric(callsDesc, prometheus.CounterValue, float64(s.Calls), s.Name)
-		out <- prometheus.MustNewConstMetric(bytesDesc, prometheus.CounterValue, float64(s.Bytes), s.Name)
-		if s.Rate > 0 {
-			out <- prometheus.MustNewConstMetric(rateDesc, prometheus.GaugeValue, s.Rate, s.Name)
-		}
+func (s Source) collect(out chan<- prometheus.Metric) {
+	out <- prometheus.MustNewConstMetric(callsDesc, prometheus.CounterValue, float64(s.Calls), s.Name)
+	out <- prometheus.MustNewConstMetric(bytesDesc, prometheus.CounterValue, float64(s.Bytes), s.Name)
+	if s.Rate > 0 {
+		out <- prometheus.MustNewConstMetric(rateDesc, prometheus.GaugeValue, s.Rate, s.Name)
 	}
 }

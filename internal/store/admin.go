@@ -37,7 +37,7 @@ func scanCheckpoint(row pgx.CollectableRow) (c Checkpoint, err error) {
 	return c, err
 }
 
-// SetCheckpoint rewinds an event stream and its data to a height. With skip, it may instead pass over heights.
+// SetCheckpoint rewinds an event stream and its data to a height. With skip, it may instead pass over heights, which are recorded.
 func (s *Store) SetCheckpoint(ctx context.Context, stream string, height int64, skip bool) error {
 	return s.intervene(ctx, stream, "setting the checkpoint", func(ctx context.Context, c change) error {
 		d := c.dataset()
@@ -78,6 +78,7 @@ func (c *eventChange) skip(ctx context.Context, height int64) error {
 	if err := c.rewind(ctx, c.dataset().Checkpoint); err != nil {
 		return err
 	}
+	c.markSkipped(c.dataset().Checkpoint.Height+1, height)
 	c.advance(Progress{Seals: []source.Seal{{Height: height}}, FinalThrough: &height})
 	return nil
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 )
@@ -107,8 +109,15 @@ func (c change) save() {
 		d.ID, d.Chain, d.Checkpoint.Height, d.Checkpoint.Hash, d.Final.Height, d.Final.Hash, d.Tip)
 	sibling := c.sibling()
 	if sibling != nil {
-		sibling.Dataset = *d
-		c.tx.Queue(c.tx.SQL("UPDATE book.builds SET height = $2 WHERE id = $1"), sibling.ID, sibling.Height)
+		saved := c.tx.Queue(c.tx.SQL("UPDATE book.builds SET height = $2 WHERE id = $1"), sibling.ID, sibling.Height)
+		// The dataset's counts are complete only when the statements before this one have been answered.
+		saved.Exec(func(pgconn.CommandTag) error {
+			sibling.Dataset = *d
+			return nil
+		})
+	}
+	for _, table := range c.tables() {
+		queueGaps(c.tx, table)
 	}
 }
 

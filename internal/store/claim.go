@@ -58,6 +58,9 @@ func (s *Store) Claim(ctx context.Context, plan *table.Plan, fetchKey string) (*
 		if err := s.activate(ctx, tx, decision, plan, fetchKey); err != nil {
 			return err
 		}
+		if err := adoptIntake(ctx, tx, stream); err != nil {
+			return err
+		}
 		claim.state, err = loadForWriting(ctx, tx, stream)
 		return err
 	})

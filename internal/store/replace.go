@@ -109,6 +109,7 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	}
 	c.tx.Queue(c.tx.SQL("DELETE FROM book.seals WHERE dataset = $1 AND height > $2"), d.ID, to.Height)
 	d.Seals = d.Seals[:countThrough(d.Seals, to.Height)]
+	c.unmarkSkipped(to.Height+1, d.Final.Height)
 	if to.Height < d.Final.Height {
 		d.Final = to
 	}

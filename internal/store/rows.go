@@ -68,6 +68,7 @@ func reasonOf(refusal error) string {
 // addRows inserts an output's rows, and quarantines its rejects and the rows that PostgreSQL refuses, under their keys' texts.
 func (c change) addRows(ctx context.Context, b *Build, out table.Output, keyText func(string) string) (Result, error) {
 	if len(out.Rows)+len(out.Rejects) == 0 {
+		c.noteIntake(b, out, 0)
 		return Result{}, nil
 	}
 	plan := c.shapers[b.ID].Plan
@@ -75,6 +76,7 @@ func (c change) addRows(ctx context.Context, b *Build, out table.Output, keyText
 	if err != nil {
 		return Result{}, err
 	}
+	c.noteIntake(b, out, len(refused))
 	rejects := slices.Concat(out.Rejects, refused)
 	if len(rejects) == 0 {
 		return Result{Rows: added}, nil

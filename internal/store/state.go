@@ -65,8 +65,9 @@ type Build struct {
 	Outdated string
 	// Backfilled says that the table has reached its target once.
 	Backfilled bool
-	// Quarantined is loaded only by a claim.
+	// Quarantined and Gaps are loaded only by a claim.
 	Quarantined int64
+	Gaps        Gaps
 }
 
 // InStep reports whether the table reflects all of its dataset.
@@ -174,10 +175,11 @@ func loadForWriting(ctx context.Context, tx *pg.Tx, stream string) (State, error
 	}
 	for _, b := range st.builds() {
 		counts := tx.Queue(tx.SQL(`SELECT (SELECT count(*) FROM book.quarantine WHERE build = $1),
-			(SELECT count(*) FROM book.pending WHERE dataset = $2)`), b.ID, b.Dataset.ID)
-		counts.QueryRow(func(row pgx.Row) error { return row.Scan(&b.Quarantined, &b.Dataset.Pending) })
-		untraced := tx.Queue(tx.SQL("SELECT count(*) FROM book.untraced WHERE dataset = $1"), b.Dataset.ID)
-		untraced.QueryRow(func(row pgx.Row) error { return row.Scan(&b.Dataset.Untraced) })
+			pending, untraced, coalesce(intake, '{"fitted": true}') FROM book.gaps JOIN book.builds ON id = build WHERE id = $1`), b.ID)
+		counts.QueryRow(func(row pgx.Row) error {
+			return row.Scan(&b.Quarantined, &b.Dataset.Pending, &b.Dataset.Untraced, &b.Gaps.Intake)
+		})
+		queueGaps(tx, b)
 		seals := tx.Queue(tx.SQL("SELECT height, hash FROM book.seals WHERE dataset = $1 ORDER BY height"), b.Dataset.ID)
 		pg.Gather(seals, &b.Dataset.Seals, pgx.RowToStructByPos[source.Seal])
 	}

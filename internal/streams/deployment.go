@@ -182,8 +182,9 @@ func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
 	jobs := make([]supervisor.Job, len(d.Streams))
 	for i, s := range d.Streams {
 		jobs[i] = supervisor.Job{
-			Name: s.Config.Name, Kind: status.KindEvents, Fingerprint: s.fingerprint(),
-			Run: func(ctx context.Context, attempt *supervisor.Attempt) error { return s.run(ctx, db, attempt) },
+			Name: s.Config.Name, Kind: status.KindEvents, Source: s.Config.Source, Fingerprint: s.fingerprint(),
+			Run:   func(ctx context.Context, attempt *supervisor.Attempt) error { return s.run(ctx, db, attempt) },
+			Watch: func(ctx context.Context, tracker *status.Tracker) error { return s.watch(ctx, db, tracker) },
 		}
 		if s.Config.State.Present() {
 			jobs[i].Kind = status.KindState

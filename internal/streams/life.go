@@ -58,6 +58,8 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 	ctx, abort := context.WithCancelCause(source.ForStream(ctx, s.Config.Name))
 	l := s.newLife(db, attempt, abort)
 	defer l.close()
+	silence := startTask(ctx, func(ctx context.Context) error { return s.watchSilence(ctx, attempt.Tracker) })
+	defer silence.stop()
 	for l.stage() != done {
 		err := l.step(ctx)
 		// A new attempt would cut an index short, or stop the table in use.
@@ -142,7 +144,6 @@ func (l *life) open(ctx context.Context) error {
 	st := claim.State()
 	table := l.stream.newPipeline(db, claim, st.Active().ID, feed, l.attempt.Tracker)
 	l.attempt.Update(func(shown *status.Stream) {
-		shown.StartHeight = feed.Plan.Start
 		shown.CaughtUp = false
 		shown.StandingStill = false
 	})
@@ -323,7 +324,11 @@ func (l *life) reportCaughtUp() {
 	if l.attempt.Snapshot().CaughtUp {
 		return
 	}
-	l.log.Info("caught up", "height", l.table.writer.Build().Height)
+	if l.attempt.Snapshot().AwaitsStart() {
+		l.log.Info("waiting for the chain to reach the start", "start", l.table.feed.Plan.Start)
+	} else {
+		l.log.Info("caught up", "height", l.table.writer.Build().Height)
+	}
 	l.attempt.Update(func(st *status.Stream) {
 		st.CaughtUp = true
 		st.State = status.Running

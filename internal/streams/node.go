@@ -21,6 +21,7 @@ type node struct {
 	pollInterval   time.Duration
 	finalityAdvice string
 	users          atomic.Int32
+	timeouts       *timeouts
 
 	poller     *poller
 	firstHead  atomic.Pointer[source.Head]
@@ -47,7 +48,8 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 	if i < 0 {
 		return nil, cfg.At.Get("type").Errorf("there is no source of type %q; %s", cfg.Type, config.Suggest(cfg.Type, types))
 	}
-	transport, err := source.NewTransport(cfg, options.ObserveRequest)
+	timeouts := &timeouts{}
+	transport, err := source.NewTransport(cfg, timeouts.observing(options.ObserveRequest))
 	if err != nil {
 		return nil, cfg.At.Get("url").Errorf("%v", err)
 	}
@@ -60,6 +62,7 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 		Source:         made,
 		cfg:            cfg,
 		transport:      transport,
+		timeouts:       timeouts,
 		pollInterval:   interval,
 		finalityAdvice: options.Drivers[i].FinalityAdvice,
 		poller:         &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},

@@ -2,6 +2,9 @@ package streams
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -41,7 +44,8 @@ func (p *pipeline) keepCompleting(ctx context.Context, feed source.Completer) er
 func (p *pipeline) awaitPending(ctx context.Context) (bool, error) {
 	feed, completes := p.feed.Feed.(source.Completer)
 	lastChance := p.isSingleRun() || p.writer.Build().ID == p.claim.State().Next.ID
-	if !completes || p.hasCaughtUp() || !(p.kind.needsPending() || lastChance) {
+	mustAsk := p.kind.needsPending() || lastChance
+	if !completes || p.hasCaughtUp() || !mustAsk {
 		return true, nil
 	}
 	p.explain("reading pending records")
@@ -50,7 +54,7 @@ func (p *pipeline) awaitPending(ctx context.Context) (bool, error) {
 	return !p.kind.needsPending() || p.dataset().Pending == 0, err
 }
 
-// completeDue asks for every record whose turn has come. After a start, that is all of them.
+// completeDue asks for every record whose turn has come. After a start or an outage, that is all of them.
 func (p *pipeline) completeDue(ctx context.Context, feed source.Completer) error {
 	p.completing.Lock()
 	defer p.completing.Unlock()
@@ -65,31 +69,89 @@ func (p *pipeline) completeDue(ctx context.Context, feed source.Completer) error
 		if err != nil || len(due) == 0 {
 			return err
 		}
-		arrived, outage := feed.Complete(ctx, due)
+		arrived, failure := feed.Complete(ctx, due)
 		if len(arrived) > 0 {
 			if err := p.kind.commitArrived(ctx, due, arrived); err != nil {
 				return err
 			}
 		}
-		if outage == nil {
-			continue
+		if failure != nil && (p.kind.needsPending() || ctx.Err() != nil) {
+			return failure
 		}
-		if p.kind.needsPending() || ctx.Err() != nil {
-			return outage
+		if err := p.judgeRound(ctx, failure); err != nil {
+			return err
 		}
-		p.warnOfOutage(outage)
 		// A refusal is of some records only, and the rest may have arrived.
-		if !source.Classify(outage).Refused {
+		if failure != nil && !source.Classify(failure).Refused {
 			return nil
 		}
 	}
 	return nil
 }
 
-func (p *pipeline) warnOfOutage(err error) {
-	failure := supervisor.Describe(err, status.KindEvents)
-	p.tracker.Update(func(st *status.Stream) { st.LastError = &failure })
-	if p.lastWarning.allows() {
-		p.log.Warn("pending records cannot be read now", "endpoint", failure.Endpoint, "error", failure.Message)
+// judgeRound shows how a round of pending records has ended, and makes the stream unhealthy during an outage.
+func (p *pipeline) judgeRound(ctx context.Context, failure error) error {
+	defer p.reportProblems()
+	isOutage, err := p.isOutage(ctx, failure)
+	if err != nil {
+		return err
 	}
+	if !isOutage && p.outage.Swap(nil) != nil {
+		p.madeDue = false // the records' turns have grown far apart meanwhile
+		p.tracker.Update((*status.Stream).Recover)
+	}
+	if failure == nil {
+		return nil
+	}
+	described := supervisor.Describe(failure, status.KindEvents)
+	described.Summary = "Pending records cannot be read"
+	p.tracker.Update(func(st *status.Stream) { st.LastError = &described })
+	if isOutage {
+		p.outage.CompareAndSwap(nil, &described)
+	} else if p.lastWarning.allows() {
+		p.log.Warn("some pending records cannot be read", "endpoint", described.Endpoint, "error", described.Message)
+	}
+	return nil
+}
+
+// isOutage tells a service that is down or wrong from records that are junk.
+func (p *pipeline) isOutage(ctx context.Context, failure error) (bool, error) {
+	if !errors.Is(failure, source.ErrNothingArrived) {
+		return failure != nil && !source.Classify(failure).Refused, nil
+	}
+	// After a restart, old junk alone is enough for that error. A later row shows that the service has worked since.
+	unanswered, err := p.writer.PendingSinceLastRow(ctx)
+	return unanswered >= status.RowlessLimit, err
+}
+
+// notePending keeps some of the records that the node has left pending, for verifyPending to ask for.
+func (v *Verification) notePending(fresh []source.Raw) {
+	for _, r := range fresh {
+		if r.Pending && len(v.pending) < pendingBatch {
+			v.pending = append(v.pending, r)
+		}
+	}
+}
+
+// verifyPending fails if the content of events cannot be had, since then only their positions were compared.
+func (v *Verification) verifyPending(ctx context.Context) error {
+	completer, completes := v.feed.Feed.(source.Completer)
+	if !completes || v.feed.Plan.IsState() {
+		return nil
+	}
+	if len(v.pending) > 0 {
+		_, err := completer.Complete(ctx, v.pending)
+		if err != nil && (!source.Classify(err).Refused || errors.Is(err, source.ErrNothingArrived)) {
+			return fmt.Errorf("records could not be compared, since their content cannot be read: %w", err)
+		}
+	}
+	served := v.state.Serving
+	problem := served.Rowless().Problem(v.Config.Name)
+	if problem.Cause == status.CausePending {
+		return errors.New(problem.Message)
+	}
+	if served.Dataset.Pending > 0 {
+		slog.Warn("pending records have no rows yet", "stream", v.Config.Name, "pending", served.Dataset.Pending, "lowest_height", served.Gaps.LowestPending)
+	}
+	return nil
 }

@@ -37,6 +37,8 @@ type pipeline struct {
 
 	completing sync.Mutex // held during a round of pending records, and guards madeDue
 	madeDue    bool
+	// outage, unless nil, is why the last round could not read its records.
+	outage atomic.Pointer[status.Error]
 
 	// unreadable, unless nil, is the warning that names the keys whose values a mirror cannot read.
 	unreadable atomic.Pointer[string]

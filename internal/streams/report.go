@@ -1,10 +1,12 @@
 package streams
 
 import (
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
@@ -15,20 +17,52 @@ const logInterval = 10 * time.Second
 // report copies the stored state into the status.
 func (p *pipeline) report() {
 	b := p.writer.Build()
-	checkpoint := b.Dataset.Checkpoint.Height
-	if checkpoint < b.Dataset.Start {
-		checkpoint = -1
-	}
 	p.reportWarnings()
+	p.reportProblems()
 	rebuilding := p.claim.State().Rebuilding()
 	p.tracker.Update(func(s *status.Stream) {
-		s.CheckpointHeight = checkpoint
-		s.LastProcessedHeight = b.Height
+		showBuild(s, b)
 		s.Rebuilding = rebuilding
-		s.Counters.Quarantined = b.Quarantined
-		s.Counters.Pending = b.Dataset.Pending
-		s.Counters.Untraced = b.Dataset.Untraced
 	})
+}
+
+func showBuild(s *status.Stream, b store.Build) {
+	s.StartHeight = b.Definition.Start
+	s.CheckpointHeight = b.Dataset.Checkpoint.Height
+	if s.CheckpointHeight < b.Dataset.Start {
+		s.CheckpointHeight = -1
+	}
+	s.LastProcessedHeight = b.Height
+	s.LowestPendingHeight = b.Gaps.LowestPending
+	s.Counters.Quarantined = b.Quarantined
+	s.Counters.Pending = b.Dataset.Pending
+	s.Counters.Untraced = b.Dataset.Untraced
+	s.Counters.SkippedHeights = b.Gaps.Skipped
+}
+
+// reportProblems says why the table is not to be trusted, although the stream goes on.
+func (p *pipeline) reportProblems() {
+	p.warning.Lock()
+	defer p.warning.Unlock()
+	b := p.writer.Build()
+	rowless := b.Rowless()
+	_, completes := p.feed.Feed.(source.Completer)
+	if completes && p.kind.needsPending() {
+		rowless.Pending = 0 // every key of such a table is pending until it is first read
+	}
+	problem := rowless.Problem(p.stream.Config.Name)
+	outage := p.outage.Load()
+	if outage != nil && b.Dataset.Pending > 0 {
+		problem = status.Problem{Cause: status.CausePending, Message: "pending records cannot be read: " + outage.Message}
+	}
+	p.stream.reportProblem(p.tracker, problem, status.CauseNoRows, status.CausePending)
+}
+
+// reportProblem is the tracker's SetProblem, with a line in the log for a problem that is new.
+func (s *Stream) reportProblem(tracker *status.Tracker, problem status.Problem, replaced ...status.Cause) {
+	if tracker.SetProblem(problem, replaced...) {
+		slog.Warn("the stream is not healthy", "stream", s.Config.Name, "why", problem.Message)
+	}
 }
 
 // reportWarnings shows the present warnings, and logs the new ones.

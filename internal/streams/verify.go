@@ -31,6 +31,8 @@ type Verification struct {
 	trace  store.Trace
 	// kept counts the stored events that the node lacks, and has not shown to be false.
 	kept int
+	// pending are some of the events whose content the node did not give.
+	pending []source.Raw
 }
 
 // Verify runs a verification, and returns the heights that it covered.
@@ -51,6 +53,9 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 	if err == nil && v.tracer != nil {
 		err = v.verifyUntraced(ctx)
 	}
+	if err == nil {
+		err = v.verifyPending(ctx)
+	}
 	if err == nil && v.kept > 0 {
 		err = fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
 			"If they are false, read them again with `indexerd checkpoint set %s HEIGHT`", v.kept, s.Config.Name)
@@ -69,7 +74,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	if decision.Action != store.Unchanged && decision.Action != store.Reindexed {
 		return fmt.Errorf("the table is yet to be %s for this config; let `indexerd run` finish that first", decision.Action)
 	}
-	if v.state, err = v.db.State(ctx, v.Config.Name); err != nil {
+	if v.state, err = v.db.CountedState(ctx, v.Config.Name); err != nil {
 		return err
 	}
 	v.table = v.db.Compare(v.state, v.feed.Plan)
@@ -122,9 +127,14 @@ func (v *Verification) verifyEvents(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return v.reread(ctx, v.feed, children, v.state.Serving.Dataset.Start, span{v.From, v.To}, func(p *piece) error {
+	err = v.reread(ctx, v.feed, children, v.state.Serving.Dataset.Start, span{v.From, v.To}, func(p *piece) error {
+		v.notePending(p.records)
 		return v.compareEvents(ctx, p.span, p.records)
 	})
+	if err != nil || !v.Repair || v.state.Serving.Gaps.Skipped == 0 {
+		return err
+	}
+	return v.table.UnmarkSkipped(ctx, v.From, v.To)
 }
 
 func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []source.Raw) error {

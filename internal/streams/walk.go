@@ -277,6 +277,8 @@ func merge(pieces []*piece) (out table.Output, records int) {
 	for _, p := range pieces {
 		out.Rows, out.Rejects = append(out.Rows, p.out.Rows...), append(out.Rejects, p.out.Rejects...)
 		out.Skips, records = out.Skips+p.out.Skips, records+p.count
+		out.Misfits = append(out.Misfits, p.out.Misfits...)
+		out.Itemless += p.out.Itemless
 		p.out.Rows = nil
 	}
 	return out, records

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"regexp"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -17,24 +18,74 @@ func is[E error](err error) bool {
 	return ok
 }
 
-// Describe normalizes the error of a job.
+// grpcFraming is what grpc-go puts around the words of an error.
+var grpcFraming = regexp.MustCompile(`rpc error: code = (\w+) desc = (?:connection error: desc = )?`)
+
+// Describe turns the error of a job into what status shows.
 func Describe(err error, kind status.Kind) status.Error {
 	remote := source.Classify(err)
-	e := status.Error{Message: value.Clean(err.Error()), Phase: status.PhaseFetch, Retryable: !remote.Permanent, Endpoint: remote.Endpoint, Time: time.Now()}
-	database, blamed := errors.AsType[*pg.Error](err)
+	e := status.Error{
+		Message:   grpcFraming.ReplaceAllString(value.Clean(err.Error()), "$1: "),
+		Endpoint:  remote.Endpoint,
+		Retryable: !remote.Permanent,
+		Time:      time.Now(),
+	}
+	database, databaseIsBlamed := errors.AsType[*pg.Error](err)
 	switch {
 	case is[*store.InvalidRecord](err):
-		e.Phase, e.Retryable = status.PhaseDecode, false
-	case blamed:
-		e.Phase, e.Retryable = status.PhaseDatabase, !database.Permanent
-	case is[*config.Error](err), is[*store.WrongChain](err):
-		e.Phase, e.Retryable = status.PhaseStart, false
+		e.Phase = status.PhaseDecode
+		e.Summary = "A record is invalid"
+		e.Retryable = false
+	case databaseIsBlamed:
+		e.Phase = status.PhaseDatabase
+		e.Summary = "The database " + symptom(e.Message, remote)
+		e.Retryable = !database.Permanent
+	case is[*config.Error](err):
+		e.Phase = status.PhaseStart
+		e.Summary = "The config has a mistake"
+		e.Retryable = false
+	case is[*store.WrongChain](err):
+		e.Phase = status.PhaseStart
+		e.Summary = "The node is on another chain"
+		e.Retryable = false
 	case is[*source.Panic](err):
-		e.Phase, e.Retryable = status.PhaseSupervisor, false
+		e.Phase = status.PhaseSupervisor
+		e.Summary = "A bug in indexerd stopped the job"
+		e.Retryable = false
 	case errors.Is(err, errStale):
 		e.Phase = status.PhaseSupervisor
+		e.Summary = "Nothing has advanced for too long"
 	case kind == status.KindWebhook:
 		e.Phase = status.PhaseDeliver
+		e.Summary = "The receiver " + symptom(e.Message, remote)
+	default:
+		e.Phase = status.PhaseFetch
+		e.Summary = "The node " + symptom(e.Message, remote)
 	}
 	return e
+}
+
+// symptoms go by an error's words, since gRPC and a plugin pass on nothing else of the network's errors.
+var symptoms = []struct {
+	words *regexp.Regexp
+	plain string
+}{
+	{regexp.MustCompile(`connection refused|no route to host|network is unreachable`), "cannot be reached"},
+	{regexp.MustCompile(`no such host|produced zero addresses`), "has a host name that cannot be found"},
+	{regexp.MustCompile(`x509: |tls: `), "cannot make a secure connection"},
+	{regexp.MustCompile(`no (complete )?answer|i/o timeout|deadline exceeded`), "does not answer in time"},
+	{regexp.MustCompile(`connection reset|broken pipe|\bEOF\b`), "has dropped the connection"},
+}
+
+// symptom completes a sentence that begins with whoever is to blame for an error.
+func symptom(message string, remote source.Error) string {
+	if remote.Wait > 0 {
+		return "limits the rate of requests"
+	}
+	for _, s := range symptoms {
+		if s.words.MatchString(message) {
+			return s.plain
+		}
+	}
+	return "did not do what was asked"
 }

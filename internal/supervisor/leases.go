@@ -9,46 +9,60 @@ import (
 	"github.com/indexerd/indexerd/internal/status"
 )
 
+// A trade is the change of leases that brings a replica to its share.
+type trade struct {
+	release []string
+	// free are the leases that nobody holds, and room is how many of them to take.
+	free []string
+	room int
+}
+
+func (t trade) isEmpty() bool { return len(t.release) == 0 && (len(t.free) == 0 || t.room == 0) }
+
 // tick sends a heartbeat, starts and stops workers to match the leases, and trades leases towards an even share.
 func (s *Supervisor) tick(ctx context.Context) error {
-	s.mu.Lock()
-	assignment := s.assignment
-	s.mu.Unlock()
-	if s.joined != assignment.Digest {
-		if err := s.join(ctx, assignment); err != nil {
-			return err
-		}
+	if err := s.join(ctx); err != nil {
+		return err
 	}
 	statuses := s.unpublished()
-	roster, err := s.registry.heartbeat(ctx, s.joined, statuses)
+	now, err := s.registry.heartbeat(ctx, s.joined, statuses)
 	if err != nil {
 		return err
 	}
-	maps.Copy(s.published, statuses)
-	release, wanted, room := s.follow(ctx, roster)
-	if len(release) == 0 && (len(wanted) == 0 || room <= 0) {
+	next := s.follow(ctx, now, statuses)
+	if next.isEmpty() {
 		return nil
 	}
-	taken, err := s.registry.trade(ctx, release, wanted, max(room, 0))
-	for _, job := range taken {
-		delete(s.published, job)
+	taken, err := s.registry.trade(ctx, next.release, next.free, next.room)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range taken {
+		delete(s.published, name) // the status in the database is that of the last owner
 		s.Nudge()
 	}
 	return err
 }
 
-func (s *Supervisor) join(ctx context.Context, assignment Assignment) error {
-	var streams, leases []string
+// join tells the other replicas of the assignment, unless they know.
+func (s *Supervisor) join(ctx context.Context) error {
+	s.mu.Lock()
+	assignment := s.assignment
+	s.mu.Unlock()
+	if s.joined == assignment.Digest {
+		return nil
+	}
+	var tables, leases []string
 	for _, job := range assignment.Jobs {
-		if leases = append(leases, job.Lease()); job.Kind != status.KindWebhook {
-			streams = append(streams, job.Name)
+		leases = append(leases, job.Lease())
+		if job.fillsTable() {
+			tables = append(tables, job.Name)
 		}
 	}
-	err := s.registry.join(ctx, assignment.Digest, streams, leases)
-	if err == nil {
-		s.joined = assignment.Digest
+	if err := s.registry.join(ctx, assignment.Digest, tables, leases); err != nil {
+		return err
 	}
-	return err
+	s.joined = assignment.Digest
+	return nil
 }
 
 // unpublished returns the statuses that other replicas have not been told.
@@ -56,71 +70,85 @@ func (s *Supervisor) unpublished() map[string]status.Stream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed := map[string]status.Stream{}
-	for lease, w := range s.workers {
-		if st := w.tracker.Snapshot(); !reflect.DeepEqual(st, s.published[lease]) {
-			changed[lease] = st
+	for name, w := range s.workers {
+		st := w.tracker.Snapshot()
+		if !reflect.DeepEqual(st, s.published[name]) {
+			changed[name] = st
 		}
 	}
 	return changed
 }
 
-// follow acts on a roster. It returns the leases to give up, those that are free, and how many of them to take.
-func (s *Supervisor) follow(ctx context.Context, roster Roster) (release, free []string, room int) {
+// follow takes in the answer to a heartbeat that published some statuses, and makes the workers match the leases.
+func (s *Supervisor) follow(ctx context.Context, now roster, published map[string]status.Stream) trade {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	me := s.registry.db.Replica
-	s.replicas, s.leases = roster.Replicas, map[string]Lease{}
-	for _, lease := range roster.Leases {
-		s.leases[lease.Job] = lease
-	}
-	if i := slices.IndexFunc(s.replicas, func(r Replica) bool { return r.Name == me }); i >= 0 && s.since.IsZero() {
-		s.since = s.replicas[i].Heartbeat
-	}
+	maps.Copy(s.published, published)
+	s.remember(now)
 	maps.DeleteFunc(s.workers, func(_ string, w *worker) bool { return w.hasEnded() })
 	if s.joined != s.assignment.Digest {
-		return nil, nil, 0 // a new assignment has come since the heartbeat
+		return trade{} // a new assignment has come since the heartbeat
 	}
 
-	room = share(s.replicas, me, len(s.assignment.Jobs))
+	next := trade{room: share(s.replicas, s.name(), len(s.assignment.Jobs))}
 	kept := map[string]bool{}
 	for _, job := range s.assignment.Jobs {
 		lease := s.leases[job.Lease()]
 		if lease.Owner == "" {
-			free = append(free, job.Lease())
+			next.free = append(next.free, job.Lease())
 		}
-		if lease.Owner != me || room == 0 {
+		if lease.Owner != s.name() || next.room == 0 {
 			continue
 		}
-		room--
+		next.room--
 		kept[lease.Job] = true
-		if s.workers[lease.Job] == nil && !lease.Paused {
-			s.workers[lease.Job] = s.start(ctx, job, lease.Epoch, s.trackerFor(job))
+		if s.workers[lease.Job] == nil {
+			s.startWorker(ctx, job, lease)
 		}
 	}
 	s.stopWhere(func(w *worker) bool {
 		lease := s.leases[w.job.Lease()]
-		return !kept[lease.Job] || lease.Paused || lease.Epoch != w.epoch
+		return !kept[lease.Job] || lease.Paused != w.paused || lease.Epoch != w.epoch
 	})
-	for _, lease := range roster.Leases {
-		if lease.Owner == me && !kept[lease.Job] && s.workers[lease.Job] == nil {
-			release = append(release, lease.Job)
+	// A lease is released only when its worker has ended, so that two replicas never run one job.
+	for _, lease := range now.Leases {
+		if lease.Owner == s.name() && !kept[lease.Job] && s.workers[lease.Job] == nil {
+			next.release = append(next.release, lease.Job)
 		}
 	}
-	return release, free, room
+	return next
 }
 
-// trackerFor keeps one tracker for a job, so that its counters outlast restarts.
-func (s *Supervisor) trackerFor(job Job) *status.Tracker {
-	if s.trackers[job.Lease()] == nil {
-		s.trackers[job.Lease()] = status.NewTracker(status.Blank(job.Name, job.Kind))
+func (s *Supervisor) remember(now roster) {
+	s.replicas = now.Replicas
+	s.leases = map[string]lease{}
+	for _, lease := range now.Leases {
+		s.leases[lease.Job] = lease
 	}
-	return s.trackers[job.Lease()]
+	for _, r := range now.Replicas {
+		if r.Name == s.name() && s.firstHeartbeat.IsZero() {
+			s.firstHeartbeat = r.Heartbeat
+		}
+	}
+}
+
+// startWorker keeps one tracker for a job, so that the job's counters outlast restarts.
+func (s *Supervisor) startWorker(ctx context.Context, job Job, lease lease) {
+	tracker := s.trackers[lease.Job]
+	if tracker == nil || tracker.Snapshot().Kind != job.Kind {
+		tracker = status.NewTracker(status.Blank(job.Name, job.Kind))
+		tracker.OnCaughtUp = s.Nudge
+		s.trackers[lease.Job] = tracker
+	}
+	w := &worker{job: job, tracker: tracker, host: s, epoch: lease.Epoch, paused: lease.Paused}
+	w.start(ctx)
+	s.workers[lease.Job] = w
 }
 
 // share returns how many jobs a replica should hold. Every replica works out the same shares.
-func share(replicas []Replica, me string, jobs int) int {
-	current := slices.DeleteFunc(slices.Clone(replicas), func(r Replica) bool { return r.Config != replicas[0].Config })
-	rank := slices.IndexFunc(current, func(r Replica) bool { return r.Name == me })
+func share(replicas []replica, name string, jobs int) int {
+	current := slices.DeleteFunc(slices.Clone(replicas), func(r replica) bool { return r.Config != replicas[0].Config })
+	rank := slices.IndexFunc(current, func(r replica) bool { return r.Name == name })
 	if rank < 0 {
 		return 0
 	}

@@ -55,46 +55,47 @@ func (r registry) join(ctx context.Context, configDigest string, streams, jobs [
 }
 
 // AnyAlive reports whether some replica, of whatever version, is running.
-func AnyAlive(ctx context.Context, db *pg.DB) (alive bool, err error) {
+func AnyAlive(ctx context.Context, db *pg.DB) (bool, error) {
+	var alive bool
 	batch := &pgx.Batch{}
 	batch.Queue(db.SQL("SELECT EXISTS (SELECT FROM book.replicas WHERE heartbeat > now() - $1::interval)"), ReplicaExpiry).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&alive) })
-	err = db.Control(ctx, "looking for running replicas", batch)
+	err := db.Control(ctx, "looking for running replicas", batch)
 	return alive, err
 }
 
 // leave gives up all leases at once.
 func (r registry) leave(ctx context.Context) error { return r.remove(ctx, r.db.Replica) }
 
-func (r registry) remove(ctx context.Context, replica string) error {
+func (r registry) remove(ctx context.Context, name string) error {
 	batch := &pgx.Batch{}
-	batch.Queue(r.db.SQL("DELETE FROM book.replicas WHERE name = $1"), replica)
+	batch.Queue(r.db.SQL("DELETE FROM book.replicas WHERE name = $1"), name)
 	if err := r.db.Control(ctx, "removing a replica", batch); err != nil {
 		return err
 	}
-	return r.db.TerminateReplica(ctx, replica)
+	return r.db.TerminateReplica(ctx, name)
 }
 
-// A Roster is who runs what.
-type Roster struct {
+// A roster is who runs what.
+type roster struct {
 	// Replicas are the live ones, those with the newest config first. Of those, the ones with the most
 	// leases come first, so that a job that does not divide evenly stays where it is.
-	Replicas []Replica
-	Leases   []Lease
+	Replicas []replica
+	Leases   []lease
 }
 
-// A Replica is a live process.
-type Replica struct {
+// A replica is a live process.
+type replica struct {
 	Name, Config string
 	Heartbeat    time.Time
 }
 
-// A Lease is a job's standing.
-type Lease struct {
+// A lease is a job's standing.
+type lease struct {
 	Job string
-	// Owner is empty unless a live replica holds it.
+	// Owner is empty unless a live replica holds the lease.
 	Owner string
-	// Status is what its owner last said, unless this replica runs the job and so knows better.
+	// Status is what the job's last owner said. It is nil for a job of this replica, which knows better.
 	Status *status.Stream
 	Paused bool
 	// Epoch rises when an admin call has changed the stream.
@@ -104,9 +105,9 @@ type Lease struct {
 }
 
 // heartbeat renews this replica's leases, publishes the statuses of some of its jobs, and removes replicas that have expired.
-func (r registry) heartbeat(ctx context.Context, configDigest string, statuses map[string]status.Stream) (Roster, error) {
+func (r registry) heartbeat(ctx context.Context, configDigest string, statuses map[string]status.Stream) (roster, error) {
 	var (
-		roster  Roster
+		now     roster
 		expired []struct{ Name string }
 	)
 	batch := &pgx.Batch{}
@@ -118,26 +119,26 @@ func (r registry) heartbeat(ctx context.Context, configDigest string, statuses m
 	}
 	gather(batch, &expired, r.db.SQL(`DELETE FROM book.replicas WHERE name IN (
 		SELECT name FROM book.replicas WHERE heartbeat < now() - $1::interval FOR UPDATE SKIP LOCKED) RETURNING name`), ReplicaExpiry)
-	gather(batch, &roster.Replicas, r.db.SQL(`SELECT name, config, heartbeat FROM book.replicas JOIN book.configs ON digest = config
+	gather(batch, &now.Replicas, r.db.SQL(`SELECT name, config, heartbeat FROM book.replicas JOIN book.configs ON digest = config
 		ORDER BY first_seen DESC, digest, (SELECT count(*) FROM book.leases WHERE owner = name) DESC, name`))
-	gather(batch, &roster.Leases, r.db.SQL(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 OR s.paused THEN l.status END,
+	gather(batch, &now.Leases, r.db.SQL(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 THEN l.status END,
 			coalesce(s.paused, false), coalesce(s.epoch, 0),
 			coalesce(d.height, (SELECT min(checkpoint) FROM book.input_heights WHERE dependant = coalesce(s.next, s.serving)), -1)
 		FROM book.leases l LEFT JOIN book.replicas r ON r.name = l.owner LEFT JOIN book.streams s ON s.name = l.job
 		LEFT JOIN book.builds b ON b.id = coalesce(s.next, s.serving)
 		LEFT JOIN book.datasets d ON d.id = b.dataset AND NOT d.abandoned AND d.height >= d.start`), r.db.Replica)
 	if err := r.db.Control(ctx, "sending a heartbeat", batch); err != nil {
-		return roster, err
+		return now, err
 	}
-	for _, replica := range expired {
-		if err := r.db.TerminateReplica(ctx, replica.Name); err != nil {
-			return roster, err
+	for _, gone := range expired {
+		if err := r.db.TerminateReplica(ctx, gone.Name); err != nil {
+			return now, err
 		}
 	}
-	return roster, nil
+	return now, nil
 }
 
-// trade releases some leases, and takes up to limit of some others, if they are free. It returns those taken.
+// trade releases some leases, and takes up to limit of the wanted leases that are free. It returns the jobs taken.
 func (r registry) trade(ctx context.Context, release, wanted []string, limit int) ([]string, error) {
 	var taken []struct{ Job string }
 	batch := &pgx.Batch{}

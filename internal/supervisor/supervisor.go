@@ -5,91 +5,72 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 )
 
-// tickInterval is the pause between heartbeats, and so about how long a handover takes.
-const tickInterval = 500 * time.Millisecond
-
-// A Job is a stream, a rollup or a webhook.
-type Job struct {
-	Name string
-	Kind status.Kind
-	// Fingerprint changes when a new config needs the job restarted.
-	Fingerprint string
-	// Run makes one attempt, and returns nil once there is nothing more to do. It calls
-	// the attempt's Advanced as it makes progress, or it is found stale and restarted.
-	Run func(ctx context.Context, attempt *Attempt) error
-}
-
-func (j Job) noun() string {
-	if j.Kind == status.KindWebhook || j.Kind == status.KindRollup {
-		return string(j.Kind)
-	}
-	return "stream"
-}
-
-// Lease is the name of the job's lease.
-func (j Job) Lease() string {
-	if j.Kind == status.KindWebhook {
-		return "webhook:" + j.Name
-	}
-	return j.Name
-}
-
-// An Assignment is the work of one config.
-type Assignment struct {
-	// Digest tells configs apart. Of the replicas that are alive, only those with the newest run anything.
-	Digest string
-	Jobs   []Job
-	Pace   config.Supervisor
-}
+const (
+	// tickInterval is the pause between heartbeats, and so about how long a handover takes.
+	tickInterval = 500 * time.Millisecond
+	// leaveTimeout is how long a replica that stops waits for the database to take its leases back.
+	leaveTimeout = 2 * time.Second
+)
 
 // A Supervisor runs this replica's share of an assignment.
 type Supervisor struct {
-	registry  registry
-	observe   func(job string, phase status.Phase)
-	startedAt time.Time
-	nudged    chan struct{}
-
-	// These belong to the goroutine of Run.
-	joined    string
-	published map[string]status.Stream
+	registry     registry
+	observeError func(job string, phase status.Phase)
+	startedAt    time.Time
+	nudged       chan struct{}
+	// joined is the digest of the config that the other replicas know this one to have. Only Run uses it.
+	joined string
 
 	mu         sync.Mutex // guards the rest
 	assignment Assignment
-	workers    map[string]*worker
-	trackers   map[string]*status.Tracker
-	leases     map[string]Lease
-	replicas   []Replica
-	// since is the database's time at the first heartbeat.
-	since  time.Time
-	outage *status.Error
+	replicas   []replica
+	// The maps are by the name of the lease.
+	leases   map[string]lease
+	workers  map[string]*worker
+	trackers map[string]*status.Tracker
+	// published holds the statuses as the database has them.
+	published map[string]status.Stream
+	// firstHeartbeat is by the database's clock.
+	firstHeartbeat time.Time
+	outage         *status.Error
 }
 
-// New returns a supervisor. observe is told of every error that stops an attempt.
-func New(db *pg.DB, observe func(job string, phase status.Phase)) *Supervisor {
+// New returns a supervisor. observeError is told of every error that stops an attempt.
+func New(db *pg.DB, observeError func(job string, phase status.Phase)) *Supervisor {
 	return &Supervisor{
-		registry: registry{db}, observe: observe, startedAt: time.Now(), nudged: make(chan struct{}, 1),
-		published: map[string]status.Stream{}, workers: map[string]*worker{}, trackers: map[string]*status.Tracker{},
+		registry:     registry{db},
+		observeError: observeError,
+		startedAt:    time.Now(),
+		nudged:       make(chan struct{}, 1),
+		workers:      map[string]*worker{},
+		trackers:     map[string]*status.Tracker{},
+		published:    map[string]status.Stream{},
 	}
 }
 
-// Assign sets the work, and returns once the jobs that it changes or removes have stopped.
+// name is that of this replica.
+func (s *Supervisor) name() string { return s.registry.db.Replica }
+
+// Assign sets the work, and returns once the jobs that the assignment changes or removes have stopped.
 func (s *Supervisor) Assign(assignment Assignment) {
+	fingerprints := map[string]string{}
+	for _, job := range assignment.Jobs {
+		fingerprints[job.Lease()] = job.Fingerprint
+	}
 	s.mu.Lock()
 	s.assignment = assignment
 	outdated := s.stopWhere(func(w *worker) bool {
-		return !slices.ContainsFunc(assignment.Jobs, func(j Job) bool { return j.Lease() == w.job.Lease() && j.Fingerprint == w.job.Fingerprint })
+		fingerprint, assigned := fingerprints[w.job.Lease()]
+		return !assigned || fingerprint != w.job.Fingerprint
 	})
 	s.mu.Unlock()
 	s.Nudge()
@@ -126,32 +107,42 @@ func (s *Supervisor) pace() config.Supervisor {
 	return s.assignment.Pace
 }
 
-// Run supervises until ctx ends. It returns once its jobs have stopped and their leases are free.
+func (s *Supervisor) observe(job string, phase status.Phase) { s.observeError(job, phase) }
+
+// Run supervises until ctx ends. It returns once the jobs have stopped and their leases are free.
 func (s *Supervisor) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		if err := s.tick(ctx); ctx.Err() == nil {
-			s.SetOutage(err)
+	defer s.leave(context.WithoutCancel(ctx))
+	for {
+		err := s.tick(ctx)
+		if ctx.Err() != nil {
+			return
 		}
+		s.SetOutage(err)
 		select {
 		case <-s.nudged:
 		case <-time.After(tickInterval):
 		case <-ctx.Done():
+			return
 		}
 	}
+}
+
+// leave stops every job, publishes the last statuses, and gives up the leases.
+func (s *Supervisor) leave(ctx context.Context) {
 	s.mu.Lock()
 	all := s.stopWhere(func(*worker) bool { return true })
 	s.mu.Unlock()
 	waitFor(all)
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 4*tickInterval)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
-	_, err := s.registry.heartbeat(ctx, s.joined, s.unpublished())
-	if err = errors.Join(err, s.registry.leave(ctx)); err != nil {
+	_, unpublished := s.registry.heartbeat(ctx, s.joined, s.unpublished())
+	if err := errors.Join(unpublished, s.registry.leave(ctx)); err != nil {
 		slog.Warn("the leases could not be given up, and will expire", "error", err)
 	}
 }
 
-// SetOutage makes every job's status blame the database, until it is called with nil.
+// SetOutage makes every job's status blame the database, until SetOutage is called with nil.
 func (s *Supervisor) SetOutage(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -169,79 +160,13 @@ func (s *Supervisor) SetOutage(err error) {
 	s.outage = &failure
 }
 
-// Status returns the status of every job, whoever runs it. It does no I/O.
-func (s *Supervisor) Status() status.Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	all := status.Status{StartedAt: s.startedAt, Replica: s.registry.db.Replica}
-	for _, job := range s.assignment.Jobs {
-		if job.Kind == status.KindWebhook {
-			all.Webhooks = append(all.Webhooks, s.statusOf(job))
-		} else {
-			all.Streams = append(all.Streams, s.statusOf(job))
-		}
-	}
-	return all
-}
-
-func (s *Supervisor) statusOf(job Job) status.Stream {
-	lease, known := s.leases[job.Lease()]
-	st, tracker := status.Blank(job.Name, job.Kind), s.trackers[job.Lease()]
-	if lease.Owner == s.registry.db.Replica && tracker != nil {
-		st = tracker.Snapshot()
-	} else if lease.Status != nil {
-		st = *lease.Status
-	}
-	st.Owner = lease.Owner
-	if resting := lease.Paused || lease.Owner == ""; resting && known {
-		st.State, st.Stale, st.Detail, st.CaughtUp = status.Idle, false, "", false
-		if job.Kind != status.KindWebhook {
-			st.CheckpointHeight, st.LastProcessedHeight = lease.Checkpoint, lease.Checkpoint
-		}
-	}
-	if lease.Paused {
-		st.State = status.Paused
-	} else if s.outage != nil && st.State != status.Done {
-		st.State, st.LastError = status.Retrying, s.outage
-	}
-	return st
-}
-
 // Superseded reports whether another replica has brought a newer config.
 func (s *Supervisor) Superseded() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.replicas) > 0 && s.replicas[0].Config != s.assignment.Digest && s.replicas[0].Name != s.registry.db.Replica
-}
-
-// Await returns once every job is done or paused, or caught up on another replica. It fails as soon as one needs a person.
-func (s *Supervisor) Await(ctx context.Context) error {
-	for {
-		if s.Superseded() {
-			return errors.New("another replica runs a newer config on this schema; stop it, or use its config")
-		}
-		if settled, err := s.settled(); settled || err != nil {
-			return err
-		}
-		if err := source.Sleep(ctx, 5*time.Millisecond); err != nil {
-			return err
-		}
+	if len(s.replicas) == 0 {
+		return false
 	}
-}
-
-func (s *Supervisor) settled() (bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	settled := true
-	for _, job := range s.assignment.Jobs {
-		st := s.statusOf(job)
-		// What another replica has said counts only once it has been seen alive.
-		heard := slices.ContainsFunc(s.replicas, func(r Replica) bool { return r.Name == st.Owner && !r.Heartbeat.Before(s.since) })
-		if heard && st.State == status.Failed {
-			return false, fmt.Errorf("%s %s: %s", job.noun(), job.Name, st.LastError.Message)
-		}
-		elsewhere := st.Owner != s.registry.db.Replica && st.CaughtUp
-		settled = settled && (st.State == status.Paused || heard && (st.State == status.Done || elsewhere))
-	}
-	return settled, nil
+	newest := s.replicas[0]
+	return newest.Config != s.assignment.Digest && newest.Name != s.name()
 }

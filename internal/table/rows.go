@@ -36,6 +36,10 @@ type Output struct {
 	Rows    []Row
 	Rejects []Reject
 	Skips   int
+	// Misfits are the first few of the skips that were a source.Misfit.
+	Misfits []Reject
+	// Itemless counts the good records whose `each` has no element.
+	Itemless int
 	// Bytes is the size of the tuples.
 	Bytes int
 
@@ -46,7 +50,7 @@ type Output struct {
 // Add adds the rows of a record, given what its feed's Decode returned.
 func (p *Plan) Add(out *Output, raw source.Raw, record source.Record, err error) {
 	if errors.Is(err, source.ErrSkip) {
-		out.Skips++
+		out.skip(raw, err)
 		return
 	}
 	origin := Origin{Position: raw.Position, Key: raw.Key}
@@ -58,6 +62,9 @@ func (p *Plan) Add(out *Output, raw source.Raw, record source.Record, err error)
 		out.Rejects = append(out.Rejects, Reject{Origin: origin, Tx: record.Tx, Reason: err.Error()})
 		return
 	}
+	if len(items) == 0 {
+		out.Itemless++
+	}
 	for i, item := range items {
 		origin.Item = int32(i)
 		tuple, err := p.appendTuple(out.room(), raw, record, origin.Item, item)
@@ -68,6 +75,15 @@ func (p *Plan) Add(out *Output, raw source.Raw, record source.Record, err error)
 		out.Rows = append(out.Rows, Row{Origin: origin, Tuple: tuple})
 		out.Bytes += len(tuple)
 		out.free = tuple[len(tuple):]
+	}
+}
+
+func (out *Output) skip(raw source.Raw, why error) {
+	const keptMisfits = 32 // more than it takes to make an empty table a fault
+	out.Skips++
+	misfit, isMisfit := errors.AsType[source.Misfit](why)
+	if isMisfit && len(out.Misfits) < keptMisfits {
+		out.Misfits = append(out.Misfits, Reject{Origin: Origin{Position: raw.Position}, Reason: string(misfit)})
 	}
 }
 

@@ -133,7 +133,7 @@ func (p *Process) request(method, url, content string) (code int, body string) {
 }
 
 // quotedInteger matches a 64-bit field, which the REST API writes as a string.
-var quotedInteger = regexp.MustCompile(`("(?:\w+_height|restart_count|records|commits|parser_skips|\w+_failures|quarantined|pending|untraced|rewinds)":\s*)"(-?\d+)"`)
+var quotedInteger = regexp.MustCompile(`("(?:\w+_heights?|restart_count|records|commits|parser_skips|\w+_failures|quarantined|pending|untraced|rewinds)":\s*)"(-?\d+)"`)
 
 // Status returns the daemon's answer to GET /v1/status.
 func (p *Process) Status() status.Status {
@@ -153,7 +153,7 @@ func (p *Process) Status() status.Status {
 	if err := json.Unmarshal([]byte(quotedInteger.ReplaceAllString(body, "$1$2")), &answer); err != nil {
 		p.t.Fatalf("reading the status %s: %v", body, err)
 	}
-	return status.Status(answer)
+	return status.Status{StartedAt: answer.StartedAt, Replica: answer.Replica, Streams: answer.Streams, Webhooks: answer.Webhooks}
 }
 
 // Stream returns one stream or webhook of Status, or the zero value if there is none of that name yet.

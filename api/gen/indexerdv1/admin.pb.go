@@ -61,17 +61,22 @@ func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 // The whole deployment, as one replica sees it.
 type Status struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if any stream or webhook is stale, retrying or failed.
+	// False if any job is not healthy.
 	Healthy bool `protobuf:"varint,1,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	// When the answering replica started.
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	Streams   []*Stream              `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
-	Webhooks  []*Stream              `protobuf:"bytes,4,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
+	// The jobs that fill tables: streams and rollups.
+	Streams  []*Stream `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
+	Webhooks []*Stream `protobuf:"bytes,4,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
 	// True if every stream is healthy and caught up.
 	Synced bool `protobuf:"varint,5,opt,name=synced,proto3" json:"synced,omitempty"`
 	// The answering replica, as named in a stream's owner.
-	Replica       string `protobuf:"bytes,6,opt,name=replica,proto3" json:"replica,omitempty"`
-	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	Replica string    `protobuf:"bytes,6,opt,name=replica,proto3" json:"replica,omitempty"`
+	Version string    `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	Sources []*Source `protobuf:"bytes,8,rep,name=sources,proto3" json:"sources,omitempty"`
+	Views   []*View   `protobuf:"bytes,9,rep,name=views,proto3" json:"views,omitempty"`
+	// Why the answering replica has not applied the last edit of its config. The config before it is still in force.
+	RefusedConfig *Error `protobuf:"bytes,10,opt,name=refused_config,json=refusedConfig,proto3" json:"refused_config,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -155,11 +160,150 @@ func (x *Status) GetVersion() string {
 	return ""
 }
 
-// A stream or a webhook. A height is -1 while there is none.
+func (x *Status) GetSources() []*Source {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *Status) GetViews() []*View {
+	if x != nil {
+		return x.Views
+	}
+	return nil
+}
+
+func (x *Status) GetRefusedConfig() *Error {
+	if x != nil {
+		return x.RefusedConfig
+	}
+	return nil
+}
+
+// What the answering replica has asked of a source's nodes, since it started or the source was changed.
+type Source struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Each call of a batch counts.
+	Calls int64 `protobuf:"varint,2,opt,name=calls,proto3" json:"calls,omitempty"`
+	// Of answers, after decompression.
+	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The requests a second to which the config or the node's refusals hold it, or 0 for no limit.
+	RateLimit     float64 `protobuf:"fixed64,4,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Source) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Source) GetCalls() int64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *Source) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Source) GetRateLimit() float64 {
+	if x != nil {
+		return x.RateLimit
+	}
+	return 0
+}
+
+// A view of the config. It has no job.
+type View struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *View) Reset() {
+	*x = View{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *View) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*View) ProtoMessage() {}
+
+func (x *View) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use View.ProtoReflect.Descriptor instead.
+func (*View) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *View) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// A job: a stream, a rollup or a webhook. A height is -1 while there is none.
+// A rollup has the head, the pending records and the skipped heights of its inputs, and is caught up only when they are.
 type Stream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One of events, state and webhook.
+	// One of events, state, rollup and webhook.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// One of idle, starting, running, retrying, paused, done, failed and stopped.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
@@ -168,7 +312,7 @@ type Stream struct {
 	// What it is doing, in words.
 	Detail      string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	StartHeight int64  `protobuf:"varint,6,opt,name=start_height,json=startHeight,proto3" json:"start_height,omitempty"`
-	// Every height up to this one is complete in the table.
+	// Every height up to this one is complete in the table, but for pending records and skipped heights.
 	CheckpointHeight int64 `protobuf:"varint,7,opt,name=checkpoint_height,json=checkpointHeight,proto3" json:"checkpoint_height,omitempty"`
 	// Above the checkpoint while rows are previewed, and below it during a rebuild.
 	LastProcessedHeight int64 `protobuf:"varint,8,opt,name=last_processed_height,json=lastProcessedHeight,proto3" json:"last_processed_height,omitempty"`
@@ -180,26 +324,35 @@ type Stream struct {
 	Lag int64 `protobuf:"varint,12,opt,name=lag,proto3" json:"lag,omitempty"`
 	// How long the oldest of those heights has waited.
 	LagSeconds float64 `protobuf:"fixed64,13,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
-	// It has reached its target, with its table serving and its indexes built.
+	// It has reached its target, with its table serving and its indexes built, and is known to be still there.
 	CaughtUp bool `protobuf:"varint,14,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
 	// A new table is being filled beside the serving one.
 	Rebuilding   bool                   `protobuf:"varint,15,opt,name=rebuilding,proto3" json:"rebuilding,omitempty"`
 	LastRecordAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=last_record_at,json=lastRecordAt,proto3" json:"last_record_at,omitempty"`
 	// For stale_after, it has neither advanced nor, while caught up, seen the node's head move.
 	Stale bool `protobuf:"varint,17,opt,name=stale,proto3" json:"stale,omitempty"`
-	// False if it is stale, retrying or failed.
-	Healthy       bool      `protobuf:"varint,18,opt,name=healthy,proto3" json:"healthy,omitempty"`
-	RestartCount  int64     `protobuf:"varint,19,opt,name=restart_count,json=restartCount,proto3" json:"restart_count,omitempty"`
-	LastError     *Error    `protobuf:"bytes,20,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	Counters      *Counters `protobuf:"bytes,21,opt,name=counters,proto3" json:"counters,omitempty"`
-	Warnings      []string  `protobuf:"bytes,22,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// False if it is stale, retrying or failed, or has a problem.
+	Healthy      bool      `protobuf:"varint,18,opt,name=healthy,proto3" json:"healthy,omitempty"`
+	RestartCount int64     `protobuf:"varint,19,opt,name=restart_count,json=restartCount,proto3" json:"restart_count,omitempty"`
+	LastError    *Error    `protobuf:"bytes,20,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	Counters     *Counters `protobuf:"bytes,21,opt,name=counters,proto3" json:"counters,omitempty"`
+	Warnings     []string  `protobuf:"bytes,22,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The serving table takes no blocks until a new one has replaced it.
+	StandingStill bool `protobuf:"varint,23,opt,name=standing_still,json=standingStill,proto3" json:"standing_still,omitempty"`
+	// The first height that lacks a pending record's content.
+	LowestPendingHeight int64      `protobuf:"varint,24,opt,name=lowest_pending_height,json=lowestPendingHeight,proto3" json:"lowest_pending_height,omitempty"`
+	Problems            []*Problem `protobuf:"bytes,25,rep,name=problems,proto3" json:"problems,omitempty"`
+	// The source that a stream reads.
+	Source string `protobuf:"bytes,26,opt,name=source,proto3" json:"source,omitempty"`
+	// The streams that a rollup reads.
+	Inputs        []string `protobuf:"bytes,27,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stream) Reset() {
 	*x = Stream{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[2]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -211,7 +364,7 @@ func (x *Stream) String() string {
 func (*Stream) ProtoMessage() {}
 
 func (x *Stream) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[2]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -224,7 +377,7 @@ func (x *Stream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stream.ProtoReflect.Descriptor instead.
 func (*Stream) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Stream) GetName() string {
@@ -381,6 +534,95 @@ func (x *Stream) GetWarnings() []string {
 	return nil
 }
 
+func (x *Stream) GetStandingStill() bool {
+	if x != nil {
+		return x.StandingStill
+	}
+	return false
+}
+
+func (x *Stream) GetLowestPendingHeight() int64 {
+	if x != nil {
+		return x.LowestPendingHeight
+	}
+	return 0
+}
+
+func (x *Stream) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *Stream) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Stream) GetInputs() []string {
+	if x != nil {
+		return x.Inputs
+	}
+	return nil
+}
+
+// What makes a job unhealthy although it goes on running.
+type Problem struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of no_rows, pending and silent_node.
+	Cause         string `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Problem) Reset() {
+	*x = Problem{}
+	mi := &file_indexerd_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Problem) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Problem) ProtoMessage() {}
+
+func (x *Problem) ProtoReflect() protoreflect.Message {
+	mi := &file_indexerd_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Problem.ProtoReflect.Descriptor instead.
+func (*Problem) Descriptor() ([]byte, []int) {
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Problem) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Problem) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // A stream's last failure.
 type Error struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -389,15 +631,21 @@ type Error struct {
 	Phase     string `protobuf:"bytes,2,opt,name=phase,proto3" json:"phase,omitempty"`
 	Retryable bool   `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// The scheme and host of the node, if one is to blame.
-	Endpoint      string                 `protobuf:"bytes,4,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	Endpoint string                 `protobuf:"bytes,4,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Time     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	// What failed, in plain words.
+	Summary string `protobuf:"bytes,6,opt,name=summary,proto3" json:"summary,omitempty"`
+	// When the next try begins, or began.
+	RetryAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	// When the job worked again. Unset until it has.
+	RecoveredAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=recovered_at,json=recoveredAt,proto3" json:"recovered_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[3]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +657,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[3]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +670,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Error) GetMessage() string {
@@ -460,7 +708,28 @@ func (x *Error) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// What the owner has counted since it started, except quarantined, pending and untraced, which are what is stored now.
+func (x *Error) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Error) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
+}
+
+func (x *Error) GetRecoveredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RecoveredAt
+	}
+	return nil
+}
+
+// What the owner has counted since it started, except quarantined, pending, untraced and skipped_heights, which are what is stored now.
 type Counters struct {
 	state              protoimpl.MessageState `protogen:"open.v1"`
 	Records            int64                  `protobuf:"varint,1,opt,name=records,proto3" json:"records,omitempty"`
@@ -472,14 +741,16 @@ type Counters struct {
 	Pending            int64                  `protobuf:"varint,7,opt,name=pending,proto3" json:"pending,omitempty"`
 	Rewinds            int64                  `protobuf:"varint,8,opt,name=rewinds,proto3" json:"rewinds,omitempty"`
 	// Keys that the chain names only by their hashes. The table lacks their rows, and so is incomplete.
-	Untraced      int64 `protobuf:"varint,9,opt,name=untraced,proto3" json:"untraced,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Untraced int64 `protobuf:"varint,9,opt,name=untraced,proto3" json:"untraced,omitempty"`
+	// Heights that UpdateCheckpoint passed over with skip, and that no rewind or repair has filled.
+	SkippedHeights int64 `protobuf:"varint,10,opt,name=skipped_heights,json=skippedHeights,proto3" json:"skipped_heights,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Counters) Reset() {
 	*x = Counters{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[4]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +762,7 @@ func (x *Counters) String() string {
 func (*Counters) ProtoMessage() {}
 
 func (x *Counters) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[4]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +775,7 @@ func (x *Counters) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counters.ProtoReflect.Descriptor instead.
 func (*Counters) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Counters) GetRecords() int64 {
@@ -570,6 +841,13 @@ func (x *Counters) GetUntraced() int64 {
 	return 0
 }
 
+func (x *Counters) GetSkippedHeights() int64 {
+	if x != nil {
+		return x.SkippedHeights
+	}
+	return 0
+}
+
 type GetMetricsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -578,7 +856,7 @@ type GetMetricsRequest struct {
 
 func (x *GetMetricsRequest) Reset() {
 	*x = GetMetricsRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[5]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +868,7 @@ func (x *GetMetricsRequest) String() string {
 func (*GetMetricsRequest) ProtoMessage() {}
 
 func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[5]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +881,7 @@ func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 type Metrics struct {
@@ -616,7 +894,7 @@ type Metrics struct {
 
 func (x *Metrics) Reset() {
 	*x = Metrics{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[6]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +906,7 @@ func (x *Metrics) String() string {
 func (*Metrics) ProtoMessage() {}
 
 func (x *Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[6]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +919,7 @@ func (x *Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metrics.ProtoReflect.Descriptor instead.
 func (*Metrics) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Metrics) GetText() string {
@@ -668,7 +946,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[7]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +958,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[7]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +971,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checkpoint) GetStream() string {
@@ -739,7 +1017,7 @@ type ListCheckpointsRequest struct {
 
 func (x *ListCheckpointsRequest) Reset() {
 	*x = ListCheckpointsRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[8]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1029,7 @@ func (x *ListCheckpointsRequest) String() string {
 func (*ListCheckpointsRequest) ProtoMessage() {}
 
 func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[8]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +1042,7 @@ func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsRequest.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 type ListCheckpointsResponse struct {
@@ -776,7 +1054,7 @@ type ListCheckpointsResponse struct {
 
 func (x *ListCheckpointsResponse) Reset() {
 	*x = ListCheckpointsResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[9]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +1066,7 @@ func (x *ListCheckpointsResponse) String() string {
 func (*ListCheckpointsResponse) ProtoMessage() {}
 
 func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[9]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +1079,7 @@ func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsResponse.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListCheckpointsResponse) GetCheckpoints() []*Checkpoint {
@@ -820,7 +1098,7 @@ type GetCheckpointRequest struct {
 
 func (x *GetCheckpointRequest) Reset() {
 	*x = GetCheckpointRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[10]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +1110,7 @@ func (x *GetCheckpointRequest) String() string {
 func (*GetCheckpointRequest) ProtoMessage() {}
 
 func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[10]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1123,7 @@ func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetCheckpointRequest) GetStream() string {
@@ -868,7 +1146,7 @@ type UpdateCheckpointRequest struct {
 
 func (x *UpdateCheckpointRequest) Reset() {
 	*x = UpdateCheckpointRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[11]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +1158,7 @@ func (x *UpdateCheckpointRequest) String() string {
 func (*UpdateCheckpointRequest) ProtoMessage() {}
 
 func (x *UpdateCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[11]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +1171,7 @@ func (x *UpdateCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*UpdateCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateCheckpointRequest) GetStream() string {
@@ -926,7 +1204,7 @@ type DeleteCheckpointRequest struct {
 
 func (x *DeleteCheckpointRequest) Reset() {
 	*x = DeleteCheckpointRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[12]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1216,7 @@ func (x *DeleteCheckpointRequest) String() string {
 func (*DeleteCheckpointRequest) ProtoMessage() {}
 
 func (x *DeleteCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[12]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1229,7 @@ func (x *DeleteCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*DeleteCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteCheckpointRequest) GetStream() string {
@@ -969,7 +1247,7 @@ type DeleteCheckpointResponse struct {
 
 func (x *DeleteCheckpointResponse) Reset() {
 	*x = DeleteCheckpointResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[13]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1259,7 @@ func (x *DeleteCheckpointResponse) String() string {
 func (*DeleteCheckpointResponse) ProtoMessage() {}
 
 func (x *DeleteCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[13]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1272,7 @@ func (x *DeleteCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*DeleteCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 type PauseStreamRequest struct {
@@ -1006,7 +1284,7 @@ type PauseStreamRequest struct {
 
 func (x *PauseStreamRequest) Reset() {
 	*x = PauseStreamRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[14]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1296,7 @@ func (x *PauseStreamRequest) String() string {
 func (*PauseStreamRequest) ProtoMessage() {}
 
 func (x *PauseStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[14]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1309,7 @@ func (x *PauseStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseStreamRequest.ProtoReflect.Descriptor instead.
 func (*PauseStreamRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PauseStreamRequest) GetStream() string {
@@ -1049,7 +1327,7 @@ type PauseStreamResponse struct {
 
 func (x *PauseStreamResponse) Reset() {
 	*x = PauseStreamResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[15]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1339,7 @@ func (x *PauseStreamResponse) String() string {
 func (*PauseStreamResponse) ProtoMessage() {}
 
 func (x *PauseStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[15]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1352,7 @@ func (x *PauseStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseStreamResponse.ProtoReflect.Descriptor instead.
 func (*PauseStreamResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 type ResumeStreamRequest struct {
@@ -1086,7 +1364,7 @@ type ResumeStreamRequest struct {
 
 func (x *ResumeStreamRequest) Reset() {
 	*x = ResumeStreamRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[16]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1376,7 @@ func (x *ResumeStreamRequest) String() string {
 func (*ResumeStreamRequest) ProtoMessage() {}
 
 func (x *ResumeStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[16]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1389,7 @@ func (x *ResumeStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeStreamRequest.ProtoReflect.Descriptor instead.
 func (*ResumeStreamRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResumeStreamRequest) GetStream() string {
@@ -1129,7 +1407,7 @@ type ResumeStreamResponse struct {
 
 func (x *ResumeStreamResponse) Reset() {
 	*x = ResumeStreamResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[17]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1419,7 @@ func (x *ResumeStreamResponse) String() string {
 func (*ResumeStreamResponse) ProtoMessage() {}
 
 func (x *ResumeStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[17]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1432,7 @@ func (x *ResumeStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeStreamResponse.ProtoReflect.Descriptor instead.
 func (*ResumeStreamResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 type RebuildStreamRequest struct {
@@ -1166,7 +1444,7 @@ type RebuildStreamRequest struct {
 
 func (x *RebuildStreamRequest) Reset() {
 	*x = RebuildStreamRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[18]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1456,7 @@ func (x *RebuildStreamRequest) String() string {
 func (*RebuildStreamRequest) ProtoMessage() {}
 
 func (x *RebuildStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[18]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1469,7 @@ func (x *RebuildStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildStreamRequest.ProtoReflect.Descriptor instead.
 func (*RebuildStreamRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RebuildStreamRequest) GetStream() string {
@@ -1209,7 +1487,7 @@ type RebuildStreamResponse struct {
 
 func (x *RebuildStreamResponse) Reset() {
 	*x = RebuildStreamResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[19]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1499,7 @@ func (x *RebuildStreamResponse) String() string {
 func (*RebuildStreamResponse) ProtoMessage() {}
 
 func (x *RebuildStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[19]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1512,7 @@ func (x *RebuildStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebuildStreamResponse.ProtoReflect.Descriptor instead.
 func (*RebuildStreamResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type ListQuarantineRequest struct {
@@ -1250,7 +1528,7 @@ type ListQuarantineRequest struct {
 
 func (x *ListQuarantineRequest) Reset() {
 	*x = ListQuarantineRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[20]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1540,7 @@ func (x *ListQuarantineRequest) String() string {
 func (*ListQuarantineRequest) ProtoMessage() {}
 
 func (x *ListQuarantineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[20]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1553,7 @@ func (x *ListQuarantineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQuarantineRequest.ProtoReflect.Descriptor instead.
 func (*ListQuarantineRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListQuarantineRequest) GetStream() string {
@@ -1310,7 +1588,7 @@ type ListQuarantineResponse struct {
 
 func (x *ListQuarantineResponse) Reset() {
 	*x = ListQuarantineResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[21]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1600,7 @@ func (x *ListQuarantineResponse) String() string {
 func (*ListQuarantineResponse) ProtoMessage() {}
 
 func (x *ListQuarantineResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[21]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1613,7 @@ func (x *ListQuarantineResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQuarantineResponse.ProtoReflect.Descriptor instead.
 func (*ListQuarantineResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListQuarantineResponse) GetRecords() []*QuarantinedRecord {
@@ -1371,7 +1649,7 @@ type QuarantinedRecord struct {
 
 func (x *QuarantinedRecord) Reset() {
 	*x = QuarantinedRecord{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[22]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1661,7 @@ func (x *QuarantinedRecord) String() string {
 func (*QuarantinedRecord) ProtoMessage() {}
 
 func (x *QuarantinedRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[22]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1674,7 @@ func (x *QuarantinedRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuarantinedRecord.ProtoReflect.Descriptor instead.
 func (*QuarantinedRecord) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *QuarantinedRecord) GetHeight() int64 {
@@ -1459,7 +1737,7 @@ type ListNewestRowsRequest struct {
 
 func (x *ListNewestRowsRequest) Reset() {
 	*x = ListNewestRowsRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[23]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1749,7 @@ func (x *ListNewestRowsRequest) String() string {
 func (*ListNewestRowsRequest) ProtoMessage() {}
 
 func (x *ListNewestRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[23]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1762,7 @@ func (x *ListNewestRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNewestRowsRequest.ProtoReflect.Descriptor instead.
 func (*ListNewestRowsRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListNewestRowsRequest) GetStream() string {
@@ -1511,7 +1789,7 @@ type ListNewestRowsResponse struct {
 
 func (x *ListNewestRowsResponse) Reset() {
 	*x = ListNewestRowsResponse{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[24]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1801,7 @@ func (x *ListNewestRowsResponse) String() string {
 func (*ListNewestRowsResponse) ProtoMessage() {}
 
 func (x *ListNewestRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[24]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1814,7 @@ func (x *ListNewestRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNewestRowsResponse.ProtoReflect.Descriptor instead.
 func (*ListNewestRowsResponse) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListNewestRowsResponse) GetRows() []string {
@@ -1559,7 +1837,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1849,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[25]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1862,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WatchRequest) GetStream() string {
@@ -1629,7 +1907,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1641,7 +1919,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[26]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,7 +1932,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Change) GetType() string {
@@ -1717,7 +1995,7 @@ type Position struct {
 
 func (x *Position) Reset() {
 	*x = Position{}
-	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1729,7 +2007,7 @@ func (x *Position) String() string {
 func (*Position) ProtoMessage() {}
 
 func (x *Position) ProtoReflect() protoreflect.Message {
-	mi := &file_indexerd_v1_admin_proto_msgTypes[27]
+	mi := &file_indexerd_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1742,7 +2020,7 @@ func (x *Position) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Position.ProtoReflect.Descriptor instead.
 func (*Position) Descriptor() ([]byte, []int) {
-	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_indexerd_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Position) GetHeight() int64 {
@@ -1764,7 +2042,7 @@ var File_indexerd_v1_admin_proto protoreflect.FileDescriptor
 const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x17indexerd/v1/admin.proto\x12\vindexerd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x89\x02\n" +
+	"\x10GetStatusRequest\"\x9c\x03\n" +
 	"\x06Status\x12\x18\n" +
 	"\ahealthy\x18\x01 \x01(\bR\ahealthy\x129\n" +
 	"\n" +
@@ -1773,7 +2051,19 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\bwebhooks\x18\x04 \x03(\v2\x13.indexerd.v1.StreamR\bwebhooks\x12\x16\n" +
 	"\x06synced\x18\x05 \x01(\bR\x06synced\x12\x18\n" +
 	"\areplica\x18\x06 \x01(\tR\areplica\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\xea\x05\n" +
+	"\aversion\x18\a \x01(\tR\aversion\x12-\n" +
+	"\asources\x18\b \x03(\v2\x13.indexerd.v1.SourceR\asources\x12'\n" +
+	"\x05views\x18\t \x03(\v2\x11.indexerd.v1.ViewR\x05views\x129\n" +
+	"\x0erefused_config\x18\n" +
+	" \x01(\v2\x12.indexerd.v1.ErrorR\rrefusedConfig\"g\n" +
+	"\x06Source\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05calls\x18\x02 \x01(\x03R\x05calls\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x1d\n" +
+	"\n" +
+	"rate_limit\x18\x04 \x01(\x01R\trateLimit\"\x1a\n" +
+	"\x04View\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xa7\a\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1802,13 +2092,24 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"last_error\x18\x14 \x01(\v2\x12.indexerd.v1.ErrorR\tlastError\x121\n" +
 	"\bcounters\x18\x15 \x01(\v2\x15.indexerd.v1.CountersR\bcounters\x12\x1a\n" +
-	"\bwarnings\x18\x16 \x03(\tR\bwarnings\"\xa1\x01\n" +
+	"\bwarnings\x18\x16 \x03(\tR\bwarnings\x12%\n" +
+	"\x0estanding_still\x18\x17 \x01(\bR\rstandingStill\x122\n" +
+	"\x15lowest_pending_height\x18\x18 \x01(\x03R\x13lowestPendingHeight\x120\n" +
+	"\bproblems\x18\x19 \x03(\v2\x14.indexerd.v1.ProblemR\bproblems\x12\x16\n" +
+	"\x06source\x18\x1a \x01(\tR\x06source\x12\x16\n" +
+	"\x06inputs\x18\x1b \x03(\tR\x06inputs\"9\n" +
+	"\aProblem\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xb1\x02\n" +
 	"\x05Error\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x14\n" +
 	"\x05phase\x18\x02 \x01(\tR\x05phase\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12\x1a\n" +
 	"\bendpoint\x18\x04 \x01(\tR\bendpoint\x12.\n" +
-	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa9\x02\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\asummary\x18\x06 \x01(\tR\asummary\x125\n" +
+	"\bretry_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12=\n" +
+	"\frecovered_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vrecoveredAt\"\xd2\x02\n" +
 	"\bCounters\x12\x18\n" +
 	"\arecords\x18\x01 \x01(\x03R\arecords\x12\x18\n" +
 	"\acommits\x18\x02 \x01(\x03R\acommits\x12!\n" +
@@ -1818,7 +2119,9 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\vquarantined\x18\x06 \x01(\x03R\vquarantined\x12\x18\n" +
 	"\apending\x18\a \x01(\x03R\apending\x12\x18\n" +
 	"\arewinds\x18\b \x01(\x03R\arewinds\x12\x1a\n" +
-	"\buntraced\x18\t \x01(\x03R\buntraced\"\x13\n" +
+	"\buntraced\x18\t \x01(\x03R\buntraced\x12'\n" +
+	"\x0fskipped_heights\x18\n" +
+	" \x01(\x03R\x0eskippedHeights\"\x13\n" +
 	"\x11GetMetricsRequest\"\x1d\n" +
 	"\aMetrics\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\"\xa1\x01\n" +
@@ -1914,81 +2217,90 @@ func file_indexerd_v1_admin_proto_rawDescGZIP() []byte {
 	return file_indexerd_v1_admin_proto_rawDescData
 }
 
-var file_indexerd_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_indexerd_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_indexerd_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),         // 0: indexerd.v1.GetStatusRequest
 	(*Status)(nil),                   // 1: indexerd.v1.Status
-	(*Stream)(nil),                   // 2: indexerd.v1.Stream
-	(*Error)(nil),                    // 3: indexerd.v1.Error
-	(*Counters)(nil),                 // 4: indexerd.v1.Counters
-	(*GetMetricsRequest)(nil),        // 5: indexerd.v1.GetMetricsRequest
-	(*Metrics)(nil),                  // 6: indexerd.v1.Metrics
-	(*Checkpoint)(nil),               // 7: indexerd.v1.Checkpoint
-	(*ListCheckpointsRequest)(nil),   // 8: indexerd.v1.ListCheckpointsRequest
-	(*ListCheckpointsResponse)(nil),  // 9: indexerd.v1.ListCheckpointsResponse
-	(*GetCheckpointRequest)(nil),     // 10: indexerd.v1.GetCheckpointRequest
-	(*UpdateCheckpointRequest)(nil),  // 11: indexerd.v1.UpdateCheckpointRequest
-	(*DeleteCheckpointRequest)(nil),  // 12: indexerd.v1.DeleteCheckpointRequest
-	(*DeleteCheckpointResponse)(nil), // 13: indexerd.v1.DeleteCheckpointResponse
-	(*PauseStreamRequest)(nil),       // 14: indexerd.v1.PauseStreamRequest
-	(*PauseStreamResponse)(nil),      // 15: indexerd.v1.PauseStreamResponse
-	(*ResumeStreamRequest)(nil),      // 16: indexerd.v1.ResumeStreamRequest
-	(*ResumeStreamResponse)(nil),     // 17: indexerd.v1.ResumeStreamResponse
-	(*RebuildStreamRequest)(nil),     // 18: indexerd.v1.RebuildStreamRequest
-	(*RebuildStreamResponse)(nil),    // 19: indexerd.v1.RebuildStreamResponse
-	(*ListQuarantineRequest)(nil),    // 20: indexerd.v1.ListQuarantineRequest
-	(*ListQuarantineResponse)(nil),   // 21: indexerd.v1.ListQuarantineResponse
-	(*QuarantinedRecord)(nil),        // 22: indexerd.v1.QuarantinedRecord
-	(*ListNewestRowsRequest)(nil),    // 23: indexerd.v1.ListNewestRowsRequest
-	(*ListNewestRowsResponse)(nil),   // 24: indexerd.v1.ListNewestRowsResponse
-	(*WatchRequest)(nil),             // 25: indexerd.v1.WatchRequest
-	(*Change)(nil),                   // 26: indexerd.v1.Change
-	(*Position)(nil),                 // 27: indexerd.v1.Position
-	(*timestamppb.Timestamp)(nil),    // 28: google.protobuf.Timestamp
+	(*Source)(nil),                   // 2: indexerd.v1.Source
+	(*View)(nil),                     // 3: indexerd.v1.View
+	(*Stream)(nil),                   // 4: indexerd.v1.Stream
+	(*Problem)(nil),                  // 5: indexerd.v1.Problem
+	(*Error)(nil),                    // 6: indexerd.v1.Error
+	(*Counters)(nil),                 // 7: indexerd.v1.Counters
+	(*GetMetricsRequest)(nil),        // 8: indexerd.v1.GetMetricsRequest
+	(*Metrics)(nil),                  // 9: indexerd.v1.Metrics
+	(*Checkpoint)(nil),               // 10: indexerd.v1.Checkpoint
+	(*ListCheckpointsRequest)(nil),   // 11: indexerd.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil),  // 12: indexerd.v1.ListCheckpointsResponse
+	(*GetCheckpointRequest)(nil),     // 13: indexerd.v1.GetCheckpointRequest
+	(*UpdateCheckpointRequest)(nil),  // 14: indexerd.v1.UpdateCheckpointRequest
+	(*DeleteCheckpointRequest)(nil),  // 15: indexerd.v1.DeleteCheckpointRequest
+	(*DeleteCheckpointResponse)(nil), // 16: indexerd.v1.DeleteCheckpointResponse
+	(*PauseStreamRequest)(nil),       // 17: indexerd.v1.PauseStreamRequest
+	(*PauseStreamResponse)(nil),      // 18: indexerd.v1.PauseStreamResponse
+	(*ResumeStreamRequest)(nil),      // 19: indexerd.v1.ResumeStreamRequest
+	(*ResumeStreamResponse)(nil),     // 20: indexerd.v1.ResumeStreamResponse
+	(*RebuildStreamRequest)(nil),     // 21: indexerd.v1.RebuildStreamRequest
+	(*RebuildStreamResponse)(nil),    // 22: indexerd.v1.RebuildStreamResponse
+	(*ListQuarantineRequest)(nil),    // 23: indexerd.v1.ListQuarantineRequest
+	(*ListQuarantineResponse)(nil),   // 24: indexerd.v1.ListQuarantineResponse
+	(*QuarantinedRecord)(nil),        // 25: indexerd.v1.QuarantinedRecord
+	(*ListNewestRowsRequest)(nil),    // 26: indexerd.v1.ListNewestRowsRequest
+	(*ListNewestRowsResponse)(nil),   // 27: indexerd.v1.ListNewestRowsResponse
+	(*WatchRequest)(nil),             // 28: indexerd.v1.WatchRequest
+	(*Change)(nil),                   // 29: indexerd.v1.Change
+	(*Position)(nil),                 // 30: indexerd.v1.Position
+	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
 }
 var file_indexerd_v1_admin_proto_depIdxs = []int32{
-	28, // 0: indexerd.v1.Status.started_at:type_name -> google.protobuf.Timestamp
-	2,  // 1: indexerd.v1.Status.streams:type_name -> indexerd.v1.Stream
-	2,  // 2: indexerd.v1.Status.webhooks:type_name -> indexerd.v1.Stream
-	28, // 3: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
-	3,  // 4: indexerd.v1.Stream.last_error:type_name -> indexerd.v1.Error
-	4,  // 5: indexerd.v1.Stream.counters:type_name -> indexerd.v1.Counters
-	28, // 6: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
-	28, // 7: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
-	7,  // 8: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
-	22, // 9: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
-	28, // 10: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
-	27, // 11: indexerd.v1.Change.from:type_name -> indexerd.v1.Position
-	27, // 12: indexerd.v1.Change.to:type_name -> indexerd.v1.Position
-	0,  // 13: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
-	5,  // 14: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
-	8,  // 15: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
-	10, // 16: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
-	11, // 17: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
-	12, // 18: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
-	14, // 19: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
-	16, // 20: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
-	18, // 21: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
-	20, // 22: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
-	23, // 23: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
-	25, // 24: indexerd.v1.AdminService.Watch:input_type -> indexerd.v1.WatchRequest
-	1,  // 25: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
-	6,  // 26: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
-	9,  // 27: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
-	7,  // 28: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
-	7,  // 29: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
-	13, // 30: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
-	15, // 31: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
-	17, // 32: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
-	19, // 33: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
-	21, // 34: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
-	24, // 35: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
-	26, // 36: indexerd.v1.AdminService.Watch:output_type -> indexerd.v1.Change
-	25, // [25:37] is the sub-list for method output_type
-	13, // [13:25] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	31, // 0: indexerd.v1.Status.started_at:type_name -> google.protobuf.Timestamp
+	4,  // 1: indexerd.v1.Status.streams:type_name -> indexerd.v1.Stream
+	4,  // 2: indexerd.v1.Status.webhooks:type_name -> indexerd.v1.Stream
+	2,  // 3: indexerd.v1.Status.sources:type_name -> indexerd.v1.Source
+	3,  // 4: indexerd.v1.Status.views:type_name -> indexerd.v1.View
+	6,  // 5: indexerd.v1.Status.refused_config:type_name -> indexerd.v1.Error
+	31, // 6: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
+	6,  // 7: indexerd.v1.Stream.last_error:type_name -> indexerd.v1.Error
+	7,  // 8: indexerd.v1.Stream.counters:type_name -> indexerd.v1.Counters
+	5,  // 9: indexerd.v1.Stream.problems:type_name -> indexerd.v1.Problem
+	31, // 10: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
+	31, // 11: indexerd.v1.Error.retry_at:type_name -> google.protobuf.Timestamp
+	31, // 12: indexerd.v1.Error.recovered_at:type_name -> google.protobuf.Timestamp
+	31, // 13: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
+	10, // 14: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
+	25, // 15: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
+	31, // 16: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
+	30, // 17: indexerd.v1.Change.from:type_name -> indexerd.v1.Position
+	30, // 18: indexerd.v1.Change.to:type_name -> indexerd.v1.Position
+	0,  // 19: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
+	8,  // 20: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
+	11, // 21: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
+	13, // 22: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
+	14, // 23: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
+	15, // 24: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
+	17, // 25: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
+	19, // 26: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
+	21, // 27: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
+	23, // 28: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
+	26, // 29: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
+	28, // 30: indexerd.v1.AdminService.Watch:input_type -> indexerd.v1.WatchRequest
+	1,  // 31: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
+	9,  // 32: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
+	12, // 33: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
+	10, // 34: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
+	10, // 35: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
+	16, // 36: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
+	18, // 37: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
+	20, // 38: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
+	22, // 39: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
+	24, // 40: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
+	27, // 41: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
+	29, // 42: indexerd.v1.AdminService.Watch:output_type -> indexerd.v1.Change
+	31, // [31:43] is the sub-list for method output_type
+	19, // [19:31] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_indexerd_v1_admin_proto_init() }
@@ -1996,14 +2308,14 @@ func file_indexerd_v1_admin_proto_init() {
 	if File_indexerd_v1_admin_proto != nil {
 		return
 	}
-	file_indexerd_v1_admin_proto_msgTypes[11].OneofWrappers = []any{}
+	file_indexerd_v1_admin_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_indexerd_v1_admin_proto_rawDesc), len(file_indexerd_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

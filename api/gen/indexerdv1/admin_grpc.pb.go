@@ -40,7 +40,7 @@ const (
 // Inspects and steers a deployment. Every replica answers for every stream.
 // A call that gives rows or records, or is not marked NO_SIDE_EFFECTS, needs the admin token.
 type AdminServiceClient interface {
-	// Reports every stream and webhook. It answers while the database is down.
+	// Reports every job and source. It answers while the database is down.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*Status, error)
 	// Returns this replica's Prometheus metrics.
 	GetMetrics(ctx context.Context, in *GetMetricsRequest, opts ...grpc.CallOption) (*Metrics, error)
@@ -210,7 +210,7 @@ type AdminService_WatchClient = grpc.ServerStreamingClient[Change]
 // Inspects and steers a deployment. Every replica answers for every stream.
 // A call that gives rows or records, or is not marked NO_SIDE_EFFECTS, needs the admin token.
 type AdminServiceServer interface {
-	// Reports every stream and webhook. It answers while the database is down.
+	// Reports every job and source. It answers while the database is down.
 	GetStatus(context.Context, *GetStatusRequest) (*Status, error)
 	// Returns this replica's Prometheus metrics.
 	GetMetrics(context.Context, *GetMetricsRequest) (*Metrics, error)

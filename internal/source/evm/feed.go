@@ -102,6 +102,10 @@ func (f *feed) Decode(raw source.Raw) (source.Record, error) {
 		return record, source.ErrSkip
 	}
 	inputs, err := f.event.Decode(log.topics, log.data)
+	miscount, miscounted := errors.AsType[abi.TopicCountError](err)
+	if miscounted && !f.event.Anonymous { // an anonymous event's filter lets the logs of every other event through
+		return record, source.Misfit(miscount.Error())
+	}
 	if errors.Is(err, abi.ErrOtherEvent) {
 		return record, source.ErrSkip
 	}

@@ -144,7 +144,7 @@ func (l *datalake) suspicion() error {
 	case l.proven:
 		return nil
 	case l.webPage != "":
-		return source.Refused(fmt.Errorf("datalake: %s answers with a web page; check the source's `datalake`", l.webPage))
+		return fmt.Errorf("datalake: %s answers with a web page; check the source's `datalake`", l.webPage)
 	case len(l.absent) >= suspiciousAbsences:
 		return source.Refused(fmt.Errorf("datalake: %w, of at least %d bodies that were asked for; check the source's `datalake`", source.ErrNothingArrived, len(l.absent)))
 	}

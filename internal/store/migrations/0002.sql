@@ -67,7 +67,7 @@ ALTER TABLE book.rollups DROP streams;
 
 -- How far each input of a derived table has been taken in: its rows, and of those the ones below the stream's checkpoint.
 CREATE VIEW book.input_heights AS
-SELECT i.dependant, i.stream, i.live, held.height, least(held.height, d.height) AS checkpoint
+SELECT i.dependant, i.stream, i.build, i.live, held.height, least(held.height, d.height) AS checkpoint
 FROM book.inputs i
 LEFT JOIN book.builds b ON b.id = i.build
 LEFT JOIN book.datasets d ON d.id = b.dataset,
@@ -90,22 +90,83 @@ CREATE TABLE book.untraced (
     PRIMARY KEY (dataset, hash)
 );
 
-CREATE OR REPLACE VIEW book.heights AS
-SELECT s.name AS stream,
-       CASE WHEN r.id IS NOT NULL THEN nullif(derived.checkpoint, -1)
-            WHEN least(b.height, d.height) >= d.start THEN least(b.height, d.height) END AS checkpoint_height,
-       CASE WHEN r.id IS NOT NULL THEN nullif(derived.height, -1)
-            WHEN b.height >= d.start THEN b.height END AS last_processed_height,
+ALTER TABLE book.datasets
+    ADD skipped int8multirange NOT NULL DEFAULT '{}';   -- heights below the checkpoint that were never read
+ALTER TABLE book.builds
+    ADD intake jsonb;                                   -- see gaps.go; NULL until a table of format 1 has been claimed
+ALTER TABLE book.builds ALTER intake SET DEFAULT '{}';
+CREATE INDEX ON book.pending (dataset, height);
+UPDATE book.leases SET status = NULL;
+
+-- What the table of each build lacks. A query pays only for the columns that it reads.
+CREATE VIEW book.gaps AS
+SELECT b.id AS build,
+       (SELECT count(*) FROM book.pending WHERE dataset = d.id) AS pending,
+       (SELECT min(height) FROM book.pending WHERE dataset = d.id) AS lowest_pending_height,
+       (SELECT count(*) FROM book.untraced WHERE dataset = d.id) AS untraced,
+       (SELECT coalesce(sum(upper(heights) - lower(heights)), 0)::bigint
+        FROM unnest(d.skipped * int8multirange(int8range((b.definition ->> 'start')::bigint, NULL))) AS heights) AS skipped_heights
+FROM book.builds b
+JOIN book.datasets d ON d.id = b.dataset;
+
+-- What each job's owner has last said. That the job has caught up counts only while the owner is alive, and nothing stored says otherwise.
+CREATE VIEW book.reports AS
+SELECT s.name AS job,
+       l.status ->> 'kind' AS kind,
        nullif((l.status ->> 'final_height')::bigint, -1) AS final_height,
        nullif((l.status ->> 'head_height')::bigint, -1) AS head_height,
-       coalesce(r.standing_still, (l.status ->> 'standing_still')::boolean, false) AS standing_still,
-       (SELECT count(*) FROM book.untraced WHERE dataset = d.id) AS untraced
+       (s.next IS NOT NULL AND (l.status ->> 'standing_still')::boolean) IS TRUE AS standing_still,
+       ((l.status ->> 'caught_up')::boolean
+           AND owner.heartbeat > now() - interval '10 seconds'   -- supervisor.ReplicaExpiry
+           AND NOT s.paused AND s.next IS NULL
+           AND (b.id IS NULL OR NOT d.abandoned AND b.height >= (l.status ->> 'checkpoint_height')::bigint)) IS TRUE AS caught_up
 FROM book.streams s
 LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset
-LEFT JOIN book.rollups r ON r.id = s.serving
-LEFT JOIN book.leases l ON l.job = s.name,
-LATERAL (SELECT min(height) AS height, min(checkpoint) AS checkpoint FROM book.input_heights WHERE dependant = r.id) AS derived;
+LEFT JOIN book.leases l ON l.job = s.name
+LEFT JOIN book.replicas owner ON owner.name = l.owner;
+
+-- GraphQL's _meta: how current and whole each serving table is. A rollup is no more so than its inputs, and has the head of the slowest.
+CREATE OR REPLACE VIEW book.heights AS
+SELECT s.name AS stream,
+       CASE WHEN r.id IS NOT NULL THEN nullif(inputs.checkpoint, -1)
+            WHEN least(b.height, d.height) >= d.start THEN least(b.height, d.height) END AS checkpoint_height,
+       CASE WHEN r.id IS NOT NULL THEN nullif(inputs.height, -1)
+            WHEN b.height >= d.start THEN b.height END AS last_processed_height,
+       CASE WHEN r.id IS NOT NULL THEN inputs.final_height ELSE own.final_height END AS final_height,
+       CASE WHEN r.id IS NOT NULL THEN inputs.head_height ELSE own.head_height END AS head_height,
+       CASE WHEN r.id IS NOT NULL THEN 'rollup'
+            WHEN b.definition ->> 'key' IS NOT NULL THEN 'state'
+            WHEN b.id IS NOT NULL THEN 'events'
+            ELSE own.kind END AS kind,
+       own.caught_up AND inputs.caught_up IS NOT FALSE AS caught_up,
+       (own.standing_still OR r.standing_still OR inputs.standing_still) IS TRUE AS standing_still,
+       gaps.pending,
+       gaps.lowest_pending_height,
+       (SELECT count(*) FROM book.quarantine WHERE build = s.serving) AS quarantined,
+       gaps.skipped_heights,
+       gaps.untraced
+FROM book.streams s
+JOIN book.reports own ON own.job = s.name
+LEFT JOIN book.builds b ON b.id = s.serving
+LEFT JOIN book.datasets d ON d.id = b.dataset
+LEFT JOIN book.rollups r ON r.id = s.serving,
+LATERAL (
+    SELECT min(i.height) AS height,
+           min(i.checkpoint) AS checkpoint,
+           (array_agg(report.final_height ORDER BY i.checkpoint))[1] AS final_height,
+           (array_agg(report.head_height ORDER BY i.checkpoint))[1] AS head_height,
+           bool_and(i.live AND report.caught_up) AS caught_up,
+           bool_or(report.standing_still) AS standing_still,
+           array_agg(i.build) AS builds
+    FROM book.input_heights i LEFT JOIN book.reports report ON report.job = i.stream
+    WHERE i.dependant = r.id) AS inputs,
+LATERAL (
+    SELECT coalesce(sum(pending), 0)::bigint AS pending,
+           min(lowest_pending_height) AS lowest_pending_height,
+           coalesce(sum(skipped_heights), 0)::bigint AS skipped_heights,
+           coalesce(sum(untraced), 0)::bigint AS untraced
+    FROM book.gaps WHERE build = ANY (coalesce(inputs.builds, ARRAY[s.serving]))) AS gaps;
 
 -- A reader of the write log skips to the last rebuild.
 CREATE INDEX ON book.changes (stream, sequence) WHERE kind = 'rebuild';

@@ -14,6 +14,19 @@ const MaxTopics = 4
 // ErrOtherEvent means that a log has the layout of some other event.
 var ErrOtherEvent = errors.New("the log is of another event")
 
+// A TopicCountError is the ErrOtherEvent of a log that has other indexed inputs than the event.
+type TopicCountError struct{ Log, Event int }
+
+func (e TopicCountError) Error() string {
+	topics := "topics"
+	if e.Log == 1 {
+		topics = "topic"
+	}
+	return fmt.Sprintf("the log has %d %s, and the signature needs %d; check which inputs are `indexed`", e.Log, topics, e.Event)
+}
+
+func (TopicCountError) Unwrap() error { return ErrOtherEvent }
+
 // An Event is a checked declaration. It is safe for concurrent use.
 type Event struct {
 	Name      string
@@ -111,8 +124,11 @@ func (e *Event) Resembles(other *Event) bool {
 
 // Decode returns the inputs of a log, whose topics are given end to end.
 func (e *Event) Decode(topics, data []byte) (value.Value, error) {
-	if len(topics) != e.topics*WordSize || !e.Anonymous && Word(topics) != e.Topic {
+	if !e.Anonymous && (len(topics) < WordSize || Word(topics) != e.Topic) {
 		return value.Value{}, ErrOtherEvent
+	}
+	if len(topics) != e.topics*WordSize {
+		return value.Value{}, TopicCountError{Log: len(topics) / WordSize, Event: e.topics}
 	}
 	// Nothing but its layout marks an anonymous event.
 	if e.Anonymous && (len(data) < e.data.heads || len(data) > e.data.heads && !e.data.dynamic) {
