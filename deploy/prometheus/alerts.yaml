@@ -1,5 +1,6 @@
 # docs/operations.md says what to do about each alert.
 # Every replica reports every stream's gauges, hence the `max by`. The job's name must contain "indexerd".
+# A rollup repeats the gaps of its streams, so the alerts on those leave it out.
 groups:
   - name: indexerd
     rules:
@@ -24,6 +25,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.stream }} has stopped advancing"
+
+      - alert: IndexerdStreamUnhealthy
+        expr: max by (namespace, job, stream, cause) (indexerd_stream_problem) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.stream }} runs, but has the problem {{ $labels.cause }}"
 
       - alert: IndexerdStreamUnowned
         expr: min by (namespace, job, stream) (indexerd_stream_state{state="idle"}) == 1
@@ -55,6 +63,36 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.stream }} has records that it could not decode or store"
+
+      - alert: IndexerdRecordsPending
+        # A busy stream always has some that are pending, but not the same ones.
+        expr: |
+          max by (namespace, job, stream) (indexerd_stream_lowest_pending_height{kind!="rollup"})
+          == max by (namespace, job, stream) (indexerd_stream_lowest_pending_height offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has waited an hour for a record at height {{ $value | printf \"%.0f\" }}"
+
+      - alert: IndexerdTableIncomplete
+        expr: max by (namespace, job, stream) (indexerd_stream_skipped_heights{kind!="rollup"} + indexerd_stream_untraced_keys) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has skipped heights or untraced keys"
+
+      - alert: IndexerdTableStandingStill
+        expr: max by (namespace, job, stream) (indexerd_stream_standing_still) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} has taken no blocks for an hour, while its new table is built"
+
+      - alert: IndexerdConfigRefused
+        expr: max by (namespace, job) (indexerd_config_refused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last edit of the config was not applied
 
       - alert: IndexerdStreamPaused
         expr: max by (namespace, job, stream) (indexerd_stream_state{state="paused"}) == 1

@@ -117,3 +117,66 @@ tests:
         exp_alerts:
           - exp_labels: {stream: old, severity: info}
             exp_annotations: {summary: old has been paused for six hours}
+
+  - name: a problem that lasts
+    interval: 1m
+    input_series:
+      - {series: 'indexerd_stream_problem{stream="empty", cause="no_rows"}', values: 1x10}
+      - {series: 'indexerd_stream_problem{stream="slow", cause="silent_node"}', values: 0x5 1 1 0}
+    alert_rule_test:
+      - alertname: IndexerdStreamUnhealthy
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {stream: empty, cause: no_rows, severity: critical}
+            exp_annotations: {summary: "empty runs, but has the problem no_rows"}
+
+  - name: pending for an hour, but not for a rollup or for bodies that keep arriving
+    interval: 1m
+    input_series:
+      - {series: 'indexerd_stream_lowest_pending_height{stream="stuck", kind="events"}', values: 7000000x70}
+      - {series: 'indexerd_stream_lowest_pending_height{stream="sums", kind="rollup"}', values: 7000000x70}
+      - {series: 'indexerd_stream_lowest_pending_height{stream="busy", kind="events"}', values: 1+5x70}
+    alert_rule_test:
+      - {alertname: IndexerdRecordsPending, eval_time: 50m}
+      - alertname: IndexerdRecordsPending
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {stream: stuck, severity: warning}
+            exp_annotations: {summary: stuck has waited an hour for a record at height 7000000}
+
+  - name: incomplete, once for a stream and its rollups
+    interval: 1m
+    input_series:
+      - {series: 'indexerd_stream_skipped_heights{stream="gap", kind="events"}', values: 20x20}
+      - {series: 'indexerd_stream_untraced_keys{stream="gap", kind="events"}', values: 0x20}
+      - {series: 'indexerd_stream_skipped_heights{stream="sums", kind="rollup"}', values: 20x20}
+      - {series: 'indexerd_stream_untraced_keys{stream="sums", kind="rollup"}', values: 0x20}
+      - {series: 'indexerd_stream_skipped_heights{stream="hashed", kind="state"}', values: 0x20}
+      - {series: 'indexerd_stream_untraced_keys{stream="hashed", kind="state"}', values: 3x20}
+    alert_rule_test:
+      - alertname: IndexerdTableIncomplete
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {stream: gap, severity: warning}
+            exp_annotations: {summary: gap has skipped heights or untraced keys}
+          - exp_labels: {stream: hashed, severity: warning}
+            exp_annotations: {summary: hashed has skipped heights or untraced keys}
+
+  - name: standing still, and a refused config
+    interval: 1m
+    input_series:
+      - {series: 'indexerd_stream_standing_still{stream="old"}', values: 1x70}
+      - {series: 'indexerd_config_refused{instance="a"}', values: 1x70}
+      - {series: 'indexerd_config_refused{instance="b"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: IndexerdTableStandingStill, eval_time: 50m}
+      - alertname: IndexerdTableStandingStill
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {stream: old, severity: warning}
+            exp_annotations: {summary: "old has taken no blocks for an hour, while its new table is built"}
+      - alertname: IndexerdConfigRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The last edit of the config was not applied}

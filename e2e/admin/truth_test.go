@@ -237,6 +237,7 @@ func TestAStartAboveTheHeadIsNotCaughtUp(t *testing.T) {
 func TestANodeBehindTheCheckpointIsNotCaughtUp(t *testing.T) {
 	d := deploy(t, totalsRollup)
 	d.node.Change(func(b *evm.Behaviour) { b.Finality = 20 })
+	d.WriteFile("indexerd.yaml", strings.Replace(d.ReadFile("indexerd.yaml"), "type: evm", "type: evm, follow: latest", 1))
 	daemon := d.start()
 	d.node.Reorg(5)
 	waitFor(t, daemon, "transfers", "to blame the node", func(s status.Stream) bool {

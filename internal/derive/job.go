@@ -246,6 +246,9 @@ func (j *job) report(s survey) {
 		st.StartHeight = in.Active().Definition.Start
 		st.LastProcessedHeight = s.held(in)
 		st.CheckpointHeight = min(s.held(in), in.Active().Dataset.Checkpoint.Height)
+		if st.CheckpointHeight < st.StartHeight {
+			st.CheckpointHeight = -1
+		}
 		st.FinalHeight = in.Active().Dataset.Final.Height
 		st.HeadHeight = in.Active().Height
 		st.TargetHeight = in.Active().Height

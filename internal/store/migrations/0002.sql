@@ -67,7 +67,7 @@ ALTER TABLE book.rollups DROP streams;
 
 -- How far each input of a derived table has been taken in: its rows, and of those the ones below the stream's checkpoint.
 CREATE VIEW book.input_heights AS
-SELECT i.dependant, i.stream, i.build, i.live, held.height, least(held.height, d.height) AS checkpoint
+SELECT i.dependant, i.stream, i.build, i.live, d.start, held.height, least(held.height, d.height) AS checkpoint
 FROM book.inputs i
 LEFT JOIN book.builds b ON b.id = i.build
 LEFT JOIN book.datasets d ON d.id = b.dataset,
@@ -129,9 +129,9 @@ LEFT JOIN book.replicas owner ON owner.name = l.owner;
 -- GraphQL's _meta: how current and whole each serving table is. A rollup is no more so than its inputs, and has the head of the slowest.
 CREATE OR REPLACE VIEW book.heights AS
 SELECT s.name AS stream,
-       CASE WHEN r.id IS NOT NULL THEN nullif(inputs.checkpoint, -1)
+       CASE WHEN inputs.begun THEN nullif(inputs.checkpoint, -1)
             WHEN least(b.height, d.height) >= d.start THEN least(b.height, d.height) END AS checkpoint_height,
-       CASE WHEN r.id IS NOT NULL THEN nullif(inputs.height, -1)
+       CASE WHEN inputs.begun THEN nullif(inputs.height, -1)
             WHEN b.height >= d.start THEN b.height END AS last_processed_height,
        CASE WHEN r.id IS NOT NULL THEN inputs.final_height ELSE own.final_height END AS final_height,
        CASE WHEN r.id IS NOT NULL THEN inputs.head_height ELSE own.head_height END AS head_height,
@@ -152,7 +152,8 @@ LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset
 LEFT JOIN book.rollups r ON r.id = s.serving,
 LATERAL (
-    SELECT min(i.height) AS height,
+    SELECT bool_or(i.height >= i.start) AS begun,
+           min(i.height) AS height,
            min(i.checkpoint) AS checkpoint,
            (array_agg(report.final_height ORDER BY i.checkpoint))[1] AS final_height,
            (array_agg(report.head_height ORDER BY i.checkpoint))[1] AS head_height,
