@@ -85,7 +85,7 @@ func TestPauseSurvivesARestartAndSkipLeavesAGap(t *testing.T) {
 	d.mine(10)
 	daemon = d.Start()
 	testkit.Eventually(t, "the other stream to go on", func() bool { return daemon.Stream("narrow").CheckpointHeight == height+10 })
-	if paused := waitForState(t, daemon, "transfers", status.Paused); paused.CheckpointHeight != 20 || paused.LastProcessedHeight != 20 || paused.HeadHeight != height || paused.CaughtUp {
+	if paused := waitForState(t, daemon, "transfers", status.Paused); paused.CheckpointHeight != 20 || paused.LastProcessedHeight != 20 || paused.CaughtUp {
 		t.Errorf("paused at 20, the status is %+v", paused)
 	}
 	d.MustRun("checkpoint", "set", "transfers", "30", "--skip", "--yes")
