@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -120,6 +121,11 @@ func (e *Endpoint) send(ctx context.Context, request HTTPRequest) (*http.Respons
 	r.Header.Set("User-Agent", "indexerd")
 	if request.Body != nil {
 		r.Header.Set("Content-Type", "application/json")
+	}
+	// A node on this machine would spend longer compressing than sending.
+	host := e.url.Hostname()
+	if host == "localhost" || net.ParseIP(host).IsLoopback() {
+		r.Header.Set("Accept-Encoding", "identity")
 	}
 	for name, text := range e.transport.cfg.Headers {
 		r.Header.Set(name, text)

@@ -185,7 +185,7 @@ func TestCacheSharesLoadsAndKeepsItsBudget(t *testing.T) {
 	ask(9)
 }
 
-func TestAnswersAreAskedForInGzip(t *testing.T) {
+func TestALocalNodeCompressesOnlyIfTheHeadersSaySo(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Accept-Encoding") != "gzip" {
 			fmt.Fprint(w, "plain")
@@ -196,8 +196,7 @@ func TestAnswersAreAskedForInGzip(t *testing.T) {
 		fmt.Fprint(packed, "packed")
 		_ = packed.Close()
 	})
-	const want = "packed"
-	for _, headers := range []map[string]string{nil, {"accept-encoding": "gzip"}} {
+	for want, headers := range map[string]map[string]string{"plain": nil, "packed": {"accept-encoding": "gzip"}} {
 		if got, err := get(t.Context(), transportTo(t, config.Source{URL: []string{url}, Headers: headers})); got != want || err != nil {
 			t.Errorf("with the headers %v: got %q, %v", headers, got, err)
 		}
