@@ -23,6 +23,8 @@ type HTTPRequest struct {
 	Body []byte
 	// Calls is how many calls a batch holds. It may be 0 for a request that is no batch.
 	Calls int
+	// RefusesSize, unless nil, tells from the body of an HTTP 429 that the request was too large, and not too soon.
+	RefusesSize func(body []byte) bool
 }
 
 // A StatusError is an answer other than 200.
@@ -64,7 +66,7 @@ func (e *Endpoint) HTTP(ctx context.Context, request HTTPRequest, read func(body
 		}
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
-			return statusError(response)
+			return statusError(request, response)
 		}
 		body := &answerReader{ctx: ctx, body: http.MaxBytesReader(nil, response.Body, MaxResponseBytes), usage: e.transport.usage}
 		defer body.release()
@@ -162,13 +164,15 @@ func withoutURL(err error) error {
 	return err
 }
 
-func statusError(response *http.Response) error {
+func statusError(request HTTPRequest, response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status says enough without it
 	err := &StatusError{Code: response.StatusCode, Body: body}
 	wait := RetryAfter(response.Header.Get("Retry-After"))
 	switch {
 	case err.Code == http.StatusUnauthorized || err.Code == http.StatusForbidden:
 		return Permanent(fmt.Errorf("%w; check the source's url and headers", err))
+	case wait <= 0 && request.RefusesSize != nil && request.RefusesSize(body):
+		return err
 	case err.Code == http.StatusTooManyRequests || wait > 0:
 		return Throttled(err, wait)
 	}

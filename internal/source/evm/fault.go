@@ -1,7 +1,6 @@
 package evm
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
 	"regexp"
@@ -92,21 +91,15 @@ func isRefusal(err error) bool {
 	return fault != healthy && fault != failed && fault != throttled && fault != forbidden
 }
 
-var messageMember = regexp.MustCompile(`"message"\s*:\s*"((?:[^"\\]|\\.)*)"`)
-
-// messageOf returns the node's own words, in lower case. A gateway's HTML page has none.
+// messageOf returns the node's own words, in lower case.
 func messageOf(err error) string {
 	if call, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		return strings.ToLower(call.Message)
 	}
-	status, ok := errors.AsType[*source.StatusError](err)
-	if !ok || bytes.HasPrefix(bytes.TrimSpace(status.Body), []byte("<")) {
-		return ""
+	if status, ok := errors.AsType[*source.StatusError](err); ok {
+		return strings.ToLower(jsonrpc.MessageIn(status.Body))
 	}
-	if m := messageMember.FindSubmatch(status.Body); m != nil {
-		return strings.ToLower(string(m[1]))
-	}
-	return strings.ToLower(string(status.Body))
+	return ""
 }
 
 var (

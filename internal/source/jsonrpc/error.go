@@ -1,6 +1,7 @@
 package jsonrpc
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
@@ -38,6 +39,25 @@ func SpeaksOfRate(message string) bool {
 
 func (e *Error) isRateLimit() bool {
 	return SpeaksOfRate(e.Message) || e.Code == http.StatusTooManyRequests && !otherWords.MatchString(e.Message)
+}
+
+// refusesSize reports whether the body of an HTTP error speaks of a limit on size, and of none on the rate.
+func refusesSize(body []byte) bool {
+	message := MessageIn(body)
+	return otherWords.MatchString(message) && !rateWords.MatchString(message)
+}
+
+var messageMember = regexp.MustCompile(`"message"\s*:\s*"((?:[^"\\]|\\.)*)"`)
+
+// MessageIn returns the node's own words in the body of an HTTP error, which may be cut off. A gateway's HTML page has none.
+func MessageIn(body []byte) string {
+	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+		return ""
+	}
+	if m := messageMember.FindSubmatch(body); m != nil {
+		return string(m[1])
+	}
+	return string(body)
 }
 
 // A wireError is an error's members, which nodes give in more than one type.

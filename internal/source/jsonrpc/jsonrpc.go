@@ -37,7 +37,7 @@ func Batch(ctx context.Context, endpoint *source.Endpoint, calls ...*Call) error
 	for _, call := range calls {
 		call.Err = ErrUnanswered
 	}
-	request := source.HTTPRequest{Name: calls[len(calls)-1].Method, Body: body, Calls: len(calls)}
+	request := source.HTTPRequest{Name: calls[len(calls)-1].Method, Body: body, Calls: len(calls), RefusesSize: refusesSize}
 	err = endpoint.HTTP(ctx, request, func(body io.Reader) error { return readResponse(body, calls) })
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.isRateLimit() {
 		return source.Throttled(err, 0)

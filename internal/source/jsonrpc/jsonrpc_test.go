@@ -17,10 +17,16 @@ import (
 // exchange sends calls once to a server that gives response, and returns the request's body.
 func exchange(t *testing.T, response string, calls ...*jsonrpc.Call) (request string, err error) {
 	t.Helper()
+	return exchangeWithStatus(t, http.StatusOK, response, calls...)
+}
+
+func exchangeWithStatus(t *testing.T, status int, response string, calls ...*jsonrpc.Call) (request string, err error) {
+	t.Helper()
 	requests := make(chan string, 1)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		requests <- string(body)
+		w.WriteHeader(status)
 		_, _ = io.WriteString(w, response)
 	}))
 	defer server.Close()
@@ -78,6 +84,21 @@ func TestBadResponsesAreErrors(t *testing.T) {
 		_, err := exchange(t, response, &jsonrpc.Call{Result: new(int)}, &jsonrpc.Call{Result: new(int)})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", response, err, want)
+		}
+	}
+}
+
+func TestAnHTTP429IsARateLimitUnlessItSpeaksOnlyOfSize(t *testing.T) {
+	for body, throttled := range map[string]bool{
+		`{"error":{"message":"block range too large"}}`:           false,
+		`query returned more than 10000 results`:                  false,
+		`{"error":{"message":"rate limit: 100 blocks a second"}}`: true,
+		`<html>outside the allowed range</html>`:                  true,
+		``:                                                        true,
+	} {
+		_, err := exchangeWithStatus(t, http.StatusTooManyRequests, body, &jsonrpc.Call{Result: new(int)}, &jsonrpc.Call{Result: new(int)})
+		if err == nil || (source.Classify(err).Wait > 0) != throttled {
+			t.Errorf("%s: error = %v, wait = %s", body, err, source.Classify(err).Wait)
 		}
 	}
 }
