@@ -14,6 +14,8 @@ type block struct {
 	collector
 	// whole says that the node has shown all the block's logs. The records are then numbered as the block has them.
 	whole bool
+	// counted says that the logs are from a receipt for each transaction, and not from a query that may have been cut.
+	counted bool
 	// denied says that the node, which knows the method, had no receipts for the block. emptied says that it gave an empty list.
 	denied, emptied bool
 	// bare says that a query for the logs of anybody was answered, with none.
@@ -85,6 +87,7 @@ func (b *block) readReceipts(ctx context.Context, n *node, h *header, wanted sco
 	}
 	b.whole = b.err == nil && !b.denied && list.count >= int(h.Transactions)
 	if b.whole {
+		b.counted = true
 		b.witness = list.logs.witness
 	} else {
 		b.reset(h, wanted)

@@ -178,6 +178,8 @@ func TestOnlyAHashOrAWholeBlockDisprovesARecord(t *testing.T) {
 	expect(invented, true)
 	node.Change(func(b *sim.Behaviour) { b.PrunedBelow, b.Pruning = 6, sim.EmptyReceipts })
 	expect(stored, false)
+	node.Change(func(b *sim.Behaviour) { b.PrunedBelow, b.NoReceipts, b.SilentCap = 0, true, 1 })
+	expect(stored, false)
 	node.Reorg(1, nil)
 	expect(stored, true)
 }

@@ -95,7 +95,7 @@ func (n *node) syncingTo(ctx context.Context, latest int64) (int64, error) {
 	return 0, nil
 }
 
-// Disproves goes by the block's hash, and under the same hash only by the whole block.
+// Disproves goes by the block's hash, and under the same hash only by the block's receipts, if those hold other logs.
 func (f *feed) Disproves(ctx context.Context, stored source.Raw) (disproved bool, err error) {
 	log, _ := splitStored(stored.Data) // a flawed log has its block too
 	err = f.chain.try(ctx, func(n *node) error {
@@ -113,7 +113,7 @@ func (f *feed) Disproves(ctx context.Context, stored source.Raw) (disproved bool
 			return err
 		}
 		same := func(r source.Raw) bool { return r.Index == stored.Index && bytes.Equal(r.Data, stored.Data) }
-		disproved = b.whole && !slices.ContainsFunc(b.records, same)
+		disproved = b.counted && len(b.records) > 0 && !slices.ContainsFunc(b.records, same)
 		return nil
 	})
 	return disproved, err

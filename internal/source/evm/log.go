@@ -82,7 +82,7 @@ var errNotALog = errors.New("the raw record is not a log")
 // A field that makes no sense is no error, so that one odd log does not hold up the rest.
 func (l *eventLog) read(dec *jsontext.Decoder) error {
 	*l = eventLog{topics: l.topics[:0], data: l.data[:0]}
-	hasAddress := false
+	hasAddress, hasTopics := false, false
 	err := readEach(dec, '{', func() error {
 		name, err := dec.ReadValue()
 		if err != nil {
@@ -90,6 +90,7 @@ func (l *eventLog) read(dec *jsontext.Decoder) error {
 		}
 		field := fieldNamed(name)
 		hasAddress = hasAddress || field == addressField
+		hasTopics = hasTopics || field == topicsField
 		if field == topicsField && dec.PeekKind() == '[' {
 			return readEach(dec, '[', func() error { return l.readTopic(dec) })
 		}
@@ -100,10 +101,15 @@ func (l *eventLog) read(dec *jsontext.Decoder) error {
 		return err
 	})
 	if !hasAddress {
-		l.note(addressField, errors.New("it is missing"))
+		l.note(addressField, errMissingField)
+	}
+	if !hasTopics {
+		l.note(topicsField, errMissingField)
 	}
 	return err
 }
+
+var errMissingField = errors.New("it is missing")
 
 type logField uint8
 

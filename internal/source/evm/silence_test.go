@@ -322,3 +322,24 @@ func TestNoCombinationOfFaultsLosesALog(t *testing.T) {
 		})
 	}
 }
+
+func TestALogWithoutTopicsIsQuarantined(t *testing.T) {
+	s := open(t, respelling(busy(sim.Behaviour{}, 3, 1), `"topics"`, `"other"`), tokenTransfers)
+	batch, err := s.Fetch(t.Context(), source.Request{From: 1, To: 3, Final: true})
+	if err != nil || len(batch.Records) != 3 {
+		t.Fatalf("%d records, %v", len(batch.Records), err)
+	}
+	_, err = s.Decode(batch.Records[0])
+	wantError(t, err, "unreadable in topics")
+}
+
+func TestReceiptsWithoutAnyLogDisproveNothing(t *testing.T) {
+	node := busy(sim.Behaviour{}, 3, 1)
+	batch, err := open(t, node, tokenTransfers).Fetch(t.Context(), source.Request{From: 3, To: 3, Final: true})
+	must(t, err)
+	emptied := open(t, respelling(node, `"logs":`, `"logs":[],"other":`), tokenTransfers)
+	disproved, err := emptied.Feed.(source.Disprover).Disproves(t.Context(), batch.Records[0])
+	if disproved || err != nil {
+		t.Errorf("disproved = %v, %v", disproved, err)
+	}
+}
