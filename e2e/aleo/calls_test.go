@@ -87,8 +87,8 @@ streams:
   numbers: {source: aleo, events: {program: a.aleo, name: f}, columns: {n: inputs.1, inputs: inputs}}
 `)
 	p.MustRun("run", "--once")
-	wantRows(t, p, "SELECT input_0, input_1 FROM texts", "ab\uFFFD|2")
-	wantRows(t, p, "SELECT n, inputs->>0 FROM numbers ORDER BY 1", `1|"a"b"`, "2|ab\uFFFD")
+	wantRows(t, p, "SELECT input_0, input_1 FROM texts", "ab\uFFFD00|2")
+	wantRows(t, p, "SELECT n, inputs->>0 FROM numbers ORDER BY 1", `1|"a"b"`, "2|ab\uFFFD00")
 	if got := p.MustRun("quarantine", "texts").Stdout; strings.Count(got, "invalid Aleo value") != 1 {
 		t.Errorf("the quarantine holds %s", got)
 	}

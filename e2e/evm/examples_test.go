@@ -130,7 +130,7 @@ func TestInitRunsUneditedForEveryKindOfEvent(t *testing.T) {
 	p.MustRun("run", "--once")
 
 	wantRows(t, p, "SELECT _height, _index FROM paused", "7|0")
-	wantRows(t, p, "SELECT text FROM note ORDER BY _index", "x", "", "ab\uFFFD")
+	wantRows(t, p, "SELECT text FROM note ORDER BY _index", "x", "", "ab\uFFFD00")
 	wantRows(t, p, "SELECT arg0, arg1::text FROM note_2", "7|true")
 	wantRows(t, p, `SELECT "least" = -(2::numeric ^ 255), most = 2::numeric ^ 256 - 1, small, large, selector::text, root FROM extremes`,
 		`t|t|-9223372036854775808|18446744073709551615|\xdeadbeef|`+sim.Word(1))

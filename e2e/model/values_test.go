@@ -90,7 +90,7 @@ func TestTextThatPostgreSQLRefuses(t *testing.T) {
 		},
 	}
 	must(t, s.index(w))
-	w.want("SELECT plain, nested ->> 0 FROM trades ORDER BY _index", "ab|ab", "ab\uFFFD|ab\uFFFD", "\uFFFD|\uFFFD")
+	w.want("SELECT plain, nested ->> 0 FROM trades ORDER BY _index", "ab|ab", "ab\uFFFD00|ab\uFFFD00", "\uFFFDFF|\uFFFDFF")
 	for i, spelt := range w.rawRecords(w.admin, "trades") {
 		if !strings.HasSuffix(spelt, s.records[i]) {
 			t.Errorf("raw record %d is %q", i, spelt)

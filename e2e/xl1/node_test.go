@@ -74,7 +74,7 @@ func testPayloads(t *testing.T, node *devnet.Node) {
 	const moves = `SELECT game, n, left("from", 4) FROM moves ORDER BY 1, 2, 3`
 	valid := []string{
 		"g1|1|7e5f", "g1|2|2b5a", "g1|2|6813", "g1|2|7e5f", "g1|3|7e5f", "g1|3|7e5f",
-		"g2|1|7e5f", "g2|2|2b5a", "g2|3|6813", "g2|4|2b5a", "nul\ufffd é 😀 <&>|7|6813",
+		"g2|1|7e5f", "g2|2|2b5a", "g2|3|6813", "g2|4|2b5a", "nul\ufffd00 é 😀 <&>|7|6813",
 	}
 	counts := func(quarantined, pending int64) func(status.Stream) bool {
 		return func(s status.Stream) bool {

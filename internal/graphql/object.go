@@ -97,7 +97,10 @@ func (c *compiler) path(f *field) string {
 	}
 	steps := make([]string, len(path))
 	for i, step := range path {
-		steps[i] = value.Clean(string(step))
+		steps[i] = string(step)
+		if !value.Storable(steps[i]) {
+			steps[i] = value.Clean(steps[i])
+		}
 	}
 	return c.bindArray(steps, "text")
 }

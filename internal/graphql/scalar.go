@@ -114,7 +114,7 @@ func (s *scalar) json(expr string) string {
 }
 
 func parseText(text string) (string, error) {
-	if value.Clean(text) != text {
+	if !value.Storable(text) {
 		return "", fmt.Errorf("%.80q holds NUL or invalid UTF-8, which no column does", text)
 	}
 	return text, nil

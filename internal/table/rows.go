@@ -169,5 +169,5 @@ func (p *Plan) KeyText(key string) string {
 		b, _ := v.Bytes()
 		return `\x` + hex.EncodeToString(b)
 	}
-	return value.Clean(v.String())
+	return string(v.AppendClean(nil))
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 // String returns v as text: bytes in 0x hex, times in RFC 3339, structs and lists as JSON, null as "".
@@ -33,20 +32,15 @@ func (v Value) String() string {
 	return v.text()
 }
 
-// AppendClean appends Clean(v.String()).
+// AppendClean appends v as text that PostgreSQL accepts.
 func (v Value) AppendClean(text []byte) []byte {
 	if f := v.form(); f != nil && f.spell != nil {
 		return f.spell(text, v.bytes())
 	}
-	return append(text, Clean(v.String())...)
-}
-
-// Clean replaces what PostgreSQL's text refuses, NUL and invalid UTF-8, with U+FFFD.
-func Clean(s string) string {
-	if utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 {
-		return s
+	if v.kind == Struct || v.kind == List {
+		return v.AppendJSON(text)
 	}
-	return strings.ReplaceAll(string([]rune(s)), "\x00", "\uFFFD")
+	return append(text, Clean(v.String())...)
 }
 
 // Decimal returns v as an exact number. Text may be decimal or 0x hex.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -123,8 +125,27 @@ func (r *jsonReader) string() (string, error) {
 	if r.plain || isPlain(quoted) {
 		return quoted[1 : len(quoted)-1], nil
 	}
-	text, _ := jsontext.AppendUnquote(nil, quoted) // mends invalid UTF-8
+	text, err := jsontext.AppendUnquote(nil, quoted)
+	if err != nil {
+		return unquoteInvalid(quoted), nil
+	}
 	return string(text), nil
+}
+
+// jsonEscape matches one escape, or the two of a surrogate pair.
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.`)
+
+// unquoteInvalid reads a JSON string that is not Unicode, without mending it, which would make different strings equal.
+// Invalid bytes stay, and half a surrogate pair becomes the three bytes that UTF-8 would give its number.
+func unquoteInvalid(quoted string) string {
+	return jsonEscape.ReplaceAllStringFunc(quoted[1:len(quoted)-1], func(escape string) string {
+		text, err := jsontext.AppendUnquote(nil, `"`+escape+`"`)
+		if err == nil {
+			return string(text)
+		}
+		half, _ := strconv.ParseUint(escape[len(`\u`):], 16, 16) // the decoder has checked the digits
+		return string([]byte{0xED, 0x80 | byte(half>>6&0x3F), 0x80 | byte(half&0x3F)})
+	})
 }
 
 func isPlain(text string) bool { return strings.IndexByte(text, '\\') < 0 && utf8.ValidString(text) }

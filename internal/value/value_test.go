@@ -76,7 +76,7 @@ func TestJSONKeepsNumbersExactAndTextStorable(t *testing.T) {
 		value.OfSmall(math.MaxUint32), value.OfInt(1), value.OfUint(math.MaxUint64), value.OfFloat(math.Inf(1)), value.OfFloat(0.5),
 		value.OfText("a\x00\xff"), value.OfBytes([]byte{0, 255}), {}, parse(t, "18446744073709551617.10"),
 	})
-	if got, want := list.String(), `[4294967295,"1","18446744073709551615","+Inf",0.5,"a��","0x00ff",null,18446744073709551617.10]`; got != want {
+	if got, want := list.String(), `[4294967295,"1","18446744073709551615","+Inf",0.5,"a�00�FF","0x00ff",null,18446744073709551617.10]`; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -154,6 +154,9 @@ func TestJSONStringsAgreeWithTheStandardLibrary(t *testing.T) {
 		var want string
 		if err := json.Unmarshal([]byte(quoted), &want); err != nil {
 			t.Fatal(err)
+		}
+		if strings.Contains(want, "\uFFFD") {
+			continue // the standard library has mended the string
 		}
 		input := []byte(" { " + quoted + " :\n" + quoted + " } ")
 		got, err := value.ParseJSON(input)

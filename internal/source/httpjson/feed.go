@@ -147,7 +147,7 @@ func (f *feed) keyed(records []source.Raw) []source.Raw {
 		// An invalid record still replaces its key's older one, and is quarantined in its turn.
 		record, err := f.open(raw)
 		if !errors.Is(err, source.ErrSkip) {
-			records[i].Key = value.Clean(textAt(record, f.key))
+			records[i].Key = textAt(record, f.key)
 		}
 	}
 	return slices.DeleteFunc(records, func(raw source.Raw) bool { return raw.Key == "" })

@@ -24,6 +24,33 @@ UPDATE book.builds b SET outdated = 'its quarantine may hold rows that only a ro
     SELECT FROM book.quarantine q WHERE q.build = b.id AND q.reason NOT LIKE 'column %'
         AND (b.definition ->> 'key' IS NULL OR q.reason LIKE 'its indexed values %'));
 
+-- Format 1 wrote a bare U+FFFD for NUL and for every invalid byte, and so made different texts equal.
+DO $$
+DECLARE
+    mark  text := convert_from('\xefbfbd', 'UTF8');
+    built record;
+    marked boolean;
+BEGIN
+    FOR built IN
+        SELECT b.id, indrelid::regclass AS relation, string_agg(format('strpos(%I::text, $1) > 0', c ->> 'name'), ' OR ') AS condition
+        FROM book.builds b
+        JOIN pg_class key ON key.relname = 'ixd_' || b.id || '_key'
+            AND key.relnamespace IN (to_regnamespace(quote_ident(current_schema())), (SELECT relnamespace FROM pg_class WHERE oid = b.tableoid))
+        JOIN pg_index ON indexrelid = key.oid,
+        jsonb_array_elements(b.definition -> 'columns') AS c
+        WHERE b.outdated = '' AND (c ->> 'type' IN ('text', 'json') OR c ->> 'name' = b.definition ->> 'key')
+        GROUP BY b.id, indrelid
+    LOOP
+        BEGIN
+            EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s)', built.relation, built.condition) INTO marked USING mark;
+        EXCEPTION WHEN insufficient_privilege OR undefined_column THEN
+            marked := true;
+        END;
+        UPDATE book.builds SET outdated = 'its text may have held NUL or invalid UTF-8'
+        WHERE id = built.id AND (marked OR EXISTS (SELECT FROM book.quarantine q WHERE q.build = built.id AND strpos(q.key, mark) > 0));
+    END LOOP;
+END $$;
+
 -- A row of book.rollups is now one build of a rollup. Unless it is serving, its table is book.ixd_<id>.
 -- Its refused rows are in book.quarantine, with their stream's name as the key.
 ALTER TABLE book.rollups

@@ -30,7 +30,7 @@ var validValues = map[string]string{
 	"-2scalar":                              `"2111115437357092606062206234695386632838870926408408195193685246394721360381"`,
 	"credits.aleo":                          `"aleo1lqmly7ez2k48ajf5hs92ulphaqr05qm4n8qwzj8v0yprmasgpqgsez59gg"`,
 	"'u8'":                                  `"u8"`,
-	"\"a\x00b\"":                            "\"a\uFFFDb\"",
+	"\"a\x00b\"":                            "\"a\uFFFD00b\"",
 	`"\u{e9}\b"`:                            `"é\b"`,
 	`"` + strings.Repeat("x", 255) + `"`:    `"` + strings.Repeat("x", 255) + `"`,
 	zeroAddress[:9] + "_" + zeroAddress[9:]: `"` + zeroAddress + `"`,
