@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -122,6 +123,15 @@ func (c *checker) rehearse(ctx context.Context) (r daemon.Rehearsal, err error) 
 	return c.db.Rehearse(ctx, c.deployment)
 }
 
+// warnings returns those of a stream's source, and those about its SQL.
+func (c *checker) warnings(ctx context.Context, feed *streams.Feed) ([]string, error) {
+	if !feed.Plan.UsesSQL() || c.db == nil {
+		return feed.Info.Warnings, nil
+	}
+	aboutSQL, err := publish.Warnings(ctx, c.db.DB, feed.Plan)
+	return slices.Concat(feed.Info.Warnings, aboutSQL), err
+}
+
 func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[string]error) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "STREAM\tPLAN\tWHY")
@@ -145,7 +155,11 @@ func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[st
 			}
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\n", name, decision.Action, strings.Join(decision.Reasons, "; "))
-		for _, warning := range feed.Info.Warnings {
+		warnings, err := c.warnings(context.WithoutCancel(ctx), feed)
+		if err != nil {
+			return err
+		}
+		for _, warning := range warnings {
 			fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, printable(warning))
 		}
 	}

@@ -15,34 +15,70 @@ type Shape struct {
 	Names, Types []string
 	// Reads are the tables and views that the query uses, also through views. Those of other schemas are qualified.
 	Reads []string
-	// Varies says that the query calls a function whose answer may change, such as now().
-	Varies bool
+	// ReadColumns are the columns of all that it reads.
+	ReadColumns []string
+	// Unrepeatable says that the query depends on the clock or on chance, as by now() or random().
+	Unrepeatable bool
+	// CallsOwn says that the query calls a user's function that is not IMMUTABLE.
+	CallsOwn bool
 }
+
+// LooksOutside reports whether the query may read a table, by itself or through a user's function.
+func (s Shape) LooksOutside() bool { return len(s.Reads) > 0 || s.CallsOwn }
+
+const probedColumns = `SELECT array_agg(attname::text ORDER BY attnum),
+		array_agg(format_type(atttypid, atttypmod) || CASE WHEN attcollation = '"C"'::regcollation THEN ' COLLATE "C"' ELSE '' END ORDER BY attnum)
+	FROM pg_attribute WHERE attrelid = to_regclass('pg_temp.ixd_probe') AND attnum > 0`
+
+// probedCalls counts the functions of extensions, which are written in C, as built in.
+const probedCalls = `WITH tree AS (SELECT ev_action::text AS nodes FROM pg_rewrite WHERE ev_class = to_regclass('pg_temp.ixd_probe')),
+	called AS (SELECT p.*, pronamespace = 'pg_catalog'::regnamespace OR probin IS NOT NULL AS built_in
+		FROM tree, regexp_matches(nodes, ':funcid (\d+)', 'g') AS id JOIN pg_proc p ON p.oid = id[1]::oid)
+	SELECT nodes ~ 'SQLVALUEFUNCTION' OR EXISTS (SELECT FROM called WHERE built_in AND (provolatile = 'v' AND prorettype <> 'void'::regtype
+			OR (proname, pronargs) IN (('now', 0), ('transaction_timestamp', 0), ('statement_timestamp', 0), ('age', 1)))),
+		EXISTS (SELECT FROM called WHERE NOT built_in AND provolatile <> 'i')
+	FROM tree`
+
+const probedReads = `WITH RECURSIVE used(id) AS (
+		SELECT to_regclass('pg_temp.ixd_probe')::oid
+		UNION SELECT d.refobjid FROM used JOIN pg_rewrite r ON r.ev_class = used.id
+		JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass),
+	read AS (SELECT c.* FROM used JOIN pg_class c ON c.oid = used.id WHERE relname <> 'ixd_probe')
+	SELECT ARRAY(SELECT CASE WHEN relnamespace IN (pg_my_temp_schema(), to_regnamespace($1)) THEN '' ELSE relnamespace::regnamespace || '.' END || relname FROM read),
+		ARRAY(SELECT attname::text FROM read JOIN pg_attribute ON attrelid = read.oid AND attnum > 0)`
 
 // Probe has PostgreSQL check a query without running it.
 func (tx *Tx) Probe(ctx context.Context, query string) (shape Shape, err error) {
-	err = tx.Savepoint(ctx, func() error {
+	err = tx.withProbe(ctx, query, func() error {
+		tx.Queue(probedColumns).QueryRow(func(row pgx.Row) error { return row.Scan(&shape.Names, &shape.Types) })
+		tx.Queue(probedCalls).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&shape.Unrepeatable, &shape.CallsOwn)
+		})
+		return tx.Scan(ctx, probedReads, []any{Quote(tx.Schema)}, &shape.Reads, &shape.ReadColumns)
+	})
+	return shape, err
+}
+
+// withProbe lets inspect see a query as the view pg_temp.ixd_probe.
+func (tx *Tx) withProbe(ctx context.Context, query string, inspect func() error) error {
+	return tx.Savepoint(ctx, func() error {
 		if err := tx.Exec(ctx, "CREATE TEMP VIEW ixd_probe AS "+query); err != nil {
 			return err
 		}
-		tx.Queue(`SELECT array_agg(attname::text ORDER BY attnum),
-				array_agg(format_type(atttypid, atttypmod) || CASE WHEN attcollation = '"C"'::regcollation THEN ' COLLATE "C"' ELSE '' END ORDER BY attnum)
-			FROM pg_attribute WHERE attrelid = to_regclass('pg_temp.ixd_probe') AND attnum > 0`).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&shape.Names, &shape.Types) })
-		tx.Queue(`SELECT ev_action::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
-				SELECT FROM regexp_matches(ev_action::text, ':funcid (\d+)', 'g') AS called JOIN pg_proc p ON p.oid = called[1]::oid
-				WHERE provolatile = 'v' OR (proname, pronargs) IN (('now', 0), ('transaction_timestamp', 0), ('statement_timestamp', 0), ('age', 1)))
-			FROM pg_rewrite WHERE ev_class = to_regclass('pg_temp.ixd_probe')`).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&shape.Varies) })
-		Gather(tx.Queue(`WITH RECURSIVE used(id) AS (
-				SELECT to_regclass('pg_temp.ixd_probe')::oid
-				UNION SELECT d.refobjid FROM used JOIN pg_rewrite r ON r.ev_class = used.id
-				JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass)
-			SELECT CASE WHEN relnamespace IN (pg_my_temp_schema(), to_regnamespace($1)) THEN '' ELSE relnamespace::regnamespace || '.' END || relname
-			FROM used JOIN pg_class c ON c.oid = used.id WHERE relname <> 'ixd_probe'`, Quote(tx.Schema)), &shape.Reads, pgx.RowTo[string])
+		if err := inspect(); err != nil {
+			return err
+		}
 		return tx.Exec(ctx, "DROP VIEW pg_temp.ixd_probe")
 	})
-	return shape, err
+}
+
+// NullRow returns a query that reads no table, and gives some columns, each with the type at its index.
+func NullRow(names, types []string) string {
+	nulls := make([]string, len(names))
+	for i, name := range names {
+		nulls[i] = "NULL::" + types[i] + " AS " + Quote(name)
+	}
+	return "SELECT " + strings.Join(nulls, ", ")
 }
 
 // ProbeValue checks an expression over a query's rows. Aggregates, windows and sets would depend on where

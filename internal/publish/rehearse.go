@@ -12,8 +12,10 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/sqltext"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/table"
+	"github.com/indexerd/indexerd/internal/value"
 )
 
 // NeedsRehearsal reports whether a config has SQL, which only PostgreSQL can check.
@@ -41,9 +43,12 @@ func (t Table) indexDDL() []string {
 // planned shapes, and returns the DDL of the real ones. inspect sees the temporary tables under their plain names.
 // Nothing is changed. What depends on a stream that has no plan is passed over.
 func Rehearse(ctx context.Context, db *pg.DB, cfg *config.Config, plans []*table.Plan, inspect pg.Work) ([]string, error) {
-	r := rehearsal{cfg: cfg, tables: map[string]string{}}
+	r := rehearsal{cfg: cfg, tables: map[string]string{}, ids: map[string]value.IDSpelling{}}
 	err := db.DryRun(ctx, "checking the config's SQL", func(ctx context.Context, tx *pg.Tx) error {
 		r.tx = tx
+		if err := provideUnits(ctx, tx, allSQL(cfg)); err != nil {
+			return err
+		}
 		for _, plan := range plans {
 			if err := r.stream(ctx, plan); err != nil {
 				return err
@@ -57,6 +62,11 @@ func Rehearse(ctx context.Context, db *pg.DB, cfg *config.Config, plans []*table
 		if err := r.views(ctx, len(plans) == len(cfg.Streams)); err != nil {
 			return err
 		}
+		for _, webhook := range cfg.Webhooks {
+			if err := r.webhook(ctx, webhook); err != nil {
+				return err
+			}
+		}
 		return inspect(ctx, tx)
 	})
 	return r.ddl, err
@@ -68,7 +78,9 @@ type rehearsal struct {
 	// planned holds the streams that have a temporary table, and tables those tables' qualified names, by stream.
 	planned []store.Input
 	tables  map[string]string
-	ddl     []string
+	// ids holds how each temporary table spells addresses and hashes, by its plain name.
+	ids map[string]value.IDSpelling
+	ddl []string
 }
 
 func (r *rehearsal) stream(ctx context.Context, plan *table.Plan) error {
@@ -85,6 +97,7 @@ func (r *rehearsal) stream(ctx context.Context, plan *table.Plan) error {
 	}
 	r.planned = append(r.planned, store.Input{Config: plan.Stream, State: store.State{Serving: store.Build{Definition: plan.Definition}}})
 	r.tables[plan.Stream.Name] = pg.Quote(pg.Temporary, plan.Table)
+	r.ids[plan.Table] = plan.IDs
 	r.ddl = append(r.ddl, streamDDL(r.tx.Schema, plan, types)...)
 	return nil
 }
@@ -102,6 +115,7 @@ func (r *rehearsal) rollup(ctx context.Context, wanted config.Rollup) error {
 		return nil
 	}
 	def := rollup.Define(wanted, inputs)
+	r.ids[wanted.Name] = def.SpellIDs(r.ids)
 	if err := def.Check(ctx, r.tx, wanted, r.tables); err != nil {
 		return err
 	}
@@ -124,6 +138,9 @@ func (r *rehearsal) views(ctx context.Context, complete bool) error {
 			err := r.tx.Savepoint(ctx, func() error { return r.tx.Exec(ctx, "CREATE VIEW "+pg.Quote(pg.Temporary, view.Name)+" AS "+view.SQL) })
 			switch {
 			case err == nil:
+				if err := r.refuseTraps(ctx, view.At, view.SQL, view.SQL); err != nil {
+					return err
+				}
 				r.ddl = append(r.ddl, "CREATE VIEW "+r.tx.Public(view.Name)+" AS\n"+strings.TrimRight(view.SQL, "; \r\n"))
 			case pg.HasCode(err, pg.CodeUndefinedTable):
 				failed = append(failed, view)
@@ -143,6 +160,86 @@ func (r *rehearsal) views(ctx context.Context, complete bool) error {
 	return nil
 }
 
+// webhook passes over a webhook whose table the rehearsal could not make.
+func (r *rehearsal) webhook(ctx context.Context, webhook config.Webhook) error {
+	name := webhook.Stream
+	for _, stream := range r.cfg.Streams {
+		if stream.Name == webhook.Stream {
+			name = stream.Table
+		}
+	}
+	_, made := r.ids[name]
+	if webhook.Where == "" || !made {
+		return nil
+	}
+	query := "SELECT FROM " + pg.Quote(pg.Temporary, name) + " WHERE " + pg.Expression(webhook.Where, nil)
+	return r.refuseTraps(ctx, webhook.At.Get("where"), webhook.Where, query)
+}
+
+// refuseTraps checks the user's SQL within a query over the temporary tables.
+func (r *rehearsal) refuseTraps(ctx context.Context, at config.Section, sql, query string) error {
+	shape, err := r.tx.Probe(ctx, query)
+	if err != nil {
+		return pg.Misconfigured(at, err)
+	}
+	ids := value.NeverHex
+	for _, name := range shape.Reads {
+		spelling, ours := r.ids[name]
+		if ours {
+			ids = min(ids, spelling)
+		}
+	}
+	return r.tx.RefuseTraps(ctx, pg.UserSQL{At: at, Text: sql, Query: query, Columns: shape.ReadColumns, IDs: ids})
+}
+
+// provideUnits lets a dry run call units() in a database that no daemon has prepared. Other SQL needs no right to create anything.
+func provideUnits(ctx context.Context, tx *pg.Tx, texts []string) error {
+	if !slices.ContainsFunc(texts, func(sql string) bool { return sqltext.Mentions(sql, store.Units) }) {
+		return nil
+	}
+	return store.PrepareSchemas(ctx, tx)
+}
+
+// allSQL returns the expressions and statements of a config.
+func allSQL(cfg *config.Config) []string {
+	var texts []string
+	for _, stream := range cfg.Streams {
+		texts = append(texts, streamSQL(stream)...)
+	}
+	for _, wanted := range cfg.Rollups {
+		for _, in := range wanted.Inputs {
+			texts = append(texts, in.Where)
+			for _, e := range slices.Concat(in.By, in.Sum, in.Min, in.Max, in.First, in.Last) {
+				texts = append(texts, e.SQL)
+			}
+		}
+	}
+	return slices.Concat(texts,
+		pg.Array(cfg.Views, func(v config.View) string { return v.SQL }),
+		pg.Array(cfg.Webhooks, func(w config.Webhook) string { return w.Where }))
+}
+
+func streamSQL(stream config.Stream) []string {
+	columns := slices.Concat(stream.Columns, stream.ExtraColumns)
+	return append(pg.Array(columns, func(c config.Column) string { return c.SQL }), stream.Where)
+}
+
+// Warnings returns what is doubtful, but allowed, in a plan's SQL. Nothing is changed.
+func Warnings(ctx context.Context, db *pg.DB, plan *table.Plan) (warnings []string, err error) {
+	err = db.DryRun(ctx, "checking the SQL of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
+		if err := provideUnits(ctx, tx, streamSQL(plan.Stream)); err != nil {
+			return err
+		}
+		found, err := store.Examine(ctx, tx, plan, nil)
+		for _, name := range found.Unrepeatable {
+			warnings = append(warnings, "the column "+name+" depends on the clock or on chance, so a rebuild gives it other values, "+
+				"and `verify` leaves it out; the block's time is _time")
+		}
+		return err
+	})
+	return warnings, err
+}
+
 func missingTable(view config.View, schema string, err error) error {
 	message := pg.ServerError(err).Message
 	if strings.Contains(message, `"`+schema+".") {
@@ -155,6 +252,9 @@ func missingTable(view config.View, schema string, err error) error {
 func Sample(ctx context.Context, db *pg.DB, plan *table.Plan, rows []table.Row) (objects []string, refused []table.Reject, err error) {
 	name := pg.Quote(pg.Temporary, plan.Table)
 	err = db.DryRun(ctx, "trying the rows of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
+		if err := provideUnits(ctx, tx, streamSQL(plan.Stream)); err != nil {
+			return err
+		}
 		types, err := store.ColumnTypes(ctx, tx, plan, nil)
 		if err != nil {
 			return err

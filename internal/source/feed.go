@@ -52,6 +52,8 @@ type Info struct {
 	DecodeKey string
 	// Shape is the struct type of a decoded record.
 	Shape value.Type
+	// IDs is how the chain spells the values of the kind value.ID, and transactions.
+	IDs value.IDSpelling
 	// AlwaysTx says that every record names its transaction.
 	AlwaysTx bool
 	// Columns are default columns, which come before the fields of the record's `data`.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -53,14 +54,28 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 		if err := tx.Exec(ctx, "CREATE TABLE "+wanted+" (LIKE "+serving+" INCLUDING CONSTRAINTS)"); err != nil {
 			return err
 		}
-		if _, _, err := InsertRows(ctx, tx, wanted, c.plan.Definition, want); err != nil {
+		def := c.plan.Definition
+		findings, err := Examine(ctx, tx, c.plan, nil)
+		if err != nil {
 			return err
+		}
+		filter := filterOf(def)
+		if findings.FilterLooksOutside {
+			filter = keptOrMeetsFilter(def, serving) // the row met the filter when it was written
+		}
+		if _, _, err := insertFiltered(ctx, tx, wanted, def, filter, want); err != nil {
+			return err
+		}
+		compared := slices.DeleteFunc(def.Names(), func(name string) bool { return slices.Contains(findings.Unrepeatable, name) })
+		textOf := func(alias string) string {
+			return "ROW(" + pg.Join(compared, ", ", func(name string) string { return pg.Quote(alias, name) }) + ")::text"
 		}
 		// A row that only the serving table refused, as by a user's trigger, is rightly missing.
 		found, err = pg.Collect(ctx, tx, scanMismatch, fmt.Sprintf(`SELECT %s, coalesce(to_json(w.*)::text, ''), coalesce(to_json(g.*)::text, '')
 			FROM %s AS w FULL JOIN (SELECT * FROM %s WHERE %s) AS g USING (%s)
-			WHERE (w.*)::text IS DISTINCT FROM (g.*)::text AND (g._height IS NOT NULL OR NOT %s)
-			ORDER BY 1, 2, 3`, origin, wanted, serving, rows.SQL, pg.QuoteAll(c.plan.PrimaryKey()), c.isQuarantined("w")), rows.Args...)
+			WHERE %s IS DISTINCT FROM %s AND (g._height IS NOT NULL OR NOT %s)
+			ORDER BY 1, 2, 3`, origin, wanted, serving, rows.SQL, pg.QuoteAll(def.PrimaryKey()),
+			textOf("w"), textOf("g"), isQuarantined(tx.DB, c.serving.ID, def, "w")), rows.Args...)
 		return err
 	})
 	return found, err
@@ -69,18 +84,6 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 func scanMismatch(row pgx.CollectableRow) (m Mismatch, err error) {
 	err = row.Scan(&m.Height, &m.Index, &m.Key, &m.Want, &m.Got)
 	return m, err
-}
-
-// isQuarantined returns SQL that says whether the row under an alias is in the table's quarantine.
-func (c Comparison) isQuarantined(alias string) string {
-	same := fmt.Sprintf("q.key = '' AND q.height = %s._height AND q.index = %[1]s._index", alias)
-	if c.plan.IsState() {
-		same = fmt.Sprintf("q.key = left(%s.%s::text, 500)", alias, pg.Quote(c.plan.Key))
-	}
-	if c.plan.Each != "" {
-		same += " AND q.item = " + alias + "._item"
-	}
-	return fmt.Sprintf("EXISTS (SELECT FROM %s AS q WHERE q.build = %d AND %s)", pg.Quote(c.store.DB.Book, "quarantine"), c.serving.ID, same)
 }
 
 // KeysBut returns the keys of a state table that changed at or below a height, and are not among some known ones.

@@ -1,14 +1,11 @@
 package store
 
 import (
-	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/table"
 	"github.com/indexerd/indexerd/internal/value"
@@ -43,43 +40,6 @@ func DeclaredTypes(def table.Definition) []string {
 	return pg.Array(def.Columns, func(c table.Column) string { return typeOf(c).name + typeOf(c).collate })
 }
 
-// ColumnTypes completes DeclaredTypes, and so has PostgreSQL check the plan's expressions. They may not read the managed tables.
-func ColumnTypes(ctx context.Context, tx *pg.Tx, plan *table.Plan, managed []string) ([]string, error) {
-	types := DeclaredTypes(plan.Definition)
-	if !plan.UsesSQL() {
-		return types, nil
-	}
-	// The query grows by one expression at a time, so that an error can be pinned on it.
-	def := plan.Definition
-	def.Where = ""
-	nulls := "SELECT " + pg.Join(def.Sent(), ", ", func(c table.Column) string {
-		return "NULL::" + typeOf(c).name + typeOf(c).collate + " AS " + pg.Quote(c.Name)
-	})
-	check := func(def table.Definition, at config.Section) (pg.Shape, error) {
-		found, err := tx.Probe(ctx, shapeRows(def, nulls))
-		i := slices.IndexFunc(found.Reads, func(name string) bool { return slices.Contains(managed, name) })
-		if i >= 0 {
-			return found, at.Errorf("it reads %s, which indexerd fills, so the result would depend on which ran ahead; join the two in a view instead", found.Reads[i])
-		}
-		return found, pg.Misconfigured(at, err)
-	}
-	for i := len(def.Sent()); i < len(plan.Columns); i++ {
-		def.Columns = plan.Columns[:i]
-		at := plan.Place(plan.Columns[i].Name)
-		if _, err := tx.ProbeValue(ctx, pg.Expression(plan.Columns[i].SQL, def.Names()), shapeRows(def, nulls), def.Table, at); err != nil {
-			return nil, err
-		}
-		def.Columns = plan.Columns[:i+1]
-		found, err := check(def, at)
-		if err != nil {
-			return nil, err
-		}
-		types[i] = found.Types[i]
-	}
-	_, err := check(plan.Definition, plan.Stream.At.Get("where"))
-	return types, err
-}
-
 // CreateTable returns the DDL of a stream's table, whose primary key is named key unless that is empty.
 func CreateTable(name, key string, def table.Definition, types []string) string {
 	var b strings.Builder
@@ -98,8 +58,8 @@ func CreateTable(name, key string, def table.Definition, types []string) string 
 	return b.String() + "PRIMARY KEY (" + pg.QuoteAll(def.PrimaryKey()) + ")\n)"
 }
 
-// shapeRows adds a definition's SQL columns and its filter to a query that gives the other columns.
-func shapeRows(def table.Definition, query string) string {
+// shapeRows adds a definition's SQL columns, and a filter unless that is empty, to a query that gives the other columns.
+func shapeRows(def table.Definition, query, filter string) string {
 	alias := pg.Quote(def.Table)
 	for i, c := range def.Columns[len(def.Sent()):] {
 		sql := pg.Expression(c.SQL, def.Names()[:len(def.Sent())+i])
@@ -111,8 +71,8 @@ func shapeRows(def table.Definition, query string) string {
 		}
 		query = fmt.Sprintf("SELECT *, %s AS %s FROM (%s) AS %s", sql, pg.Quote(c.Name), query, alias)
 	}
-	if def.Where != "" {
-		query = fmt.Sprintf("SELECT * FROM (%s) AS %s WHERE %s", query, alias, pg.Expression(def.Where, def.Names()))
+	if filter != "" {
+		query = fmt.Sprintf("SELECT * FROM (%s) AS %s WHERE %s", query, alias, filter)
 	}
 	return query
 }

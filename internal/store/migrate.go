@@ -97,10 +97,10 @@ func migrate(ctx context.Context, tx *pg.Tx) error {
 	if err != nil || stored == Format {
 		return err
 	}
+	if err := PrepareSchemas(ctx, tx); err != nil {
+		return err
+	}
 	if stored == 0 {
-		if err := createSchemas(ctx, tx); err != nil {
-			return err
-		}
 		tx.Queue(tx.SQL("CREATE TABLE book.format AS SELECT 0 AS version"))
 	}
 	tx.AllowScans()

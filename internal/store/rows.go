@@ -22,8 +22,13 @@ var TooLongForIndex = fmt.Sprintf("its indexed values are longer than %d bytes",
 
 // InsertRows puts rows into a table. It returns how many passed the table's filter, and the rows that PostgreSQL refused.
 func InsertRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, rows []table.Row) (added int64, refused []table.Reject, err error) {
+	return insertFiltered(ctx, tx, name, def, filterOf(def), rows)
+}
+
+// insertFiltered is InsertRows with a condition in place of the table's filter.
+func insertFiltered(ctx context.Context, tx *pg.Tx, name string, def table.Definition, filter string, rows []table.Row) (added int64, refused []table.Reject, err error) {
 	refusals, err := pg.Sift(ctx, tx, rows, func(rows []table.Row) error {
-		n, err := sendRows(ctx, tx, name, def, rows)
+		n, err := sendRows(ctx, tx, name, def, filter, rows)
 		if err == nil {
 			added += n
 		}
@@ -38,7 +43,7 @@ func InsertRows(ctx context.Context, tx *pg.Tx, name string, def table.Definitio
 	return added, refused, nil
 }
 
-func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, rows []table.Row) (int64, error) {
+func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, filter string, rows []table.Row) (int64, error) {
 	target := name + " (" + pg.QuoteAll(def.Names()) + ")"
 	if !def.UsesSQL() {
 		return tx.CopyIn(ctx, target, pg.Array(rows, func(r table.Row) []byte { return r.Tuple }))
@@ -48,7 +53,7 @@ func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition,
 	for i, c := range def.Sent() {
 		fields = append(fields, fmt.Sprintf("unnest($%d::%s[])%s AS %s", i+1, typeOf(c).name, typeOf(c).collate, pg.Quote(c.Name)))
 	}
-	sql := "INSERT INTO " + target + " " + shapeRows(def, "SELECT "+strings.Join(fields, ", "))
+	sql := "INSERT INTO " + target + " " + shapeRows(def, "SELECT "+strings.Join(fields, ", "), filter)
 	// Policies may decide what the user's SQL reads. The table's own trigger refuses a policy on the table itself.
 	defer tx.ObeyRowSecurity()()
 	return tx.ExecBinary(ctx, sql, arrays(def.Sent(), rows))
@@ -72,7 +77,7 @@ func (c change) addRows(ctx context.Context, b *Build, out table.Output, keyText
 		return Result{}, nil
 	}
 	plan := c.shapers[b.ID].Plan
-	added, refused, err := InsertRows(ctx, c.tx, c.table(b), plan.Definition, out.Rows)
+	added, refused, err := insertFiltered(ctx, c.tx, c.table(b), plan.Definition, c.filter(b, plan.Definition), out.Rows)
 	if err != nil {
 		return Result{}, err
 	}

@@ -43,7 +43,7 @@ func Owns(ctx context.Context, tx *pg.Tx, name string, id int64) (owns bool, err
 // ReserveName fails if a table or view has the name in the users' schema, and otherwise prepares to give it to one.
 func ReserveName(ctx context.Context, tx *pg.Tx, name string) error {
 	// Someone may have dropped the schema, with its tables.
-	if err := createSchemas(ctx, tx); err != nil {
+	if err := PrepareSchemas(ctx, tx); err != nil {
 		return err
 	}
 	LockLongName(tx, name)

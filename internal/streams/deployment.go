@@ -15,6 +15,7 @@ import (
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/sqltext"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -222,7 +223,7 @@ func (s *Stream) fingerprint() string {
 		}
 	}
 	for _, view := range cfg.Views {
-		named := func(name string) bool { return table.Mentions(view.SQL, name) }
+		named := func(name string) bool { return sqltext.Mentions(view.SQL, name) }
 		if slices.ContainsFunc(fills, named) || !slices.ContainsFunc(anyone, named) {
 			parts = append(parts, view.Name, view.SQL)
 		}

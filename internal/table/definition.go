@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -128,10 +127,4 @@ func Digest[T any](data T) string {
 		panic(err)
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:12])
-}
-
-// Mentions reports whether a name occurs in SQL as a word.
-func Mentions(sql, name string) bool {
-	words := strings.FieldsFunc(strings.ToLower(sql), func(r rune) bool { return r != '_' && !isWordRune(r) })
-	return slices.Contains(words, strings.ToLower(name)) || strings.Contains(sql, `"`+name+`"`)
 }

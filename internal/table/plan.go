@@ -6,6 +6,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/sqltext"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -19,6 +20,8 @@ type Plan struct {
 	Indexes [][]string
 	// GroupIndexes are the columns by whose hash a rollup finds a group's rows again.
 	GroupIndexes [][]string
+	// IDs is how the chain spells addresses and hashes.
+	IDs value.IDSpelling
 
 	key      *source.Key
 	each     value.Path
@@ -46,6 +49,7 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 	p := &Plan{
 		Definition: Definition{Table: stream.Table, Decoder: info.DecodeKey, Where: stream.Where},
 		Stream:     stream,
+		IDs:        info.IDs,
 		key:        info.Key,
 		shape:      info.Shape,
 		alwaysTx:   info.AlwaysTx,
@@ -210,9 +214,13 @@ func withExtras(columns, extras []config.Column) []config.Column {
 func inDependencyOrder(columns []config.Column) []config.Column {
 	ordered := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.SQL != "" })
 	waiting := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.SQL == "" })
+	uses := map[string][]string{}
+	for _, c := range waiting {
+		uses[c.Name] = sqltext.Names(c.SQL)
+	}
 	for len(waiting) > 0 {
 		free := slices.IndexFunc(waiting, func(c config.Column) bool {
-			return !slices.ContainsFunc(waiting, func(used config.Column) bool { return used.Name != c.Name && Mentions(c.SQL, used.Name) })
+			return !slices.ContainsFunc(waiting, func(used config.Column) bool { return used.Name != c.Name && slices.Contains(uses[c.Name], used.Name) })
 		})
 		free = max(free, 0) // PostgreSQL reports a true cycle
 		ordered = append(ordered, waiting[free])

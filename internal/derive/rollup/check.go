@@ -92,19 +92,22 @@ func (c *inputChecker) checkValue(ctx context.Context, function string, e config
 
 // checkPure tries an expression over a row that comes from no table, so that any table that is read is one too many.
 func (c *inputChecker) checkPure(ctx context.Context, sql string, at config.Section) error {
-	nulls := make([]string, len(c.row.Names))
-	for i, name := range c.row.Names {
-		nulls[i] = "NULL::" + c.row.Types[i] + " AS " + pg.Quote(name)
+	shape, err := c.tx.ProbeValue(ctx, sql, pg.NullRow(c.row.Names, c.row.Types), c.Table, at)
+	if err != nil {
+		return err
 	}
-	shape, err := c.tx.ProbeValue(ctx, sql, "SELECT "+strings.Join(nulls, ", "), c.Table, at)
+	query := "SELECT FROM (" + c.valuesOf(sql) + ") AS _values"
+	if err := c.tx.RefuseTraps(ctx, pg.UserSQL{At: at, Text: sql, Query: query, Columns: c.row.Names, IDs: c.ids}); err != nil {
+		return err
+	}
 	switch {
 	case len(shape.Reads) > 0:
 		return at.Errorf("a rollup may read only its own stream's row; filter by other tables in the stream's where, or join them in a view")
-	case shape.Varies:
+	case shape.Unrepeatable || shape.CallsOwn:
 		return at.Errorf("a rollup cannot depend on the clock or on chance; group it by time, and pick the recent groups in a view. " +
 			"A function of your own must be declared IMMUTABLE")
 	}
-	return err
+	return nil
 }
 
 func isInteger(sqlType string) bool {

@@ -11,6 +11,7 @@ import (
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/table"
+	"github.com/indexerd/indexerd/internal/value"
 )
 
 // A Definition is stored with its table, so that whoever writes one of its streams keeps it current, whatever their config.
@@ -37,6 +38,9 @@ type input struct {
 	Widened map[string]string `json:"widened,omitzero"`
 	// Hashed holds the keys whose hash the stream's table has an index on, in that index's order.
 	Hashed []hashedKey `json:"hashed,omitzero"`
+
+	// ids is how the stream spells addresses and hashes, where Check is told.
+	ids value.IDSpelling
 }
 
 // A selection is the part of an input that decides the rollup's rows.
@@ -86,6 +90,17 @@ func Define(wanted config.Rollup, streams []store.Input) Definition {
 		d.ByTime = d.ByTime || stream.Config.Source != streams[0].Config.Source
 	}
 	return d
+}
+
+// SpellIDs tells Check how each stream spells addresses and hashes, and returns how the rollup does.
+func (d *Definition) SpellIDs(byTable map[string]value.IDSpelling) value.IDSpelling {
+	common := value.NeverHex
+	for i := range d.Inputs {
+		in := &d.Inputs[i]
+		in.ids = byTable[in.Table]
+		common = min(common, in.ids)
+	}
+	return common
 }
 
 type expressionGroup struct {

@@ -12,6 +12,7 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/aleo/syntax"
+	"github.com/indexerd/indexerd/internal/value"
 )
 
 // credits.aleo is part of the protocol: it has no deployment and no editions.
@@ -30,7 +31,7 @@ type library struct {
 // begin does what opening either kind of feed starts with.
 func (c *chain) begin(ctx context.Context, selector source.Selector) (*library, source.Info, error) {
 	lib := &library{chain: c, selector: selector, loaded: map[string]*syntax.Program{}}
-	info := source.Info{Linked: true, Page: batchHeights}
+	info := source.Info{IDs: value.NeverHex, Linked: true, Page: batchHeights}
 	program, err := lib.programID(selector.Section)
 	if c.CallList && program != creditsID {
 		info.Page = listedBatchHeights

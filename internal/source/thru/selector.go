@@ -96,7 +96,7 @@ func (l layout) describe(fetchKey string, fields ...value.Field) source.Info {
 		data, root, digest = l.decoder.Data, l.decoder.Root, l.decoder.Digest
 	}
 	fields = append([]value.Field{value.Always("data", data), value.Always("root", root)}, fields...)
-	return source.Info{FetchKey: fetchKey, DecodeKey: digest, Shape: value.StructOf(fields...)}
+	return source.Info{FetchKey: fetchKey, IDs: value.NeverHex, DecodeKey: digest, Shape: value.StructOf(fields...)}
 }
 
 func (l layout) decode(b []byte) (data, root value.Value, err error) {

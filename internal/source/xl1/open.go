@@ -99,7 +99,7 @@ func (c *chain) startAfter(ctx context.Context, asked source.Selector) (int64, e
 }
 
 func (f *feed) describe() {
-	info := source.Info{FetchKey: f.schema, Linked: true, Page: f.chain.page}
+	info := source.Info{FetchKey: f.schema, IDs: value.BareLowerHex, Linked: true, Page: f.chain.page}
 	if len(f.senders) > 0 {
 		info.FetchKey += " from " + strings.Join(f.senders, ",")
 	}
