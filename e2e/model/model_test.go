@@ -31,23 +31,7 @@ func TestModel(t *testing.T) {
 	for seed := first; seed <= last; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			const rounds, steps = 2, 50
-			m := &model{
-				receiver: newReceiver(t, seed),
-				world:    newWorld(t, seed),
-				random:   rand.New(rand.NewPCG(seed, 0)),
-				settings: settings{Scale: 1, Least: -100, Start: 5, Spare: true},
-			}
-			m.stopWatching = func() {}
-			t.Cleanup(func() {
-				m.stopWatching()
-				m.offline(dropBackup)
-			})
-			m.grow(m.a, 60)
-			m.grow(m.b, 60)
-			m.restart()
-			testkit.Eventually(t, "the tables", func() bool { return m.daemon.Ready(t.Context()) == nil })
-			m.converge()
-			m.backUp()
+			m := newModel(t, seed)
 			for range rounds {
 				m.endanger(0.1, 0.0005)
 				for range steps {
@@ -72,6 +56,28 @@ type model struct {
 	stopWatching func()
 	// backupFinal is the final height that chain a had at the last backup.
 	backupFinal int64
+}
+
+// newModel returns a model whose daemon has caught up, and whose database has a backup.
+func newModel(t *testing.T, seed uint64) *model {
+	m := &model{
+		receiver: newReceiver(t, seed),
+		world:    newWorld(t, seed),
+		random:   rand.New(rand.NewPCG(seed, 0)),
+		settings: settings{Scale: 1, Least: -100, Start: 5, Spare: true},
+	}
+	m.stopWatching = func() {}
+	t.Cleanup(func() {
+		m.stopWatching()
+		m.offline(dropBackup)
+	})
+	m.grow(m.a, 60)
+	m.grow(m.b, 60)
+	m.restart()
+	testkit.Eventually(t, "the tables", func() bool { return m.daemon.Ready(t.Context()) == nil })
+	m.converge()
+	m.backUp()
+	return m
 }
 
 func (m *model) config() string {
@@ -122,7 +128,7 @@ func (m *model) step() {
 	case n < 103:
 		m.backUp()
 	case n < 107:
-		m.restore()
+		m.restore(m.random.IntN(2) == 0)
 	case n < 110:
 		m.prune()
 	default:

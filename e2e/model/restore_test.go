@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net/url"
 	"strings"
+	"testing"
 
 	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/testkit"
@@ -37,15 +38,14 @@ func (m *model) backUp() {
 }
 
 // restore takes the database back to the last backup: under the running daemon, as a failover does, or while it is stopped.
-func (m *model) restore() {
-	failover := m.random.IntN(2) == 0
+func (m *model) restore(failover bool) {
 	slog.Debug("model: restore", "failover", failover)
 	if !failover {
 		pick(m, m.crash, m.stop)()
 	}
 	m.offline("DROP DATABASE DATABASE_NAME WITH (FORCE)", "CREATE DATABASE DATABASE_NAME TEMPLATE DATABASE_NAME_backup")
 	if failover {
-		m.rows("TRUNCATE public_indexerd.witnesses") // a standby has no rows of an unlogged table
+		m.rows("DELETE FROM public_indexerd.witnesses") // a standby has no rows of an unlogged table
 	}
 	// The manual asks this of a receiver whose webhook the backup does not know.
 	if len(m.rows("SELECT 1 FROM public_indexerd.cursors WHERE reader = 'extra'")) == 0 {
@@ -81,4 +81,13 @@ func (m *model) replaceSpare() {
 	m.settings.Spare = true
 	m.settings.SpareFloor = pick(m, 0, 8, 16)
 	m.reload()
+}
+
+func TestAFailoverToADatabaseThatKnowsAnOlderConfig(t *testing.T) {
+	m := newModel(t, 1)
+	m.settings.Floor = 10
+	m.reload()
+	m.converge()
+	m.restore(true)
+	m.converge()
 }

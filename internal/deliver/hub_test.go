@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/store/storetest"
@@ -81,5 +83,23 @@ func TestOnlyOneOwnerMovesAnOutbox(t *testing.T) {
 		if err := theirs.save(t.Context(), f.hub.db); !errors.Is(err, store.ErrConflict) {
 			t.Errorf("the second save: %v", err)
 		}
+	}
+}
+
+func TestAnOutboxOfFormat1IsNotTakenForRestored(t *testing.T) {
+	t.Parallel()
+	database := testkit.Postgres(t)
+	format1, err := os.ReadFile("../store/migrations/0001.sql")
+	must(t, err)
+	db := storetest.Open(t, database)
+	testkit.Rows(t, database, db.SQL(`CREATE SCHEMA public_indexerd; CREATE TABLE book.format AS SELECT 1 AS version;`+string(format1)+`
+		INSERT INTO book.cursors VALUES ('hook', 'things', 7, 3, '{"cursor":{"stream":"things","sequence":7,"above":5},"delivered":9}', 'id', 'body')`))
+	must(t, store.New(db, rollup.Upkeep{}).Migrate(t.Context()))
+
+	o, witness, err := loadOutbox(t.Context(), db, "hook")
+	must(t, err)
+	want := progress{Cursor: cursor{Stream: stream, Sequence: 7, Above: 5}, Delivered: 9}
+	if witness != intact || o.progress != want || string(o.message) != "body" {
+		t.Errorf("witness %d, outbox %+v", witness, o)
 	}
 }

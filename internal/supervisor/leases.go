@@ -89,6 +89,10 @@ func (s *Supervisor) follow(ctx context.Context, now roster, published map[strin
 	if s.joined != s.assignment.Digest {
 		return trade{} // a new assignment has come since the heartbeat
 	}
+	if s.isForgotten() {
+		s.joined = ""
+		return trade{}
+	}
 
 	next := trade{room: share(s.replicas, s.name(), len(s.assignment.Jobs))}
 	kept := map[string]bool{}
@@ -117,6 +121,12 @@ func (s *Supervisor) follow(ctx context.Context, now roster, published map[strin
 		}
 	}
 	return next
+}
+
+// isForgotten reports whether the database lacks this replica's config or one of its leases, as after a restore to an earlier time.
+func (s *Supervisor) isForgotten() bool {
+	listed := slices.ContainsFunc(s.replicas, func(r replica) bool { return r.Name == s.name() })
+	return !listed || slices.ContainsFunc(s.assignment.Jobs, func(job Job) bool { return s.leases[job.Lease()].Job == "" })
 }
 
 func (s *Supervisor) remember(now roster) {
