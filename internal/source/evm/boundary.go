@@ -112,6 +112,9 @@ func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 	q, logs := askHeaders(height), newCollector(height, height, scope{})
 	query := filter{Addresses: []address{{}}}.over(height, height).call(&answer{into: &logs})
 	err := n.send(ctx, q.calls[0], query)
+	if q.lacks(0) && diagnose(q.calls[0].Err) != pruned {
+		return n.holdingBefore(ctx, height)
+	}
 	if fault := diagnose(err); q.lacks(0) || fault == pruned || fault == behind || fault == refused {
 		return denied, nil
 	}
@@ -134,4 +137,21 @@ func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 	default:
 		return untold, err
 	}
+}
+
+// holdingBefore lets the block before a height without one speak for that height.
+// Block 0 cannot, since pruned nodes often keep it.
+func (n *node) holdingBefore(ctx context.Context, height int64) (holding, error) {
+	const usualGap = 16
+	if height <= 1 {
+		return denied, nil
+	}
+	previous, err := n.nearest(ctx, height-1, max(height-usualGap, 1))
+	if err != nil {
+		return untold, err
+	}
+	if previous == nil {
+		return denied, nil
+	}
+	return n.holding(ctx, previous.height())
 }

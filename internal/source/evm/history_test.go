@@ -66,6 +66,19 @@ func TestAPrunedNodeFailsAndNamesItsFirstBlock(t *testing.T) {
 	}
 }
 
+func TestHeightsWithoutABlockDoNotPassForPruned(t *testing.T) {
+	for _, vacancies := range []sim.Vacancies{sim.VacantNull, sim.VacantError, sim.VacantPrevious} {
+		node := sim.New(sim.Behaviour{Vacancies: vacancies, PrunedBelow: 21})
+		for block := range 100 {
+			node.Mine(sim.Transfer(sim.Token, 1, 2, block))
+			node.Skip()
+		}
+		node.Mine()
+		_, err := open(t, node, tokenTransfers).Fetch(t.Context(), source.Request{From: 1, To: 201, Final: true})
+		wantPruned(t, err, 21)
+	}
+}
+
 func TestPruningIsFoundOnAQuietChain(t *testing.T) {
 	for _, behaviour := range []sim.Behaviour{{PrunedBelow: 600}, {PrunedBelow: 600, NoReceipts: true}} {
 		_, err := open(t, sparse(behaviour, 1000, 100, false), tokenTransfers).tryReadAll(t, source.Request{To: 1000, Final: true})
