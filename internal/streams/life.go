@@ -74,8 +74,7 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 			return err
 		}
 	}
-	l.reportCaughtUp()
-	return nil
+	return l.markCaughtUp(ctx)
 }
 
 // stage follows from what has been done.
@@ -111,7 +110,9 @@ func (l *life) step(ctx context.Context) error {
 	case swapping:
 		return l.swap(ctx)
 	case live:
-		l.reportCaughtUp()
+		if err := l.markCaughtUp(ctx); err != nil {
+			return err
+		}
 		return l.followUntil(ctx, nil)
 	default:
 		return nil
@@ -317,6 +318,15 @@ func (l *life) takeOver(ctx context.Context) error {
 	l.attempt.Update(func(st *status.Stream) { st.StandingStill = false })
 	l.table.report()
 	l.log.Info("the new table is serving")
+	return nil
+}
+
+// markCaughtUp also ends the backfill of a table that took over before it had caught up, which its rollups wait for.
+func (l *life) markCaughtUp(ctx context.Context) error {
+	if err := l.table.writer.MarkBackfilled(ctx); err != nil {
+		return err
+	}
+	l.reportCaughtUp()
 	return nil
 }
 
