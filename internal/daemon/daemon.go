@@ -98,18 +98,20 @@ func (d *Daemon) Status() status.Status {
 	return now
 }
 
-// Ready returns nil if the database answers and the tables exist. It needs no lease, so that a rolling update cannot deadlock.
+// Ready returns nil if the database answers and the tables can be used. It needs no lease, so that a rolling update cannot deadlock.
 func (d *Daemon) Ready(ctx context.Context) error {
-	missing, hidden, err := publish.Unusable(ctx, d.DB, d.Config())
+	faults, err := publish.FindFaults(ctx, d.DB, d.Config())
 	switch {
 	case err != nil:
 		return err
 	case !d.started.Load():
 		return errors.New("starting")
-	case len(missing) > 0 && !d.Supervisor.Superseded():
-		return fmt.Errorf("not created yet: %s", strings.Join(missing, ", "))
-	case len(hidden) > 0:
-		return fmt.Errorf("row-level security hides rows from indexerd, which needs NO FORCE ROW LEVEL SECURITY or BYPASSRLS: %s", strings.Join(hidden, ", "))
+	case faults.NoBookkeeping:
+		return fmt.Errorf("the schema %s is gone; restore it, or drop the tables too and restart", d.DB.Book)
+	case len(faults.Missing) > 0 && !d.Supervisor.Superseded():
+		return fmt.Errorf("not created yet: %s", strings.Join(faults.Missing, ", "))
+	case len(faults.Hidden) > 0:
+		return fmt.Errorf("row-level security hides rows from indexerd, which needs NO FORCE ROW LEVEL SECURITY or BYPASSRLS: %s", strings.Join(faults.Hidden, ", "))
 	}
 	return nil
 }
@@ -155,6 +157,7 @@ func (d *Daemon) index(ctx context.Context) error {
 		}
 		return d.Ready(ctx)
 	}
+	supervising.Go(func() { d.watchTables(ctx) })
 	for {
 		select {
 		case cfg := <-d.reloads:

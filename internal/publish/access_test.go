@@ -93,9 +93,9 @@ func TestForcedRowSecurityIsNamedAndLosesNoRow(t *testing.T) {
 	err := f.trades.TryWrite(store.Heights(11, 11), store.Progress{}, storetest.Event(11, 0, `{"n": 1}`))
 	f.expectError(err, "row-level security", "trades", "NO FORCE ROW LEVEL SECURITY")
 	f.expectError(f.trades.TryWrite(store.Heights(5, 10), store.Progress{}), "row-level security")
-	_, hidden, err := publish.Unusable(t.Context(), f.DB, f.Config)
-	if err != nil || len(hidden) != 1 {
-		t.Errorf("got %q and %v, want the one table", hidden, err)
+	faults, err := publish.FindFaults(t.Context(), f.DB, f.Config)
+	if err != nil || len(faults.Hidden) != 1 {
+		t.Errorf("got %q and %v, want the one table", faults.Hidden, err)
 	}
 
 	f.sql("ALTER ROLE $owner BYPASSRLS")

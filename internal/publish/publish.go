@@ -146,14 +146,21 @@ func (p Publisher) RetireRollups(ctx context.Context, st store.State) error {
 	})
 }
 
-// Unusable says which of a config's tables and views do not exist, and from which row security hides rows that indexerd needs.
-func Unusable(ctx context.Context, db *pg.DB, cfg *config.Config) (missing, hidden []string, err error) {
-	const named = "SELECT name FROM unnest($2::text[]) AS name, to_regclass(format('%I.%I', $1::text, name)) AS relation WHERE "
+// Faults are what keeps a deployment's tables from being read or written.
+type Faults struct {
+	// Missing are the config's tables and views that do not exist. Hidden are those whose row security applies to indexerd.
+	Missing, Hidden []string
+	NoBookkeeping   bool
+}
+
+// FindFaults is quick, and never waits for a commit.
+func FindFaults(ctx context.Context, db *pg.DB, cfg *config.Config) (f Faults, err error) {
 	batch := &pgx.Batch{}
-	pg.Gather(batch.Queue(named+"relation IS NULL", db.Schema, relations(cfg)), &missing, pgx.RowTo[string])
-	pg.Gather(batch.Queue(named+"row_security_active(relation)", db.Schema, relations(cfg)), &hidden, pgx.RowTo[string])
+	batch.Queue(`SELECT array_agg(name) FILTER (WHERE relation IS NULL), array_agg(name) FILTER (WHERE row_security_active(relation)), to_regclass($3) IS NULL
+		FROM unnest($2::text[]) AS name, to_regclass(format('%I.%I', $1::text, name)) AS relation`, db.Schema, relations(cfg), db.SQL("book.format")).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&f.Missing, &f.Hidden, &f.NoBookkeeping) })
 	err = db.Control(ctx, "looking for the tables", batch)
-	return missing, hidden, err
+	return f, err
 }
 
 // relations returns the names of all tables and views that a config asks for.

@@ -40,7 +40,7 @@ const customize = `
 // dump returns the lines of pg_dump's schema, sorted, and without the numbers of builds. So PostgreSQL says what there is to keep.
 func (f *fixture) dump() []string {
 	text := f.pgDump("--schema-only", "--exclude-schema=public_indexerd")
-	text = regexp.MustCompile(`ixd_\d+|restrict \w+|(?m),$`).ReplaceAllString(text, "")
+	text = regexp.MustCompile(`CONSTRAINT \w+_not_null |ixd_\d+|restrict \w+|(?m),$`).ReplaceAllString(text, "")
 	return slices.Sorted(strings.Lines(text))
 }
 
