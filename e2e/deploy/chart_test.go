@@ -33,6 +33,15 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
+const cloudValues = `
+serviceAccount: {create: true, annotations: {cloud/role: indexer}}
+sidecars:
+  - {name: proxy, image: proxy, volumeMounts: [{name: sockets, mountPath: /sockets}]}
+  - {name: plugin, image: plugin, securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: false, capabilities: {drop: [ALL]}}}
+extraVolumes: [{name: sockets, emptyDir: {}}]
+extraVolumeMounts: [{name: sockets, mountPath: /sockets}]
+`
+
 func TestChartNamesWhatIsMissing(t *testing.T) {
 	for given, want := range map[string]string{"config=x": "database.secretName is required", "database.secretName=db": "config is required"} {
 		if output, err := testkit.TryTool(t, "", "helm", "template", chart, "--set", given); err == nil || !strings.Contains(output, want) {
@@ -65,6 +74,7 @@ func TestChartInstallsUnderRestrictedPodSecurity(t *testing.T) {
 	}
 
 	c.helm(append(install, "config="+write(t, "indexerd.yaml", config),
+		"--values", write(t, "values.yaml", cloudValues),
 		"--set-file", `files.token\.abi\.json=`+write(t, "abi", "[]\n"),
 		"--set", "serviceMonitor.enabled=true,serviceMonitor.labels.team=data,tls.secretName=cert,podAnnotations.team=data",
 		"--set", "env[0].name=NODE_URL,env[0].value=http://node,envFrom[0].secretRef.name=keys,image.pullSecrets[0].name=registry")...)
@@ -79,6 +89,12 @@ func TestChartInstallsUnderRestrictedPodSecurity(t *testing.T) {
 		{"configmap/indexerd", `{.data.token\.abi\.json}`, "[]\n"},
 		{"pod/full", "{.spec.containers[0].readinessProbe.httpGet.scheme}", "HTTPS"},
 		{"pod/full", "{.spec.containers[0].env[*].name}", "DATABASE_URL INDEXERD_ADMIN_TOKEN NODE_URL"},
+		{"pod/plain", "{.spec.serviceAccountName} {.spec.automountServiceAccountToken}", "default false"},
+		{"pod/full", "{.spec.serviceAccountName}", "indexerd"},
+		{"serviceaccount/indexerd", "{.metadata.annotations.cloud/role}", "indexer"},
+		{"pod/full", "{.spec.initContainers[*].restartPolicy}", "Always Always"},
+		{"pod/full", "{.spec.initContainers[*].securityContext.readOnlyRootFilesystem}", "true false"},
+		{"pod/full", "{.spec.containers[0].volumeMounts[*].name}", "config tls sockets"},
 		{"service/indexerd", "{.spec.ports[*].port}", "4000"},
 		{"servicemonitor/indexerd", "{.spec.endpoints[0].scheme}", "https"},
 		{"poddisruptionbudget/indexerd", "{.spec.maxUnavailable}", "1"},

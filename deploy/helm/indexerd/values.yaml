@@ -22,6 +22,21 @@ tls:
 env: []
 envFrom: []
 
+serviceAccount:
+  # The pods' account, as a cloud database's login may need. Without `create` it must exist, and is the namespace's default if empty.
+  name: ""
+  create: false
+  annotations: {}
+  # indexerd never calls the Kubernetes API, but a sidecar may.
+  mountToken: false
+
+# Containers that start before indexerd and stop after it, such as a database's proxy or a plugin.
+# Each gets indexerd's securityContext unless it has its own.
+sidecars: []
+# More volumes for the pod, and where indexerd's container mounts them.
+extraVolumes: []
+extraVolumeMounts: []
+
 replicas: 2
 
 image:

@@ -21,3 +21,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "indexerd.scheme" -}}
 {{- if .Values.tls.secretName }}https{{ else }}http{{ end -}}
 {{- end -}}
+
+{{- define "indexerd.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "indexerd.name" .) "default" .Values.serviceAccount.create) -}}
+{{- end -}}
+
+{{- define "indexerd.securityContext" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end -}}

@@ -18,13 +18,21 @@ spec:
         checksum/config: {{ list .Values.config .Values.files | toJson | sha256sum }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: {{ include "indexerd.serviceAccount" . | quote }}
+      automountServiceAccountToken: {{ .Values.serviceAccount.mountToken }}
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      {{- with .Values.sidecars }}
+      initContainers:
+        {{- range . }}
+        {{- $security := .securityContext | default (include "indexerd.securityContext" $ | fromYaml) }}
+        - {{ merge (dict "restartPolicy" "Always" "securityContext" $security) . | toJson }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: indexerd
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -62,15 +70,13 @@ spec:
             preStop:
               sleep: {seconds: 3}
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: {{- include "indexerd.securityContext" . | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/indexerd, readOnly: true}
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/indexerd-tls, readOnly: true}
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: config
           configMap: {name: {{ include "indexerd.name" . }}}
@@ -78,6 +84,7 @@ spec:
         - name: tls
           secret: {secretName: {{ quote . }}}
         {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
