@@ -32,6 +32,7 @@ func TestModel(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			const rounds, steps = 2, 50
 			m := newModel(t, seed)
+			defer m.watchSnapshots(tornCheckpoints)()
 			for range rounds {
 				m.endanger(0.1, 0.0005)
 				for range steps {
@@ -107,7 +108,7 @@ func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(ch
 
 func (m *model) step() {
 	c := pick(m, m.a, m.b)
-	switch n := m.random.IntN(112); {
+	switch n := m.random.IntN(115); {
 	case n < 35:
 		m.grow(c, 1+m.random.Int64N(3))
 	case n < 55:
@@ -131,8 +132,10 @@ func (m *model) step() {
 		m.restore(m.random.IntN(2) == 0)
 	case n < 110:
 		m.prune()
-	default:
+	case n < 112:
 		m.replaceSpare()
+	default:
+		m.lock()
 	}
 	m.proxy.pass(m.random.IntN(600))
 	m.checkLaws()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -19,7 +20,7 @@ import (
 type Claim struct {
 	store *Store
 
-	writing sync.Mutex // held for a whole write, and guards the next two
+	writing mutex // held for a whole write, and guards the next two
 	shapers map[int64]Shaper
 	// changedFrom is the lowest height whose raw records have changed since a replay began to read them.
 	changedFrom int64
@@ -41,7 +42,7 @@ func (s *Store) Claim(ctx context.Context, plan *table.Plan, fetchKey string) (*
 	if err := s.CutOffEarlierOwner(ctx, stream); err != nil {
 		return nil, Decision{}, err
 	}
-	claim := &Claim{store: s, shapers: map[int64]Shaper{}, changedFrom: math.MaxInt64}
+	claim := &Claim{store: s, writing: make(mutex, 1), shapers: map[int64]Shaper{}, changedFrom: math.MaxInt64}
 	var decision Decision
 	err := s.DB.InJobTx(ctx, stream, "claiming the stream "+stream, func(ctx context.Context, tx *pg.Tx) (err error) {
 		tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, claimed_as = $2 WHERE name = $1"), stream, plan.Stream.At.Digest())
@@ -109,21 +110,16 @@ func (c *Claim) State() State {
 func (c *Claim) write(ctx context.Context, build int64, step string, wrap func(pg.Work) pg.Work, apply func(context.Context, change) error) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	st := c.State()
-	var written *Build
-	for _, b := range st.builds() {
-		if b.ID == build {
-			written = b
-		}
-	}
-	if written == nil {
-		return ErrRetired
+	change, err := c.changeOf(build)
+	if err != nil {
+		return err
 	}
 	work := func(ctx context.Context, tx *pg.Tx) error {
-		if err := raiseFence(ctx, tx, &st); err != nil {
+		change.tx = tx
+		queueFence(tx, change.stream)
+		if err := tx.Flush(ctx); err != nil {
 			return err
 		}
-		change := change{tx: tx, store: c.store, stream: &st, build: written, shapers: c.shapers}
 		if err := apply(ctx, change); err != nil {
 			return err
 		}
@@ -133,26 +129,60 @@ func (c *Claim) write(ctx context.Context, build int64, step string, wrap func(p
 	if wrap != nil {
 		work = wrap(work)
 	}
-	if err := c.store.DB.InJobTx(ctx, st.Stream, step+" of "+st.Stream, work); err != nil {
+	stream := change.stream.Stream
+	if err := c.store.DB.InJobTx(ctx, stream, step+" of "+stream, work); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.state = st
+	c.setState(*change.stream)
 	return nil
 }
 
-// raiseFence locks the stream, if it is still as st has it. A height would not do as the fence, since a rewind can bring one back.
-func raiseFence(ctx context.Context, tx *pg.Tx, st *State) error {
-	err := tx.Scan(ctx, tx.SQL("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence"),
-		[]any{st.Stream, st.fence}, &st.fence)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return ErrConflict
+// changeOf begins a change to one build, on a copy of the state. The change has no transaction yet.
+func (c *Claim) changeOf(build int64) (change, error) {
+	st := c.State()
+	for _, b := range st.builds() {
+		if b.ID == build {
+			return change{store: c.store, stream: &st, build: b, shapers: c.shapers}, nil
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("raising the fence: %w", err)
+	return change{}, ErrRetired
+}
+
+func (c *Claim) setState(st State) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state = st
+}
+
+// queueFence locks the stream, if it is still as st has it, and otherwise fails with ErrConflict.
+// A height would not do as the fence, since a rewind can bring one back.
+func queueFence(tx *pg.Tx, st *State) {
+	raise := tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence"), st.Stream, st.fence)
+	raise.QueryRow(func(row pgx.Row) error {
+		err := row.Scan(&st.fence)
+		if errors.Is(err, pgx.ErrNoRows) {
+			return ErrConflict
+		}
+		if err != nil {
+			return fmt.Errorf("raising the fence: %w", err)
+		}
+		return nil
+	})
+}
+
+// A mutex is one that can also be waited for with a limit.
+type mutex chan struct{}
+
+func (m mutex) Lock()   { m <- struct{}{} }
+func (m mutex) Unlock() { <-m }
+
+func (m mutex) lockWithin(limit time.Duration) bool {
+	select {
+	case m <- struct{}{}:
+		return true
+	case <-time.After(limit):
+		return false
 	}
-	return nil
 }
 
 // intervene applies a change to the active build of a stream that some replica may be running. That replica starts afresh.

@@ -32,10 +32,7 @@ type Write struct {
 // Write commits a write.
 func (w EventWriter) Write(ctx context.Context, write Write) (result Result, err error) {
 	err = w.write(ctx, "writing events", func(ctx context.Context, c *eventChange) (err error) {
-		if write.Range != nil {
-			result, err = c.replace(ctx, write)
-		}
-		c.advance(write.Progress)
+		result, err = c.write(ctx, write)
 		return err
 	})
 	return result, err

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/jackc/pgx/v5"
 
@@ -21,12 +22,18 @@ type Factory struct {
 	Children          *source.Children
 	Checkpoint, Final source.Seal
 	revision          int64
+	// tentative says that Children has addresses from a transaction that was not committed.
+	tentative bool
 }
 
 // FollowFactory reads the addresses that the parent has gained. The child keeps those that it
 // has followed, so when the parent's past changes in any way, the child goes back to the first
 // height at which the two disagree. It reports whether the child was rewound.
 func (w EventWriter) FollowFactory(ctx context.Context, f *Factory) (rewound bool, err error) {
+	if f.tentative {
+		f.Children = nil
+		f.tentative = false
+	}
 	parent, err := pg.Read(ctx, w.claim.store.DB, "reading the stream "+f.Parent.Name, f.loadParent)
 	if err != nil || f.isCurrent(parent) {
 		return false, err
@@ -45,6 +52,33 @@ func (w EventWriter) FollowFactory(ctx context.Context, f *Factory) (rewound boo
 	}
 	*f = next
 	return rewound, nil
+}
+
+// followWithin reads the addresses that the parent has gained in the very transaction that is to write
+// the child's records through some seals. It returns the factory as it is once that has been committed.
+func (f *Factory) followWithin(ctx context.Context, c *eventChange, seals []source.Seal) (Factory, error) {
+	next := *f
+	next.tentative = false
+	known := len(f.Children.Through(math.MaxInt64))
+	err := next.update(ctx, c)
+	grown := len(f.Children.Through(math.MaxInt64)) > known
+	f.tentative = f.tentative || grown
+	switch {
+	case err != nil:
+		return next, err
+	case next.Children != f.Children:
+		return next, ErrOutOfStep // the parent's past has changed
+	case len(seals) == 0:
+		return next, nil
+	}
+	last := seals[len(seals)-1]
+	if next.Checkpoint != last && next.Final.Height < last.Height {
+		return next, ErrOutOfStep
+	}
+	if grown {
+		return next, ErrNewChildren
+	}
+	return next, nil
 }
 
 func (f *Factory) loadParent(ctx context.Context, tx *pg.Tx) (Input, error) {

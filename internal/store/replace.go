@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
@@ -27,13 +28,25 @@ func (c *eventChange) lockDependants(from int64) {
 	if c.dependants != nil {
 		return
 	}
-	var builds []int64
+	c.dependants = c.store.derived.Lock(c.tx, c.lockTables(), from)
+}
+
+// lockTables comes before the locks on derived tables, so that a wait for someone's lock on the stream's own table
+// does not hold up the other streams of a rollup. It returns the builds.
+func (c *eventChange) lockTables() (builds []int64) {
 	for _, b := range c.tables() {
-		// A wait for someone's lock on the stream's own table must not hold up the other streams of a rollup.
 		c.tx.Queue("LOCK TABLE " + c.table(b) + " IN ROW EXCLUSIVE MODE")
 		builds = append(builds, b.ID)
 	}
-	c.dependants = c.store.derived.Lock(c.tx, builds, from)
+	return builds
+}
+
+func (c *eventChange) write(ctx context.Context, write Write) (result Result, err error) {
+	if write.Range != nil {
+		result, err = c.replace(ctx, write)
+	}
+	c.advance(write.Progress)
+	return result, err
 }
 
 // replace makes a range hold a write's raw records and their rows.
@@ -112,6 +125,11 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	c.unmarkSkipped(to.Height+1, d.Final.Height)
 	if to.Height < d.Final.Height {
 		d.Final = to
+	}
+	// The seal may be that of another stream of the same source.
+	if to.Hash != "" && to.Height > d.SealThrough(to.Height).Height {
+		d.Seals = append(slices.Clip(d.Seals), to)
+		c.tx.Queue(c.tx.SQL("INSERT INTO book.seals VALUES ($1, $2, $3)"), d.ID, to.Height, to.Hash)
 	}
 	d.Checkpoint = to
 	d.Tip = to.Height

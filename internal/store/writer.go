@@ -46,14 +46,6 @@ func (w Writer) MarkBackfilled(ctx context.Context) error {
 	})
 }
 
-// Finalize notes that no fork can undo the seals at or below a height. The newest seal must be known to stand.
-func (w Writer) Finalize(ctx context.Context, height int64) error {
-	return w.write(ctx, "moving the final height", func(_ context.Context, c change) error {
-		c.advance(Progress{FinalThrough: &height})
-		return nil
-	})
-}
-
 // Identify binds the dataset to the node's chain. It fails, and changes nothing, if the stream's data is from another.
 func (w Writer) Identify(ctx context.Context, chain string) error {
 	st := w.claim.State()

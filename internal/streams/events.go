@@ -21,6 +21,8 @@ type eventTable struct {
 	*pipeline
 	events store.EventWriter
 	tip    sync.Mutex // makes previews and their confirmation take turns
+	// cohort is the one that the store has been told the table is written with, or nil.
+	cohort *string
 }
 
 func (t *eventTable) workers() ([]worker, error) {
@@ -28,7 +30,7 @@ func (t *eventTable) workers() ([]worker, error) {
 	if !fetches {
 		return nil, source.Permanent(errors.New("the feed's events cannot be fetched by height"))
 	}
-	f := &follower{pipeline: t.pipeline, fetcher: fetcher, factory: t.newFactory()}
+	f := &follower{pipeline: t.pipeline, fetcher: fetcher, factory: t.newFactory(), together: t.followTogether}
 	workers := []worker{f.run}
 	previewer, previews := t.feed.Feed.(source.Previewer)
 	if previews && t.node.cfg.Follow.Tip && !t.isSingleRun() {
@@ -47,22 +49,35 @@ func (t *eventTable) prepare(ctx context.Context, batch source.Batch) (p *piece,
 func (t *eventTable) commit(ctx context.Context, pieces []*piece, progress store.Progress) error {
 	t.tip.Lock()
 	defer t.tip.Unlock()
+	write, records, err := t.planWrite(ctx, pieces, progress)
+	if err != nil {
+		return err
+	}
+	return t.write(ctx, write, records)
+}
+
+// planWrite returns the write that stores some pieces, and how many records that has. The caller keeps previews out until it is committed.
+func (t *eventTable) planWrite(ctx context.Context, pieces []*piece, progress store.Progress) (write store.Write, records int, err error) {
 	all := store.Heights(pieces[0].from, pieces[len(pieces)-1].to)
-	write := store.Write{Range: &all, Progress: progress}
+	write = store.Write{Range: &all, Progress: progress}
 	for _, p := range pieces {
 		write.Raw.Add(p.raw)
 	}
 	previewed := all.From.Height <= t.dataset().Tip
-	if previewed {
-		records, err := write.Raw.Unpack()
-		if err != nil {
-			return err
-		}
-		return t.reconcile(ctx, all, records, progress)
+	if !previewed {
+		write.Output, records = merge(pieces)
+		return write, records, nil
 	}
-	var records int
-	write.Output, records = merge(pieces)
-	return t.write(ctx, write, records)
+	events, err := write.Raw.Unpack()
+	if err != nil {
+		return write, 0, err
+	}
+	return t.reconcile(ctx, all, events, progress)
+}
+
+func (t *eventTable) finalize(ctx context.Context, height int64) error {
+	_, err := t.events.Write(ctx, store.Write{Progress: store.Progress{FinalThrough: &height}})
+	return err
 }
 
 func (t *eventTable) write(ctx context.Context, write store.Write, records int) error {

@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -34,6 +35,14 @@ func (s *Stream) checkFactory() error {
 	return nil
 }
 
+// generation counts the factories above the stream.
+func (s *Stream) generation() int {
+	if s.parent == nil {
+		return 0
+	}
+	return 1 + s.parent.generation()
+}
+
 // bindTo makes a feed the child of a stream.
 func (f *Feed) bindTo(parent *Stream) {
 	f.parent = parent
@@ -63,6 +72,9 @@ func (t *eventTable) newFactory() *factory {
 	}
 	return &factory{Factory: store.Factory{Parent: t.feed.parent.Config, Column: t.feed.Info.Factory.Column}, child: t}
 }
+
+// hasEnded reports whether the parent will name no more addresses.
+func (f *factory) hasEnded() bool { return f.Final.Height == math.MaxInt64 }
 
 // update returns the height through which the parent's addresses are known, and on the node's fork.
 func (f *factory) update(ctx context.Context) (int64, error) {

@@ -3,11 +3,9 @@ package streams
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
 
@@ -27,6 +25,8 @@ type follower struct {
 	factory *factory
 	// atGoal, unless nil, ends each step that has brought the table to its goal.
 	atGoal func(context.Context) error
+	// together, unless nil, hands the steps over to the table's cohort for as long as it can.
+	together func(context.Context, *follower, source.Head) (joined bool, err error)
 
 	// first is the head of the first step, and seen that of the step before.
 	first, seen source.Head
@@ -57,11 +57,29 @@ func (f *follower) run(ctx context.Context) error {
 			return err
 		}
 		f.seen = head
-		head, err = f.nextHead(ctx, head, again)
+		head, err = f.awaitStep(ctx, head, again)
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// awaitStep returns the head for the follower's next step of its own. A table that has caught up goes on with its cohort until then.
+func (f *follower) awaitStep(ctx context.Context, last source.Head, again <-chan time.Time) (source.Head, error) {
+	if again != nil || f.together == nil {
+		return f.nextHead(ctx, last, again)
+	}
+	joined, err := f.together(ctx, f, last)
+	if err != nil {
+		return last, err
+	}
+	if !joined {
+		return f.nextHead(ctx, last, nil)
+	}
+	// The table has not acted on the cohort's last head.
+	f.seen = last
+	latest, err := f.node.head(ctx)
+	return latest.Head, err
 }
 
 func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan time.Time) (source.Head, error) {
@@ -98,7 +116,7 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 	missing := span{f.checkpoint().Height + 1, reachable}
 	if missing.length() > 0 {
 		f.explain("")
-		err = f.fetchRange(ctx, missing, head.Final)
+		err = f.fetchRange(ctx, missing, head.Final, func(ctx context.Context, pieces []*piece) error { return f.commit(ctx, pieces, head.Final) })
 	} else {
 		err = f.idle(ctx, head)
 	}
@@ -109,9 +127,6 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 	f.brokenLinks = 0
 	if err != nil {
 		return nil, err
-	}
-	if missing.length() > 0 {
-		f.nodeWasAhead = time.Now()
 	}
 
 	switch height := f.checkpoint().Height; {
@@ -168,8 +183,8 @@ func (f *follower) whyNotAtHead(head source.Head) string {
 	return ""
 }
 
-// fetchRange indexes a range. No request spans the final height, since final data needs no seals and can be shared.
-func (f *follower) fetchRange(ctx context.Context, all span, final int64) error {
+// fetchRange hands the pieces of a range to commit, in order. No request spans the final height, since final data needs no seals and can be shared.
+func (f *follower) fetchRange(ctx context.Context, all span, final int64, commit func(context.Context, []*piece) error) error {
 	w := f.stream.newWalk(f.cutter, f.node.cfg.Concurrency+spareLoads)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		if asked.from <= final {
@@ -181,7 +196,7 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64) error 
 		}
 		return f.kind.prepare(ctx, batch)
 	}
-	w.commit = func(ctx context.Context, pieces []*piece) error { return f.commitJoined(ctx, pieces, final) }
+	w.commit = commit
 	return w.run(ctx, all)
 }
 
@@ -208,89 +223,35 @@ func (f *follower) fetch(ctx context.Context, request source.Request) (source.Ba
 	return batch, err
 }
 
-// commitJoined commits the pieces that are linked to the checkpoint, and returns a *brokenLink if those are not all.
-func (f *follower) commitJoined(ctx context.Context, pieces []*piece, final int64) error {
-	var broken error
-	progress := store.Progress{FinalThrough: &final}
-	last := f.checkpoint()
-	for _, p := range pieces {
-		if f.feed.Info.Linked && last.Hash != "" && p.parent != last.Hash {
-			broken = &brokenLink{height: p.from, final: p.from <= final}
-			break
-		}
-		last = p.seal
-		progress.Seals = append(progress.Seals, last)
-	}
+// commit commits the pieces that are linked to the checkpoint, and returns a *brokenLink if those are not all.
+func (f *follower) commit(ctx context.Context, pieces []*piece, final int64) error {
+	progress, broken := f.link(pieces, final)
 	if len(progress.Seals) == 0 {
 		return broken
 	}
 	if err := f.kind.commit(ctx, pieces[:len(progress.Seals)], progress); err != nil {
 		return err
 	}
-	f.notePending()
-	f.tracker.Advanced()
+	f.noteProgress()
 	return broken
 }
 
-// A brokenLink is a batch that does not name the checkpoint as its parent.
-type brokenLink struct {
-	height int64
-	final  bool
+// link returns the seals of the pieces that are linked to the checkpoint, and a *brokenLink if those are not all.
+func (f *follower) link(pieces []*piece, final int64) (store.Progress, error) {
+	progress := store.Progress{FinalThrough: &final}
+	last := f.checkpoint()
+	for _, p := range pieces {
+		if f.feed.Info.Linked && last.Hash != "" && p.parent != last.Hash {
+			return progress, &brokenLink{height: p.from, final: p.from <= final}
+		}
+		last = p.seal
+		progress.Seals = append(progress.Seals, last)
+	}
+	return progress, nil
 }
 
-func (b *brokenLink) Error() string {
-	return fmt.Sprintf("the link is broken: block %d does not name the stored hash of block %d as its parent", b.height, b.height-1)
-}
-
-// mend deals with a broken link: a fork, or an answer from a node that is on one.
-func (f *follower) mend(ctx context.Context, head source.Head, broken *brokenLink) error {
-	const tries = 3
-	f.node.batches.Clear()
-	before := f.checkpoint()
-	_, err := f.kind.audit(ctx, head)
-	if err != nil || !broken.final || f.checkpoint() != before {
-		return err
-	}
-	f.brokenLinks++
-	if f.brokenLinks < tries {
-		return nil
-	}
-	return source.Permanent(fmt.Errorf("%w, though both are final. Nothing was changed; check the node", broken))
-}
-
-// idle looks after a table that has nothing to fetch.
-func (f *follower) idle(ctx context.Context, head source.Head) error {
-	d := f.dataset()
-	atHead := head.Latest == d.Checkpoint.Height && head.Hash != ""
-	stands := atHead && head.Hash == d.Checkpoint.Hash
-	nodeIsBehind := f.isNodeBehind(head)
-	becomesFinal := len(d.Seals) > 0 && d.Seals[0].Height <= head.Final
-	isNews := head != f.seen || head.Hash == "" || becomesFinal
-
-	if nodeIsBehind && head != f.seen {
-		if err := f.identify(ctx); err != nil {
-			return err
-		}
-	}
-	if !stands && isNews && (len(d.Seals) > 0 || nodeIsBehind || atHead) {
-		var err error
-		stands, err = f.kind.audit(ctx, head)
-		if err != nil {
-			return err
-		}
-	}
-	if stands && becomesFinal {
-		if err := f.writer.Finalize(ctx, head.Final); err != nil {
-			return err
-		}
-	}
-	if err := f.checkNodeIsNotBehind(head); err != nil {
-		return err
-	}
-	// A node that is behind the checkpoint gives the stream nothing, however fast it moves.
-	if head.Latest > f.seen.Latest && !nodeIsBehind {
-		f.tracker.Advanced()
-	}
-	f.tracker.Update(func(st *status.Stream) { st.State = status.Running })
-	return nil
+func (f *follower) noteProgress() {
+	f.nodeWasAhead = time.Now()
+	f.notePending()
+	f.tracker.Advanced()
 }

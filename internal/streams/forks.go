@@ -9,7 +9,7 @@ import (
 	"github.com/indexerd/indexerd/internal/status"
 )
 
-// audit checks the seals from the newest down. If one has forked, it rewinds to the newest that stands.
+// audit rewinds the table if the chain has forked.
 func (t *eventTable) audit(ctx context.Context, head source.Head) (stands bool, err error) {
 	d := t.dataset()
 	// An admin call may have set the checkpoint between two seals, where a fork could hide.
@@ -19,6 +19,21 @@ func (t *eventTable) audit(ctx context.Context, head source.Head) (stands bool, 
 			return false, err
 		}
 	}
+	stands, to, err := t.findFork(ctx, head)
+	if to == nil {
+		return stands, err
+	}
+	if err := t.events.Rewind(ctx, *to); err != nil {
+		return false, err
+	}
+	t.reportRewind("the chain forked")
+	return false, nil
+}
+
+// findFork checks the seals from the newest down. If one has forked, it returns the newest that stands.
+// It also reports whether the checkpoint is known to stand.
+func (t *eventTable) findFork(ctx context.Context, head source.Head) (stands bool, rewindTo *source.Seal, err error) {
+	d := t.dataset()
 	seals := slices.Concat([]source.Seal{d.Final}, d.Seals)
 	forked := false
 	for i, seal := range slices.Backward(seals) {
@@ -28,26 +43,18 @@ func (t *eventTable) audit(ctx context.Context, head source.Head) (stands bool, 
 		verdict, err := t.feed.verdictOn(ctx, seal)
 		switch {
 		case err != nil:
-			return false, err
+			return false, nil, err
 		case verdict == source.Forked && i == 0:
-			return false, finalForked(t.stream.Config.Name, seal)
+			return false, nil, finalForked(t.stream.Config.Name, seal)
 		case verdict == source.Forked:
 			forked = true
 		case verdict == source.Stands && forked:
-			return false, t.rewind(ctx, seal)
+			return false, &seal, nil
 		case verdict == source.Stands:
-			return i == len(seals)-1, nil
+			return i == len(seals)-1, nil, nil
 		}
 	}
-	return false, nil
-}
-
-func (t *eventTable) rewind(ctx context.Context, to source.Seal) error {
-	if err := t.events.Rewind(ctx, to); err != nil {
-		return err
-	}
-	t.reportRewind("the chain forked")
-	return nil
+	return false, nil, nil
 }
 
 func (t *eventTable) reportRewind(why string) {
@@ -77,4 +84,30 @@ func finalForked(stream string, seal source.Seal) error {
 	return source.Permanent(fmt.Errorf("the node's chain no longer has the final checkpoint, at height %d: it was reset, or it forked below its own finality. "+
 		"Nothing was deleted. If the node is right, rewind to before the fork with `indexerd checkpoint set %s HEIGHT`, or start over with `indexerd checkpoint delete %[2]s`",
 		seal.Height, stream))
+}
+
+// A brokenLink is a batch that does not name the checkpoint as its parent.
+type brokenLink struct {
+	height int64
+	final  bool
+}
+
+func (b *brokenLink) Error() string {
+	return fmt.Sprintf("the link is broken: block %d does not name the stored hash of block %d as its parent", b.height, b.height-1)
+}
+
+// mend deals with a broken link: a fork, or an answer from a node that is on one.
+func (f *follower) mend(ctx context.Context, head source.Head, broken *brokenLink) error {
+	const tries = 3
+	f.node.batches.Clear()
+	before := f.checkpoint()
+	_, err := f.kind.audit(ctx, head)
+	if err != nil || !broken.final || f.checkpoint() != before {
+		return err
+	}
+	f.brokenLinks++
+	if f.brokenLinks < tries {
+		return nil
+	}
+	return source.Permanent(fmt.Errorf("%w, though both are final. Nothing was changed; check the node", broken))
 }

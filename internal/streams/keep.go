@@ -47,8 +47,9 @@ func (l *life) keep(ctx context.Context, build int64, feed *Feed) error {
 		}
 		<-running.ended()
 		err := running.err
-		if err == nil || ctx.Err() != nil || p.writer.Build().ID == 0 {
-			return nil
+		replaced := p.writer.Build().ID == 0
+		if err == nil || ctx.Err() != nil || replaced {
+			return err
 		}
 		if supervisor.IsConflict(err) {
 			l.abort(err)

@@ -29,7 +29,8 @@ type node struct {
 	// batches are the latest of each fetch key, for the other streams with that key.
 	batches *source.Cache[batchKey, source.Batch]
 
-	mu      sync.Mutex // guards cutters
+	mu      sync.Mutex // guards the maps
+	cohorts map[string]*cohort
 	cutters map[string]*cutter
 }
 
@@ -67,6 +68,7 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 		finalityAdvice: options.Drivers[i].FinalityAdvice,
 		poller:         &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
 		batches:        source.NewCache[batchKey, source.Batch](cfg.CacheBytes() / 2),
+		cohorts:        map[string]*cohort{},
 		cutters:        map[string]*cutter{},
 	}, nil
 }

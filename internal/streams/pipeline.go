@@ -57,8 +57,7 @@ type tableKind interface {
 	prepare(ctx context.Context, batch source.Batch) (*piece, error)
 	// commit stores consecutive pieces, and moves the checkpoint.
 	commit(ctx context.Context, pieces []*piece, progress store.Progress) error
-	// audit makes sure that what is stored is on the node's chain. It reports whether the checkpoint is known to stand as it was.
-	audit(ctx context.Context, head source.Head) (stands bool, err error)
+	sealKeeper
 	// takeDue returns pending records whose turn has come, and commitArrived stores those of them that have arrived.
 	takeDue(ctx context.Context, limit int) ([]source.Raw, error)
 	commitArrived(ctx context.Context, due, arrived []source.Raw) error
@@ -66,6 +65,14 @@ type tableKind interface {
 	needsPending() bool
 	// workers returns what has to run, beside the watch on the head, to keep the table current.
 	workers() ([]worker, error)
+}
+
+// A sealKeeper looks after the checkpoints of one table, or of all in a cohort.
+type sealKeeper interface {
+	// audit makes sure that what is stored is on the node's chain. It reports whether the checkpoint is known to stand as it was.
+	audit(ctx context.Context, head source.Head) (stands bool, err error)
+	// finalize notes that no fork can undo the seals at or below a height. The newest seal is known to stand.
+	finalize(ctx context.Context, height int64) error
 }
 
 type worker func(context.Context) error

@@ -59,38 +59,35 @@ func (t *eventTable) writePreview(ctx context.Context, batch source.Batch) error
 		return nil
 	}
 	from, to := open.Within(batch.Records)
-	return t.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
+	write, records, err := t.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
+	if err != nil || write.Range == nil {
+		return err
+	}
+	return t.write(ctx, write, records)
 }
 
-// reconcile makes a range hold the given events, and rewrites only the part in which it does not yet.
-func (t *eventTable) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) error {
+// reconcile returns the write that makes a range hold some events, and how many records that has.
+// The write covers only the part in which the range does not hold them yet.
+func (t *eventTable) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) (store.Write, int, error) {
 	dataset := t.dataset()
 	stored, err := readEvents(ctx, t.db, dataset.ID, span{all.From.Height, min(all.To.Height, dataset.Tip)})
 	if err != nil {
-		return err
+		return store.Write{}, 0, err
 	}
 	write := store.Write{Progress: progress}
 	differing := differences(stored, events, sameEvent)
-	if len(differing) == 0 && progress.Seals == nil {
-		return nil
-	}
 	if len(differing) == 0 {
-		events = nil
-	} else {
-		write.Range = &store.Range{From: differing[0], To: differing[len(differing)-1]}
-		from, to := write.Range.Within(events)
-		events = events[from:to]
-		from, to = write.Range.Within(stored)
-		if from < to && progress.Seals != nil {
-			t.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
-		}
+		return write, 0, nil
 	}
-	write.Raw = store.Pack(events)
-	write.Output, err = t.feed.Rows(ctx, events)
-	if err != nil {
-		return err
+	write.Range = &store.Range{From: differing[0], To: differing[len(differing)-1]}
+	from, to := write.Range.Within(stored)
+	if from < to && progress.Seals != nil {
+		t.tracker.Update(func(st *status.Stream) { st.Counters.Rewinds++ })
 	}
-	return t.write(ctx, write, len(events))
+	from, to = write.Range.Within(events)
+	write.Raw = store.Pack(events[from:to])
+	write.Output, err = t.feed.Rows(ctx, events[from:to])
+	return write, to - from, err
 }
 
 func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (events []source.Raw, err error) {

@@ -64,6 +64,9 @@ func (t *stateTable) audit(ctx context.Context, _ source.Head) (bool, error) {
 	return false, t.feed.mustNotBeForked(ctx, t.checkpoint())
 }
 
+// finalize has nothing to do, since every checkpoint of a state table is final.
+func (t *stateTable) finalize(context.Context, int64) error { return nil }
+
 func (t *stateTable) needsPending() bool { return true }
 
 func (t *stateTable) takeDue(ctx context.Context, limit int) ([]source.Raw, error) {

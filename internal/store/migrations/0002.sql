@@ -136,6 +136,15 @@ SELECT b.id AS build,
 FROM book.builds b
 JOIN book.datasets d ON d.id = b.dataset;
 
+-- The checkpoint that the caught-up event streams of a source have reached together. An empty hash stands for any.
+CREATE TABLE book.cohorts (
+    name   text PRIMARY KEY,
+    height bigint NOT NULL,
+    hash   text NOT NULL
+) WITH (fillfactor = 20);
+ALTER TABLE book.datasets
+    ADD cohort text;   -- NULL until the stream has first caught up, and empty once it has reached its end
+
 -- What each job's owner has last said. That the job has caught up counts only while the owner is alive, and nothing stored says otherwise.
 CREATE VIEW book.reports AS
 SELECT s.name AS job,
@@ -146,10 +155,12 @@ SELECT s.name AS job,
        ((l.status ->> 'caught_up')::boolean
            AND owner.heartbeat > now() - interval '10 seconds'   -- supervisor.ReplicaExpiry
            AND NOT s.paused AND s.next IS NULL
+           AND (l.status ->> 'kind' <> 'events' OR l.status ->> 'state' = 'done' OR d.cohort = '' OR d.height = c.height AND c.hash IN ('', d.hash))
            AND (b.id IS NULL OR NOT d.abandoned AND b.height >= (l.status ->> 'checkpoint_height')::bigint)) IS TRUE AS caught_up
 FROM book.streams s
 LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset
+LEFT JOIN book.cohorts c ON c.name = d.cohort
 LEFT JOIN book.leases l ON l.job = s.name
 LEFT JOIN book.replicas owner ON owner.name = l.owner;
 
