@@ -125,19 +125,19 @@ func (r *jsonReader) string() (string, error) {
 	if r.plain || isPlain(quoted) {
 		return quoted[1 : len(quoted)-1], nil
 	}
-	text, err := jsontext.AppendUnquote(nil, quoted)
-	if err != nil {
-		return unquoteInvalid(quoted), nil
-	}
-	return string(text), nil
+	return unquote(quoted), nil
 }
 
 // jsonEscape matches one escape, or the two of a surrogate pair.
 var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.`)
 
-// unquoteInvalid reads a JSON string that is not Unicode, without mending it, which would make different strings equal.
+// unquote reads a JSON string. One that is not Unicode is not mended, which would make different strings equal.
 // Invalid bytes stay, and half a surrogate pair becomes the three bytes that UTF-8 would give its number.
-func unquoteInvalid(quoted string) string {
+func unquote(quoted string) string {
+	whole, err := jsontext.AppendUnquote(nil, quoted)
+	if err == nil {
+		return string(whole)
+	}
 	return jsonEscape.ReplaceAllStringFunc(quoted[1:len(quoted)-1], func(escape string) string {
 		text, err := jsontext.AppendUnquote(nil, `"`+escape+`"`)
 		if err == nil {
