@@ -1,16 +1,22 @@
 package admin
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 const markup = `<img src=x onerror="document.title='run'"><b>café</b>`
 
 func TestStatusPageInChromium(t *testing.T) {
-	playwright, chromium := testkit.NodeModule(t, "playwright-core/index.mjs"), testkit.Tool(t, "chromium")
 	d := deploy(t, `
   notes:
     source: chain
@@ -22,5 +28,45 @@ func TestStatusPageInChromium(t *testing.T) {
 		evm.Transfer(evm.Token, 1, 2, 1<<53+1),
 		evm.Log{Address: evm.Token, Topics: []string{evm.Topic("Note(string)")}, Data: append(evm.Data(32, len(markup)), padded...)},
 	)
-	testkit.RunTool(t, "", "node", "e2e/admin/testdata/page.mjs", playwright, chromium, "http://"+d.start().HTTP, markup, token)
+	browse(t, "page.mjs", d.start(), markup, token)
+}
+
+// browse runs a script of testdata against a daemon's status page.
+func browse(t *testing.T, script string, daemon *testkit.Process, args ...string) {
+	t.Helper()
+	playwright, chromium := testkit.NodeModule(t, "playwright-core/index.mjs"), testkit.Tool(t, "chromium")
+	testkit.RunTool(t, "", "node", append([]string{"e2e/admin/testdata/" + script, playwright, chromium, "http://" + daemon.HTTP}, args...)...)
+}
+
+func TestStatusPageTellsWhatIsWrong(t *testing.T) {
+	// The script switches the receiver off and on.
+	var down atomic.Bool
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodGet:
+			down.Store(r.URL.Path == "/down")
+		case down.Load():
+			http.Error(w, "closed for repairs", http.StatusServiceUnavailable)
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	d := deploy(t, totalsRollup+`
+views:
+  busiest: {sql: "SELECT recipient, transfers FROM totals"}
+webhooks:
+  hook: {stream: transfers, url: "`+receiver.URL+`"}
+`)
+	d.WriteFile("indexerd.yaml", strings.Replace(d.ReadFile("indexerd.yaml"), "initial_backoff: 50ms, max_backoff: 200ms", "initial_backoff: 3s, max_backoff: 3s", 1))
+	daemon := d.Start("run", "--watch")
+	daemon.WaitSynced()
+	go func() {
+		for source.Sleep(t.Context(), 200*time.Millisecond) == nil {
+			d.mine(1)
+		}
+	}()
+	browse(t, "trouble.mjs", daemon, receiver.URL, filepath.Join(d.Dir, "indexerd.yaml"))
+}
+
+func TestStatusPageWithManyJobsAndALongBackfill(t *testing.T) {
+	browse(t, "many.mjs", deploy(t, "").start())
 }

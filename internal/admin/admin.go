@@ -41,7 +41,7 @@ type Admin struct {
 	Version string
 	// Token, if set, is needed for rows and for every change.
 	Token string
-	// Links returns the address of a GraphQL query for each stream that has one, for a browser that came by host.
+	// Links returns the address of a GraphQL query for each table and view that has one, for a browser that came by host.
 	Links func(ctx context.Context, host string) (map[string]string, error)
 	// Changed is called after each change, so that the engine need not wait to notice it.
 	Changed func()

@@ -167,7 +167,7 @@ func until(ctx context.Context, serve func() error, stop func()) error {
 	}
 }
 
-// links returns the URL of a GraphQL query for each stream, as reached from a browser that knows this machine as host.
+// links returns the URL of a GraphQL query for each table and view, as reached from a browser that knows this machine as host.
 func (d *Daemon) links(ctx context.Context, s servers, host string) (map[string]string, error) {
 	links := map[string]string{}
 	if s.graphql == nil {

@@ -31,6 +31,16 @@ type Message struct {
 	Cursor string `json:"cursor,omitzero"`
 }
 
+// countRecords returns the rows and deleted keys in an encoded message, which an earlier attempt may have stored.
+func countRecords(encoded []byte) int64 {
+	var m struct {
+		Rows    []struct{} `json:"rows"`
+		Deleted []struct{} `json:"deleted"`
+	}
+	_ = json.Unmarshal(encoded, &m) // Message.JSON wrote it
+	return int64(len(m.Rows) + len(m.Deleted))
+}
+
 // A Position is where an event is in the chain.
 type Position struct {
 	Height int64 `json:"_height,string"`

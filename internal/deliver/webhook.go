@@ -223,7 +223,9 @@ func (d *delivery) post(ctx context.Context) error {
 		return err
 	}
 	d.outbox.progress.Delivered = d.reader.height
+	records := countRecords(d.outbox.message)
 	d.tracker.Update(func(st *status.Stream) {
+		st.Counters.Records += records
 		st.Counters.Commits++
 		st.LastRecordAt = time.Now()
 	})
