@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -53,12 +54,16 @@ func TestFixingAWrongABIRecoversTheQuarantine(t *testing.T) {
 	right := f.ReadFile("token.abi.yaml")
 	f.WriteFile("token.abi.yaml", strings.Replace(right, lastField, lastField+"          - {name: surplus, field-type: *u64}\n", 1))
 	daemon := f.Start("run", "--watch")
-	daemon.WaitSynced()
+	testkit.Eventually(t, "the empty table to be a problem", func() bool {
+		s := daemon.Stream("transfers")
+		return s.CaughtUp && s.Has(status.CauseNoRows)
+	})
 	f.expectCount("transfers", 0)
 	f.expectCount("public_indexerd.quarantine", 200)
 
 	f.WriteFile("token.abi.yaml", right)
 	f.awaitRows("TABLE transfers", 200)
+	daemon.WaitSynced()
 	f.expectCount("public_indexerd.quarantine", 0)
 	f.expectCount("public_indexerd.datasets WHERE stream = 'transfers'", 1)
 	f.expect("SELECT sum(received) FROM flows", "200")

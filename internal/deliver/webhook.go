@@ -36,6 +36,7 @@ func (h *Hub) Job(w Webhook) supervisor.Job {
 	return supervisor.Job{
 		Name:        w.Config.Name,
 		Kind:        status.KindWebhook,
+		Inputs:      []string{w.Config.Stream},
 		Fingerprint: w.Config.At.Digest(),
 		Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
 			last.Lock()

@@ -57,6 +57,21 @@ s0    ━━━━━━━━ live  height 100,000
 and 198 more`)
 }
 
+func TestARollupShowsOnlyWhenItHasSomethingToTell(t *testing.T) {
+	rollup := func(name string, height int64) status.Stream {
+		s := running(name, height, 0)
+		s.Inputs = []string{"empty"}
+		return s
+	}
+	empty := running("empty", 100_000, 0)
+	empty.Problems = []status.Problem{{Cause: status.CauseNoRows, Message: "the table has no row"}}
+	all := status.Status{Streams: []status.Stream{empty, rollup("quiet", 100_000), rollup("fills", 50_000)}}
+	expect(t, screen{width: 40, height: 24, rates: new(meter)}.lines(all, nil), `
+empty  ━━━━━━━━ unhealthy  height 100,000
+  the table has no row
+fills  ━━━━────  50%  height 50,000`)
+}
+
 func TestLogLinesGoAboveTheFrame(t *testing.T) {
 	var out strings.Builder
 	d := &Display{out: &out}

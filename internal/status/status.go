@@ -60,7 +60,7 @@ type Stream struct {
 	Kind  Kind   `json:"kind"`
 	State State  `json:"state"`
 	Owner string `json:"owner"`
-	// Source is the one that a stream reads, and Inputs are the streams that a derived table reads.
+	// Source is the one that a stream reads, and Inputs are the tables that any other job reads.
 	Source string   `json:"source"`
 	Inputs []string `json:"inputs"`
 	// Detail says in words what a running stream is doing, such as "waiting for finality".
@@ -192,6 +192,17 @@ func (s *Stream) Recover() {
 		recovered := *s.LastError // snapshots share the old one
 		recovered.RecoveredAt = time.Now()
 		s.LastError = &recovered
+	}
+}
+
+// Trail keeps the lag of a job that delivers true between its tries, when the job does not look at its inputs.
+func (s *Stream) Trail(inputs []Stream) {
+	if s.State != Retrying && s.State != Failed {
+		return
+	}
+	for _, in := range inputs {
+		s.HeadHeight = max(s.HeadHeight, in.LastProcessedHeight)
+		s.TargetHeight = max(s.TargetHeight, in.LastProcessedHeight)
 	}
 }
 

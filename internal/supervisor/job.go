@@ -13,7 +13,7 @@ import (
 type Job struct {
 	Name string
 	Kind status.Kind
-	// Source is the one that a stream reads, and Inputs are the streams that a derived table reads.
+	// Source is the one that a stream reads, and Inputs are the tables that any other job reads.
 	Source string
 	Inputs []string
 	// Fingerprint changes when a new config needs the job restarted.

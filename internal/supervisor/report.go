@@ -13,16 +13,17 @@ func (s *Supervisor) Status() status.Status {
 	}
 	for _, job := range s.assignment.Jobs {
 		st := byLease[job.Lease()]
-		if !job.fillsTable() {
-			all.Webhooks = append(all.Webhooks, st)
-			continue
-		}
 		var inputs []status.Stream
 		for _, name := range job.Inputs {
 			inputs = append(inputs, byLease[name])
 		}
-		st.Inherit(inputs)
-		all.Streams = append(all.Streams, st)
+		if job.fillsTable() {
+			st.Inherit(inputs)
+			all.Streams = append(all.Streams, st)
+		} else {
+			st.Trail(inputs)
+			all.Webhooks = append(all.Webhooks, st)
+		}
 	}
 	return all
 }

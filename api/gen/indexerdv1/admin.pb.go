@@ -344,7 +344,7 @@ type Stream struct {
 	Problems            []*Problem `protobuf:"bytes,25,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The source that a stream reads.
 	Source string `protobuf:"bytes,26,opt,name=source,proto3" json:"source,omitempty"`
-	// The streams that a rollup reads.
+	// The streams or rollups that any other job reads.
 	Inputs        []string `protobuf:"bytes,27,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

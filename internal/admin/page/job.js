@@ -52,7 +52,7 @@ export class JobRow {
   history = new History();
   loading = new Set();
 
-  constructor(job, open) {
+  constructor(job, { open, isDerived }) {
     this.element = $("#job").content.firstElementChild.cloneNode(true);
     this.element.dataset.stream = job.name;
     this.path = `v1/streams/${encodeURIComponent(job.name)}`;
@@ -61,7 +61,7 @@ export class JobRow {
     this.$(".rows").open = true;
     this.$(".rows").hidden = !job.source;
     // A derived table takes its rows in its streams' commits, and counts none.
-    this.$(".rate").hidden = job.inputs.length > 0;
+    this.$(".rate").hidden = isDerived;
     this.setOpen(open);
     this.$(".name").onclick = () => {
       this.setOpen(this.$(".body").hidden);

@@ -27,7 +27,8 @@ function showJobs(status, jobs) {
   const tables = new Set(status.streams);
   rows = new Map();
   for (const job of jobs) {
-    const row = previous.get(keyOf(job)) ?? new JobRow(job, jobs.length <= fewJobs && rows.size < openAtFirst);
+    const open = jobs.length <= fewJobs && rows.size < openAtFirst;
+    const row = previous.get(keyOf(job)) ?? new JobRow(job, { open, isDerived: tables.has(job) && !job.source });
     row.show(job, tables.has(job) ? links.get(job.name) : undefined);
     rows.set(keyOf(job), row);
   }
