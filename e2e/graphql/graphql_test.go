@@ -73,7 +73,7 @@ func TestStreamsRollupsAndViews(t *testing.T) {
 		_meta {stream checkpoint_height head_height}}`, alice, evm.Address(bob)),
 		`{"transfers":[{"value":"4611686018427387905","recipient":{"balance":"4611686018427387900","latest":"4611686018427387905"}}],`+
 			`"holders":[{"balance":"5"}],"balances_by_pk":{"received_aggregate":{"aggregate":{"count":1}}},`+
-			`"_meta":[{"stream":"transfers","checkpoint_height":"1","head_height":"1"}]}`)
+			`"_meta":[{"stream":"balances","checkpoint_height":"1","head_height":"1"},{"stream":"transfers","checkpoint_height":"1","head_height":"1"}]}`)
 	await(t, daemon, `{__type(name: "balances") {fields {name}}}`, `{"__type":{"fields":[{"name":"account"},{"name":"balance"},{"name":"latest"},`+
 		`{"name":"received"},{"name":"received_aggregate"},{"name":"_cursor"}]}}`)
 }
