@@ -103,10 +103,15 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 		fmt.Fprint(out, rehearsal.GraphQL)
 		out = io.Discard
 	}
-	if err := c.printPlan(briefly, out, unplanned); err != nil || c.sql || c.graphql {
+	planned, err := c.printPlan(briefly, out, unplanned)
+	if err != nil || c.sql || c.graphql {
 		return err
 	}
-	return printEstimates(ctx, out, c.deployment, c.stored)
+	forecasts, err := c.printForecasts(ctx, out, planned)
+	if err != nil {
+		return err
+	}
+	return printEstimates(ctx, out, c.deployment, c.stored, forecasts)
 }
 
 // rehearse has PostgreSQL check the config's SQL and relations, if it has any.
@@ -132,7 +137,15 @@ func (c *checker) warnings(ctx context.Context, feed *streams.Feed) ([]string, e
 	return slices.Concat(feed.Info.Warnings, aboutSQL), err
 }
 
-func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[string]error) error {
+// A plannedStream is a stream with its feed, and the dataset that it would go on with.
+type plannedStream struct {
+	*streams.Stream
+	feed    *streams.Feed
+	dataset store.Dataset
+}
+
+// printPlan returns the streams that it could plan against a database.
+func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[string]error) (planned []plannedStream, _ error) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "STREAM\tPLAN\tWHY")
 	for _, s := range c.deployment.Streams {
@@ -142,7 +155,7 @@ func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[st
 			feed, err = s.Open(ctx, c.stored)
 		}
 		if source.Classify(err).Permanent {
-			return fmt.Errorf("stream %s: %w", name, err)
+			return nil, fmt.Errorf("stream %s: %w", name, err)
 		}
 		if err != nil {
 			fmt.Fprintf(w, "%s\tunknown\tits node is needed\n", name)
@@ -150,18 +163,20 @@ func (c *checker) printPlan(ctx context.Context, out io.Writer, unplanned map[st
 			continue
 		}
 		if c.stored != nil {
-			if decision, err = publish.Decide(context.WithoutCancel(ctx), c.stored, feed.Plan, feed.FetchKey); err != nil {
-				return err
+			decision, err = publish.Decide(context.WithoutCancel(ctx), c.stored, feed.Plan, feed.FetchKey)
+			if err != nil {
+				return nil, err
 			}
+			planned = append(planned, plannedStream{s, feed, decision.Build.Dataset})
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\n", name, decision.Action, strings.Join(decision.Reasons, "; "))
 		warnings, err := c.warnings(context.WithoutCancel(ctx), feed)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, warning := range warnings {
 			fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, printable(warning))
 		}
 	}
-	return w.Flush()
+	return planned, w.Flush()
 }

@@ -35,13 +35,13 @@ type backfill struct {
 
 func (b backfill) heights() int64 { return b.to - b.from + 1 }
 
-// printEstimates describes the longest backfill of each source, if it is long. stored may be nil.
+// printEstimates describes the longest backfill of each source, if it is long. stored and forecasts may be nil.
 // An estimate is only advice, so a node that does not answer fails nothing.
-func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store) error {
+func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store, forecasts forecasts) error {
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 	for _, node := range deployment.Config.Sources {
-		b, err := longestBackfill(ctx, deployment, stored, node.Name)
+		b, err := longestBackfill(ctx, deployment, stored, forecasts, node.Name)
 		if err != nil {
 			return err
 		}
@@ -64,7 +64,7 @@ func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Depl
 }
 
 // longestBackfill has no heights if the source gives no estimates or is out of reach.
-func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored *store.Store, sourceName string) (backfill, error) {
+func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored *store.Store, forecasts forecasts, sourceName string) (backfill, error) {
 	longest := backfill{to: -1}
 	for _, s := range deployment.Streams {
 		feed := s.Planned()
@@ -82,21 +82,33 @@ func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored
 		if !known {
 			continue
 		}
-		briefly, cancel := context.WithTimeout(ctx, headTimeout)
-		head, unreachable := s.Head(briefly)
-		cancel()
-		if unreachable != nil {
+		last, reachable := lastHeight(ctx, s)
+		if !reachable {
 			break
 		}
-		b := backfill{stream: s.Config.Name, estimator: estimator, from: from, to: head}
-		if s.Config.End != nil {
-			b.to = min(b.to, *s.Config.End)
+		stretches := forecasts[s.Config.Name].Stretches
+		if len(stretches) == 0 {
+			stretches = []streams.Stretch{{From: from, To: last}}
 		}
-		if b.heights() > longest.heights() {
-			longest = b
+		for _, stretch := range stretches {
+			b := backfill{stream: s.Config.Name, estimator: estimator, from: stretch.From, to: min(stretch.To, last)}
+			if len(stretch.Donors) == 0 && b.heights() > longest.heights() {
+				longest = b
+			}
 		}
 	}
 	return longest, nil
+}
+
+// lastHeight is the node's head, or the stream's end if that is lower.
+func lastHeight(ctx context.Context, s *streams.Stream) (height int64, reachable bool) {
+	ctx, cancel := context.WithTimeout(ctx, headTimeout)
+	defer cancel()
+	height, err := s.Head(ctx)
+	if s.Config.End != nil {
+		height = min(height, *s.Config.End)
+	}
+	return height, err == nil
 }
 
 // nextHeight is where a stream would go on. It is not known for a new stream that starts at the head.
@@ -136,7 +148,7 @@ func (a *app) estimateNew(ctx context.Context, out io.Writer, added []string) er
 	if _, err := deployment.Resolve(briefly, nil); err != nil {
 		return err
 	}
-	return printEstimates(ctx, out, deployment, nil)
+	return printEstimates(ctx, out, deployment, nil, nil)
 }
 
 // twoDigits rounds n to two significant digits.

@@ -33,6 +33,15 @@ func (db *DB) InTx(ctx context.Context, step string, work Work) error {
 
 // InJobTx is InTx for a transaction that the job's next owner may cut short with TerminateJob.
 func (db *DB) InJobTx(ctx context.Context, job, step string, work Work) error {
+	return db.inTx(ctx, "READ COMMITTED", job, step, work)
+}
+
+// InSnapshot is InTx for reads that must all see one moment.
+func (db *DB) InSnapshot(ctx context.Context, step string, work Work) error {
+	return db.inTx(ctx, "REPEATABLE READ", "", step, work)
+}
+
+func (db *DB) inTx(ctx context.Context, isolation, job, step string, work Work) error {
 	conn, release, err := db.acquire(ctx)
 	if err != nil {
 		return Blame(step, err)
@@ -44,7 +53,7 @@ func (db *DB) InJobTx(ctx context.Context, job, step string, work Work) error {
 	db.running.Store(tx.tag, cut)
 	defer db.running.Delete(tx.tag)
 
-	tx.begin()
+	tx.begin(isolation)
 	err = work(ctx, tx)
 	if err == nil {
 		tx.Queue("COMMIT")
@@ -84,8 +93,8 @@ func Read[T any](ctx context.Context, db *DB, step string, read func(context.Con
 // lag far behind a table that is being loaded, and a commit must not cost more as the table grows.
 // That makes a small table's scan look dear enough for JIT and parallel workers, which take milliseconds to start.
 // With row_security off, a query fails where a policy would have hidden rows from it. transaction_timeout came with PostgreSQL 17.
-func (tx *Tx) begin() {
-	tx.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+func (tx *Tx) begin(isolation string) {
+	tx.Queue("BEGIN ISOLATION LEVEL " + isolation)
 	tx.Queue(`SELECT set_config('application_name', $1, true), set_config('search_path', $2, true),
 		set_config('lock_timeout', $3, true), set_config('idle_in_transaction_session_timeout', $3, true),
 		set_config('statement_timeout', '0', true), set_config('TimeZone', 'UTC', true), set_config('DateStyle', 'ISO', true),

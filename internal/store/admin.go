@@ -40,6 +40,7 @@ func scanCheckpoint(row pgx.CollectableRow) (c Checkpoint, err error) {
 // SetCheckpoint rewinds an event stream and its data to a height. With skip, it may instead pass over heights, which are recorded.
 func (s *Store) SetCheckpoint(ctx context.Context, stream string, height int64, skip bool) error {
 	return s.intervene(ctx, stream, "setting the checkpoint", func(ctx context.Context, c change) error {
+		c.reread()
 		d := c.dataset()
 		lowest := max(c.build.Definition.Start-1, 0)
 		switch {

@@ -68,8 +68,8 @@ func (s *Store) activate(ctx context.Context, tx *pg.Tx, decision Decision, plan
 }
 
 func createDataset(ctx context.Context, tx *pg.Tx, plan *table.Plan, fetchKey string) (id int64, err error) {
-	err = tx.Scan(ctx, tx.SQL(`INSERT INTO book.datasets (stream, fetch_key, start, height, final_height, tip)
-		VALUES ($1, $2, $3, $4, $4, $4) RETURNING id`), []any{plan.Stream.Name, fetchKey, plan.Start, plan.Start - 1}, &id)
+	err = tx.Scan(ctx, tx.SQL(`INSERT INTO book.datasets (stream, fetch_key, start, height, final_height, tip, reread_through)
+		VALUES ($1, $2, $3, $4, $4, $4, `+rereadThrough+`) RETURNING id`), []any{plan.Stream.Name, fetchKey, plan.Start, plan.Start - 1}, &id)
 	if err != nil {
 		return 0, fmt.Errorf("creating a dataset: %w", err)
 	}

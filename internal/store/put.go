@@ -64,7 +64,7 @@ func (w StateWriter) Replay(ctx context.Context) (result Result, keys int, err e
 		if err != nil {
 			return fmt.Errorf("decoding: %w", err)
 		}
-		result, err = c.addRows(ctx, c.build, out, shaper.Plan.KeyText)
+		result, err = stateChange{change: c}.replaceKeys(ctx, c.build, nil, out)
 		return err
 	})
 	return result, keys, err

@@ -125,6 +125,7 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	c.unmarkSkipped(to.Height+1, d.Final.Height)
 	if to.Height < d.Final.Height {
 		d.Final = to
+		c.withdraw()
 	}
 	// The seal may be that of another stream of the same source.
 	if to.Hash != "" && to.Height > d.SealThrough(to.Height).Height {

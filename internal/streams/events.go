@@ -31,7 +31,7 @@ func (t *eventTable) workers() ([]worker, error) {
 		return nil, source.Permanent(errors.New("the feed's events cannot be fetched by height"))
 	}
 	f := &follower{pipeline: t.pipeline, fetcher: fetcher, factory: t.newFactory(), together: t.followTogether}
-	workers := []worker{f.run}
+	workers := []worker{t.copying(f)}
 	previewer, previews := t.feed.Feed.(source.Previewer)
 	if previews && t.node.cfg.Follow.Tip && !t.isSingleRun() {
 		workers = append(workers, func(ctx context.Context) error { return t.preview(ctx, previewer) })
@@ -58,6 +58,9 @@ func (t *eventTable) commit(ctx context.Context, pieces []*piece, progress store
 
 // planWrite returns the write that stores some pieces, and how many records that has. The caller keeps previews out until it is committed.
 func (t *eventTable) planWrite(ctx context.Context, pieces []*piece, progress store.Progress) (write store.Write, records int, err error) {
+	if err := t.copier.checkJoins(ctx, pieces); err != nil {
+		return write, 0, err
+	}
 	all := store.Heights(pieces[0].from, pieces[len(pieces)-1].to)
 	write = store.Write{Range: &all, Progress: progress}
 	for _, p := range pieces {

@@ -205,6 +205,10 @@ func (f *follower) fetch(ctx context.Context, request source.Request) (source.Ba
 	if f.factory != nil {
 		request.Children = f.factory.Children
 	}
+	return f.copier.fetch(ctx, request, f.askNode)
+}
+
+func (f *follower) askNode(ctx context.Context, request source.Request) (source.Batch, error) {
 	fetch := func() (source.Batch, int, error) {
 		batch, err := f.fetcher.Fetch(ctx, request)
 		if err == nil {
@@ -241,7 +245,8 @@ func (f *follower) link(pieces []*piece, final int64) (store.Progress, error) {
 	progress := store.Progress{FinalThrough: &final}
 	last := f.checkpoint()
 	for _, p := range pieces {
-		if f.feed.Info.Linked && last.Hash != "" && p.parent != last.Hash {
+		// A piece that was copied names no parent.
+		if f.feed.Info.Linked && last.Hash != "" && p.parent != "" && p.parent != last.Hash {
 			return progress, &brokenLink{height: p.from, final: p.from <= final}
 		}
 		last = p.seal

@@ -143,6 +143,9 @@ func (l *life) open(ctx context.Context) error {
 	}
 	l.claim = claim
 	st := claim.State()
+	if err := db.DescribeDataset(ctx, st.Active().Dataset.ID, l.stream.Config.Source, feed.filter()); err != nil {
+		return err
+	}
 	table := l.stream.newPipeline(db, claim, st.Active().ID, feed, l.attempt.Tracker)
 	l.attempt.Update(func(shown *status.Stream) {
 		shown.CaughtUp = false

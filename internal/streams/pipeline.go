@@ -28,6 +28,8 @@ type pipeline struct {
 	tracker *status.Tracker
 	log     *slog.Logger
 
+	// copier is nil for state, and until the follower starts.
+	copier *copier
 	// polls holds the newest head that the pipeline has not acted on.
 	polls chan poll
 	// caughtUp is closed when the table has first reached its target.

@@ -79,6 +79,9 @@ func (t *stateTable) commitArrived(ctx context.Context, _, arrived []source.Raw)
 }
 
 func (t *stateTable) replay(ctx context.Context) error {
+	if err := t.copyState(ctx); err != nil {
+		return err
+	}
 	for t.writer.Build().ReplayKey != nil {
 		t.explain(rebuilding)
 		began := time.Now()

@@ -89,6 +89,9 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	// After a reset everything would differ, and a repair would mix two chains.
+	if _, err := v.feed.checkVoucher(ctx, v.db, served.Dataset); err != nil {
+		return err
+	}
 	return v.feed.mustNotBeForked(ctx, served.Dataset.Final)
 }
 

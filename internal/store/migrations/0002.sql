@@ -100,6 +100,17 @@ LEFT JOIN book.builds b ON b.id = i.build
 LEFT JOIN book.datasets d ON d.id = b.dataset,
 LATERAL (SELECT CASE WHEN i.live THEN b.height ELSE least(i.height, b.height) END AS height) AS held;
 
+-- A dataset copies the final records of others. See reuse.go.
+ALTER TABLE book.datasets
+    ADD source         text NOT NULL DEFAULT '',
+    ADD filter         text NOT NULL DEFAULT '',        -- the fetch key with nothing abridged
+    ADD may_hide_skips boolean NOT NULL DEFAULT true,   -- it is of format 1, or has copied from such a one, so only its own stream may copy it
+    ADD rewinds        bigint NOT NULL DEFAULT 0,       -- raised when final records go
+    ADD reread_through bigint,                          -- set by an admin call, after which only the node is asked
+    ADD voucher_height bigint NOT NULL DEFAULT -1,      -- a donor's seal, which stands in for a final checkpoint that has no hash
+    ADD voucher_hash   text NOT NULL DEFAULT '';
+ALTER TABLE book.datasets ALTER may_hide_skips SET DEFAULT false;
+
 -- The keys of a state stream by their hashes, on a chain whose blocks name keys that way.
 CREATE TABLE book.key_hashes (
     dataset bigint NOT NULL,
