@@ -67,7 +67,7 @@ scrape_configs: [{job_name: indexerd, static_configs: [{targets: [%q, %q]}]}]
 var (
 	servedMetric = regexp.MustCompile(`# TYPE indexerd_(\w+)`)
 	// In the table of metrics, the names are in the first column, without their prefix.
-	firstColumn = regexp.MustCompile("(?m)^\\| ([^|]+)")
+	firstColumn = regexp.MustCompile(`(?m)^\| ([^|]+)`)
 	codeSpan    = regexp.MustCompile("`(\\w+)`")
 	// Elsewhere a metric is known by its prefix, or by the way in which its name begins and ends.
 	mentionedMetric = regexp.MustCompile("\\bindexerd_([a-z]+_\\w+)|`(stream_\\w+|\\w+_(?:total|duration_seconds))[`{]")

@@ -90,7 +90,7 @@ func (j *job) run(ctx context.Context) error {
 	}
 }
 
-// watch keeps the status of a rollup that is not running true.
+// watch keeps the status of a paused rollup true.
 func (j *job) watch(ctx context.Context) error {
 	for {
 		s, err := pg.Read(ctx, j.db, "looking at the rollup "+j.Config.Name, j.survey)

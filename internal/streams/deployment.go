@@ -184,8 +184,9 @@ func (d *Deployment) Launch(db *store.Store) []supervisor.Job {
 	for i, s := range d.Streams {
 		jobs[i] = supervisor.Job{
 			Name: s.Config.Name, Kind: status.KindEvents, Source: s.Config.Source, Fingerprint: s.fingerprint(),
-			Run:   func(ctx context.Context, attempt *supervisor.Attempt) error { return s.run(ctx, db, attempt) },
-			Watch: func(ctx context.Context, tracker *status.Tracker) error { return s.watch(ctx, db, tracker) },
+			Run:       func(ctx context.Context, attempt *supervisor.Attempt) error { return s.run(ctx, db, attempt) },
+			Watch:     func(ctx context.Context, tracker *status.Tracker) error { return s.watch(ctx, db, tracker) },
+			WatchHead: s.watchTarget,
 		}
 		if s.Config.State.Present() {
 			jobs[i].Kind = status.KindState

@@ -15,24 +15,14 @@ import (
 // silenceInterval is how often a stream looks whether its node has fallen silent.
 const silenceInterval = 250 * time.Millisecond
 
-// watch keeps the status of a stream that is not running true: what is stored, and how far the chain has moved on.
+// watch keeps the status of a paused stream true: what is stored, and how far the chain has moved on.
 func (s *Stream) watch(ctx context.Context, db *store.Store, tracker *status.Tracker) error {
-	group, ctx := source.NewGroup(ctx)
-	group.Go(func() error { return s.watchTarget(ctx, tracker) })
-	group.Go(func() error {
-		// The head is worth watching while the database is down, so a failure here does not end the group.
-		for {
-			st, err := db.CountedState(ctx, s.Config.Name)
-			if err == nil {
-				tracker.Update(func(shown *status.Stream) { s.showStored(shown, st) })
-				return nil
-			}
-			if err := source.Sleep(ctx, s.deployment.Config.Supervisor.InitialBackoff); err != nil {
-				return err
-			}
-		}
-	})
-	return group.Wait()
+	st, err := db.CountedState(ctx, s.Config.Name)
+	if err != nil {
+		return err
+	}
+	tracker.Update(func(shown *status.Stream) { s.showStored(shown, st) })
+	return s.watchTarget(ctx, tracker)
 }
 
 func (s *Stream) showStored(shown *status.Stream, st store.State) {

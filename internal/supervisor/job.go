@@ -21,10 +21,13 @@ type Job struct {
 	// Run makes one attempt, and returns nil once there is nothing more to do. A job that
 	// does not call the attempt's Advanced as it makes progress is found stale and restarted.
 	Run func(ctx context.Context, attempt *Attempt) error
-	// Watch, which may be nil, keeps the job's heights and counts true while the job is paused or waits for the database.
-	// It writes nothing, and goes on until ctx ends or it fails.
-	Watch func(ctx context.Context, tracker *status.Tracker) error
+	// Watch keeps the job's heights and counts true while the job is paused. WatchHead keeps its target true
+	// while the job waits for the database, and so leaves the database alone. Either may be nil.
+	Watch, WatchHead Watcher
 }
+
+// A Watcher updates the status of a job that is not running, until ctx ends or the watcher fails. It writes nothing.
+type Watcher func(ctx context.Context, tracker *status.Tracker) error
 
 // Lease is the name of the job's lease.
 func (j Job) Lease() string {

@@ -53,7 +53,7 @@ func (w *worker) start(ctx context.Context) {
 		defer close(w.ended)
 		if w.paused {
 			w.show(status.Paused)
-			w.watch(ctx)
+			w.watch(ctx, w.job.Watch)
 		} else {
 			w.keepRunning(ctx)
 		}
@@ -198,26 +198,24 @@ func (w *worker) backOff(ctx context.Context, failure status.Error) {
 	ctx, cancel := context.WithDeadline(ctx, failure.RetryAt)
 	defer cancel()
 	if failure.Phase == status.PhaseDatabase {
-		w.watch(ctx)
+		w.watch(ctx, w.job.WatchHead)
 	}
 	<-ctx.Done()
 }
 
-// watch runs the job's Watch until ctx ends. A failure to watch is no failure of the job.
-func (w *worker) watch(ctx context.Context) {
-	if w.job.Watch == nil {
+// watch runs a watcher, which may be nil, until ctx ends. A failure to watch is no failure of the job.
+func (w *worker) watch(ctx context.Context, watcher Watcher) {
+	if watcher == nil {
 		return
 	}
 	pace := w.host.pace()
 	waits := backoff.Doubling(pace.InitialBackoff, pace.MaxBackoff)
 	for failures := uint64(0); ; failures++ {
-		err := source.Guard(func() error { return w.job.Watch(ctx, w.tracker) })
+		err := source.Guard(func() error { return watcher(ctx, w.tracker) })
 		if ctx.Err() != nil {
 			return
 		}
-		if w.paused {
-			slog.Warn("the lag of a paused job cannot be told", w.job.noun(), w.job.Name, "error", err)
-		}
+		slog.Warn("the lag of a job that is not running cannot be told", w.job.noun(), w.job.Name, "error", err)
 		wait, _ := waits(failures)
 		if source.Sleep(ctx, wait) != nil {
 			return

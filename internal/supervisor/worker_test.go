@@ -254,7 +254,7 @@ func TestAJobIsWatchedWhilePausedOrWithoutItsDatabase(t *testing.T) {
 			r := newRig(t, status.KindEvents, failing(c.err))
 			r.paused = c.paused
 			tries := 0
-			r.job.Watch = func(ctx context.Context, tracker *status.Tracker) error {
+			watcher := func(ctx context.Context, tracker *status.Tracker) error {
 				tries++
 				if tries == 1 {
 					return errDown
@@ -262,6 +262,15 @@ func TestAJobIsWatchedWhilePausedOrWithoutItsDatabase(t *testing.T) {
 				tracker.Update(func(st *status.Stream) { st.HeadHeight = 7 })
 				<-ctx.Done()
 				return ctx.Err()
+			}
+			if c.paused {
+				r.job.Watch = watcher
+			} else {
+				r.job.WatchHead = watcher
+				r.job.Watch = func(context.Context, *status.Tracker) error {
+					t.Errorf("%s: the watcher that reads the database has run", name)
+					return errDown
+				}
 			}
 			st := r.runFor(time.Minute)
 			if (st.HeadHeight == 7) != c.watched || (r.attempts() == 0) != c.paused || st.Healthy() != c.paused {
