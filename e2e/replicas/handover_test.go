@@ -1,8 +1,6 @@
 package replicas
 
 import (
-	"fmt"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -47,7 +45,7 @@ func TestHandover(t *testing.T) {
 	}
 }
 
-// holdWritersInMidTransaction mines a block, and returns once every stream is blocked in committing it.
+// holdWritersInMidTransaction mines a block, and returns once a writer of each source is blocked in committing it.
 func (f fleet) holdWritersInMidTransaction() (release func()) {
 	ctx := f.t.Context()
 	conn, err := pgx.Connect(ctx, f.DatabaseURL)
@@ -63,8 +61,8 @@ func (f fleet) holdWritersInMidTransaction() (release func()) {
 	}
 	f.mine()
 	testkit.Eventually(f.t, "the writers to block", func() bool {
-		blocked := f.Rows("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
-		return slices.Equal(blocked, []string{fmt.Sprint(f.streams)})
+		blocked := f.Rows("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
+		return len(blocked) >= f.sources()
 	})
 	return func() { _ = conn.Close(ctx) }
 }

@@ -2,6 +2,7 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,6 +23,7 @@ import (
 const recipients = 7
 
 // A fleet is a chain with some tokens, and a project with a stream for each, all of which feed one rollup.
+// Each pair of streams has a source of its own, since a source runs on one replica.
 type fleet struct {
 	*testkit.Project
 	t       *testing.T
@@ -43,15 +45,22 @@ func newFleet(t *testing.T, streams int) fleet {
 
 func streamName(i int) string { return fmt.Sprintf("token_%02d", i) }
 
+func sourceName(stream int) string { return fmt.Sprint("chain_", stream/2) }
+
+func (f fleet) sources() int { return (f.streams + 1) / 2 }
+
 // config returns the fleet's config, with more keys for each stream.
 func (f fleet) config(more string) string {
-	var streams, inputs strings.Builder
+	var sources, streams, inputs strings.Builder
 	for i := range f.streams {
-		fmt.Fprintf(&streams, "  %s: {source: chain, events: {address: %q, signature: %q}, %s}\n",
-			streamName(i), evm.Address(100+i), "Transfer(address indexed from, address indexed to, uint256 value)", more)
+		if i%2 == 0 {
+			fmt.Fprintf(&sources, "  %s: {type: evm, url: %q, poll_interval: 100ms}\n", sourceName(i), f.url)
+		}
+		fmt.Fprintf(&streams, "  %s: {source: %s, events: {address: %q, signature: %q}, %s}\n",
+			streamName(i), sourceName(i), evm.Address(100+i), "Transfer(address indexed from, address indexed to, uint256 value)", more)
 		fmt.Fprintf(&inputs, "    - {from: %s, by: {recipient: to}, sum: {total: value}, count: transfers}\n", streamName(i))
 	}
-	return fmt.Sprintf("sources:\n  chain: {type: evm, url: %q, poll_interval: 100ms}\nstreams:\n%srollups:\n  received:\n%s", f.url, &streams, &inputs)
+	return fmt.Sprintf("sources:\n%sstreams:\n%srollups:\n  received:\n%s", &sources, &streams, &inputs)
 }
 
 func transfer(height, stream int) (recipient, amount int) {
@@ -100,16 +109,21 @@ func (f fleet) waitForHeight(height int) {
 	})
 }
 
-// waitForShares waits until a replica sees every job running, and evenly spread over so many owners.
+// waitForShares waits until a replica sees every job running, and the sources and the rollup evenly spread over so many owners.
 func (f fleet) waitForShares(daemon *testkit.Process, owners int) {
 	f.t.Helper()
 	testkit.Eventually(f.t, fmt.Sprint("even shares for ", owners), func() bool {
-		shares := map[string]int{}
+		ownerOf := map[string]string{}
 		for _, s := range daemon.Status().Streams {
-			if s.State != status.Running {
+			group := cmp.Or(s.Source, s.Name)
+			ownerOf[group] = cmp.Or(ownerOf[group], s.Owner)
+			if s.State != status.Running || s.Owner != ownerOf[group] {
 				return false
 			}
-			shares[s.Owner]++
+		}
+		shares := map[string]int{}
+		for _, owner := range ownerOf {
+			shares[owner]++
 		}
 		counts := slices.Collect(maps.Values(shares))
 		return len(counts) == owners && slices.Max(counts)-slices.Min(counts) <= 1

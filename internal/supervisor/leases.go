@@ -10,14 +10,9 @@ import (
 )
 
 // A trade is the change of leases that brings a replica to its share.
-type trade struct {
-	release []string
-	// free are the leases that nobody holds, and room is how many of them to take.
-	free []string
-	room int
-}
+type trade struct{ release, take []string }
 
-func (t trade) isEmpty() bool { return len(t.release) == 0 && (len(t.free) == 0 || t.room == 0) }
+func (t trade) isEmpty() bool { return len(t.release)+len(t.take) == 0 }
 
 // tick sends a heartbeat, starts and stops workers to match the leases, and trades leases towards an even share.
 func (s *Supervisor) tick(ctx context.Context) error {
@@ -33,7 +28,7 @@ func (s *Supervisor) tick(ctx context.Context) error {
 	if next.isEmpty() {
 		return nil
 	}
-	taken, err := s.registry.trade(ctx, next.release, next.free, next.room)
+	taken, err := s.registry.trade(ctx, next)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range taken {
@@ -94,17 +89,16 @@ func (s *Supervisor) follow(ctx context.Context, now roster, published map[strin
 		return trade{}
 	}
 
-	next := trade{room: share(s.replicas, s.name(), len(s.assignment.Jobs))}
+	var next trade
 	kept := map[string]bool{}
-	for _, job := range s.assignment.Jobs {
+	for _, job := range s.ownShare() {
 		lease := s.leases[job.Lease()]
 		if lease.Owner == "" {
-			next.free = append(next.free, job.Lease())
+			next.take = append(next.take, lease.Job)
 		}
-		if lease.Owner != s.name() || next.room == 0 {
+		if lease.Owner != s.name() {
 			continue
 		}
-		next.room--
 		kept[lease.Job] = true
 		if s.workers[lease.Job] == nil {
 			s.startWorker(ctx, job, lease)
@@ -153,14 +147,4 @@ func (s *Supervisor) startWorker(ctx context.Context, job Job, lease lease) {
 	w := &worker{job: job, tracker: tracker, host: s, epoch: lease.Epoch, paused: lease.Paused}
 	w.start(ctx)
 	s.workers[lease.Job] = w
-}
-
-// share returns how many jobs a replica should hold. Every replica works out the same shares.
-func share(replicas []replica, name string, jobs int) int {
-	current := slices.DeleteFunc(slices.Clone(replicas), func(r replica) bool { return r.Config != replicas[0].Config })
-	rank := slices.IndexFunc(current, func(r replica) bool { return r.Name == name })
-	if rank < 0 {
-		return 0
-	}
-	return (jobs + len(current) - 1 - rank) / len(current)
 }

@@ -140,6 +140,30 @@ func TestLeasesAreSharedEvenlyAndNoJobRunsTwice(t *testing.T) {
 	}
 }
 
+func TestTheStreamsOfASourceMoveTogether(t *testing.T) {
+	c := newCluster(t)
+	assignment := c.assignment("one", "abcde")
+	for i, source := range []string{"busy", "quiet", "busy", "busy", "busy"} {
+		assignment.Jobs[i].Source = source
+	}
+	first := c.add(assignment)
+	c.expectShares(5)
+	c.add(assignment)
+	c.expectShares(1, 4)
+	c.add(assignment)
+	c.expectShares(0, 1, 4)
+	first.leave(t.Context())
+	c.members = c.members[1:]
+	c.expectShares(1, 4)
+
+	// Two replicas that reach for a free source at once may each get a part of it.
+	c.Rows("UPDATE public_indexerd.leases SET owner = (SELECT owner FROM public_indexerd.leases WHERE job = 'b') WHERE job = 'e'")
+	c.tickUntil("the stray stream to return", func() bool {
+		return len(c.Rows("SELECT DISTINCT owner FROM public_indexerd.leases WHERE job <> 'b'")) == 1
+	})
+	c.expectShares(1, 4)
+}
+
 func TestASilentReplicaLosesItsLeasesAndStopsWhenItWakes(t *testing.T) {
 	c := newCluster(t)
 	frozen := c.add(c.assignment("one", "a"))

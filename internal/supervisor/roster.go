@@ -138,14 +138,14 @@ func (r registry) heartbeat(ctx context.Context, configDigest string, statuses m
 	return now, nil
 }
 
-// trade releases some leases, and takes up to limit of the wanted leases that are free. It returns the jobs taken.
-func (r registry) trade(ctx context.Context, release, wanted []string, limit int) ([]string, error) {
+// trade releases some leases, and takes those of the wanted ones that are still free. It returns the jobs taken.
+func (r registry) trade(ctx context.Context, t trade) ([]string, error) {
 	var taken []struct{ Job string }
 	batch := &pgx.Batch{}
-	batch.Queue(r.db.SQL("UPDATE book.leases SET owner = NULL WHERE owner = $1 AND job = ANY ($2)"), r.db.Replica, release)
+	batch.Queue(r.db.SQL("UPDATE book.leases SET owner = NULL WHERE owner = $1 AND job = ANY ($2)"), r.db.Replica, t.release)
 	gather(batch, &taken, r.db.SQL(`UPDATE book.leases SET owner = $1, status = status || '{"state": "starting", "caught_up": false}' WHERE job = ANY (ARRAY(
 		SELECT job FROM book.leases l WHERE job = ANY ($2) AND NOT EXISTS (SELECT FROM book.replicas WHERE name = l.owner)
-		ORDER BY job LIMIT $3 FOR UPDATE SKIP LOCKED)) RETURNING job`), r.db.Replica, wanted, limit)
+		ORDER BY job FOR UPDATE SKIP LOCKED)) RETURNING job`), r.db.Replica, t.take)
 	err := r.db.Control(ctx, "trading leases", batch)
-	return pg.Array(taken, func(t struct{ Job string }) string { return t.Job }), err
+	return pg.Array(taken, func(lease struct{ Job string }) string { return lease.Job }), err
 }
