@@ -159,3 +159,24 @@ func TestAnHTTPStreamIsRenamedWithinItsSource(t *testing.T) {
 		t.Errorf("check says %q", forecast)
 	}
 }
+
+func TestAChainWithoutHashesIsKnownByItsLastRecords(t *testing.T) {
+	t.Parallel()
+	node := sim.New(sim.Behaviour{})
+	node.MineEmpty(100)
+	source := fmt.Sprintf(`type: http, poll_interval: 1m, url: %q, final: 0, head: {method: eth_getBlockByNumber, params: '["latest", false]', path: number},
+  block: {method: eth_getBlockByNumber, params: '["{height:hex}", false]', height: number}`, serve(t, node))
+	r := newChainRig(t, source, func() int { return node.Calls("eth_getBlockByNumber") })
+	const hashes = "events: {records: hash}"
+	r.run("hashes", hashes)
+	r.expectCopy("renamed", hashes, 10)
+
+	node.Reorg(100)
+	node.MineEmpty(100)
+	if calls := r.run("after_reset", hashes); calls < 100 {
+		t.Errorf("%d blocks were read", calls)
+	}
+	if shared := r.Rows("SELECT _height FROM after_reset JOIN renamed USING (_height, data)"); !slices.Equal(shared, []string{"0"}) {
+		t.Errorf("the two chains share the blocks %q", shared)
+	}
+}

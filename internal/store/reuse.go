@@ -21,6 +21,8 @@ type Donor struct {
 	Final          source.Seal
 	// Evidence shows which chain the records are from. It has no hash if nothing does.
 	Evidence source.Seal
+	// LastEvent is a late final height that has an event, or -1.
+	LastEvent int64
 	// Held are the final heights that were not skipped, in order.
 	Held []HeightRange
 
@@ -44,7 +46,8 @@ const rereadThrough = `(SELECT max(greatest(d.reread_through, d.height))
 // The dataset's id is 0 if it is yet to be made.
 func Donors(ctx context.Context, tx *pg.Tx, stream string, dataset, from int64) ([]Donor, error) {
 	donors, err := pg.Collect(ctx, tx, scanDonor, tx.SQL(`SELECT d.id, d.stream, d.fetch_key, d.chain, d.source, d.filter, d.start,
-			d.final_height, d.final_hash, d.voucher_height, d.voucher_hash, d.may_hide_skips, d.rewinds, held.firsts, held.lasts
+			d.final_height, d.final_hash, d.voucher_height, d.voucher_hash, d.may_hide_skips, d.rewinds, held.firsts, held.lasts,
+			(SELECT coalesce(max(last_height), -1) FROM book.segments WHERE dataset = d.id AND last_height <= d.final_height)
 		FROM book.datasets d, LATERAL (
 			SELECT array_agg(lower(heights) ORDER BY heights) AS firsts, array_agg(upper(heights) - 1 ORDER BY heights) AS lasts
 			FROM unnest(int8multirange(int8range(d.start, greatest(d.start, d.final_height + 1))) - d.skipped) AS heights) AS held
@@ -63,7 +66,7 @@ func Donors(ctx context.Context, tx *pg.Tx, stream string, dataset, from int64) 
 func scanDonor(row pgx.CollectableRow) (d Donor, err error) {
 	var firsts, lasts []int64
 	err = row.Scan(&d.ID, &d.Stream, &d.FetchKey, &d.Chain, &d.Source, &d.Filter, &d.Start,
-		&d.Final.Height, &d.Final.Hash, &d.Evidence.Height, &d.Evidence.Hash, &d.mayHideSkips, &d.rewinds, &firsts, &lasts)
+		&d.Final.Height, &d.Final.Hash, &d.Evidence.Height, &d.Evidence.Hash, &d.mayHideSkips, &d.rewinds, &firsts, &lasts, &d.LastEvent)
 	if d.Final.Hash != "" {
 		d.Evidence = d.Final
 	}

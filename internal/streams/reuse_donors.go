@@ -3,6 +3,7 @@ package streams
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type donor struct {
 	store.Donor
 	// exact says that the donor holds just the feed's records, so that none need be picked.
 	exact bool
+	// unproven says that the records are another stream's, and that no seal shows which chain they are from.
+	unproven bool
 	// addresses is nil if the donor holds every address that the feed wants.
 	addresses *source.Children
 }
@@ -54,12 +57,13 @@ func fromTheStart(addresses []string) *source.Children {
 func (s *Stream) donorsFor(ctx context.Context, db *store.Store, feed *Feed, stored []store.Donor) ([]*donor, error) {
 	var donors []*donor
 	for _, d := range stored {
-		// Only a seal can show that another stream's records are from the node's chain.
-		if d.Evidence.Hash == "" && d.Stream != s.Config.Name {
+		unproven := d.Evidence.Hash == "" && d.Stream != s.Config.Name
+		exact := s.holdsTheSame(feed, d)
+		if unproven && (!exact || d.LastEvent < 0) {
 			continue
 		}
-		if s.holdsTheSame(feed, d) {
-			donors = append(donors, &donor{Donor: d, exact: true})
+		if exact {
+			donors = append(donors, &donor{Donor: d, exact: true, unproven: unproven})
 			continue
 		}
 		wider, err := s.asWiderDonor(ctx, db, feed, d)
@@ -114,12 +118,29 @@ func (s *Stream) asWiderDonor(ctx context.Context, db *store.Store, feed *Feed, 
 }
 
 // isOnChain reports whether a node, which has the identity chain, still has the chain that the donor's records are from.
-func (d *donor) isOnChain(ctx context.Context, feed *Feed, chain string) (bool, error) {
+func (d *donor) isOnChain(ctx context.Context, db *store.Store, feed *Feed, chain string) (bool, error) {
 	if !source.SameChain(d.Chain, chain) {
 		return false, nil
 	}
+	if d.unproven {
+		return d.agreesWithNode(ctx, db, feed)
+	}
 	verdict, err := feed.verdictOn(ctx, d.Evidence)
 	return verdict == source.Stands && err == nil, err
+}
+
+// agreesWithNode reads the donor's last events again, for a chain without hashes.
+func (d *donor) agreesWithNode(ctx context.Context, db *store.Store, feed *Feed) (bool, error) {
+	stored, err := db.DonorEvents(ctx, d.Donor, d.LastEvent, d.LastEvent)
+	if errors.Is(err, store.ErrDonorChanged) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	// A node that fails here may be on a shorter chain. If it is at fault, the reading of its heights will say so.
+	fresh, err := feed.Feed.(source.Fetcher).Fetch(ctx, source.Request{From: d.LastEvent, To: d.LastEvent})
+	return err == nil && slices.EqualFunc(stored.Records, fresh.Records, sameEvent), ctx.Err()
 }
 
 // heldFrom returns the donor's first run of heights at or above a height, and whether it has any.

@@ -73,21 +73,21 @@ func (s *Stream) Forecast(ctx context.Context, db *store.Store, feed *Feed, data
 			return forecast, nil
 		}
 		next := used[unchecked]
-		onChain, unreachable := s.isOnNodesChain(ctx, feed, next, deadline)
+		onChain, unreachable := s.isOnNodesChain(ctx, db, feed, next, deadline)
 		forecast.Unchecked = unreachable != nil
 		accepted[next] = onChain || forecast.Unchecked
 		donors = slices.DeleteFunc(donors, func(d *donor) bool { return d == next && !accepted[d] })
 	}
 }
 
-func (s *Stream) isOnNodesChain(ctx context.Context, feed *Feed, d *donor, deadline time.Time) (bool, error) {
+func (s *Stream) isOnNodesChain(ctx context.Context, db *store.Store, feed *Feed, d *donor, deadline time.Time) (bool, error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	chain, err := s.node.identity(ctx)
 	if err != nil {
 		return false, err
 	}
-	return d.isOnChain(ctx, feed, chain)
+	return d.isOnChain(ctx, db, feed, chain)
 }
 
 // divideAll plans all of some heights. A factory's children are not known yet, so a child's plan goes by heights alone.
