@@ -144,7 +144,7 @@ func (n *Node) inDialect(version string, code int, message string) reply {
 		return fail(http.StatusOK, "%s", message)
 	case n.faults.Legacy:
 		return fail(http.StatusInternalServerError, "Something went wrong: %s", message)
-	case version != "/v2" && throttled:
+	case version != "/v2" && (throttled || code == http.StatusUnauthorized):
 		return fail(http.StatusInternalServerError, "Failed to convert error")
 	case version != "/v2":
 		return fail(http.StatusInternalServerError, "%s", message)

@@ -95,3 +95,26 @@ func TestAGatewayThatGivesValuesWithoutTheirHeight(t *testing.T) {
 	_, err := feed.(source.Completer).Complete(t.Context(), pending[:1])
 	wantError(t, err, "has yet to reach")
 }
+
+func TestAClosedListingIsToldFromARateLimit(t *testing.T) {
+	for name, c := range map[string]struct {
+		open           bool
+		refusals       int64
+		keys, mostAsks int
+	}{
+		"closed":             {mostAsks: 3},
+		"open, but too soon": {open: true, refusals: 2, keys: 1, mostAsks: 1},
+	} {
+		node := sim.NewNode(1)
+		node.Mine(edition("r0", ""))
+		head := node.Mine(put("1u8", "8u8"))
+		node.SetFaults(sim.Faults{Listing: c.open})
+		url := serve(t, failing(node, "all=true", c.refusals, http.StatusInternalServerError, "Failed to convert error"))
+		feed := connect(t, url+"/testnet").open(mappingM + "}")
+		keys := must(feed.(source.KeyHasher).ListKeys(t.Context(), head))(t)
+		warnings := feed.Info().Warnings
+		if len(keys) != c.keys || node.Requests("listing") > c.mostAsks || len(warnings) > 0 {
+			t.Errorf("%s: %d listings gave the keys %q, and the warnings %q", name, node.Requests("listing"), keys, warnings)
+		}
+	}
+}

@@ -160,9 +160,17 @@ func (n node) listing(ctx context.Context, name syntax.MappingName, since int64)
 		Height int64       `json:"height"`
 	}
 	path := fmt.Sprintf("/program/%s/mapping/%s?all=true&metadata=true", name.Program, name.Mapping)
+	// The older APIs give the same 500 for a closed route, a passing fault and a rate limit.
+	// The route counts as closed if it fails repeatedly, while the node answers other requests.
+	const tries = 3
 	err := n.decode(ctx, "listing", path, &answer)
-	if hasStatus(err, http.StatusInternalServerError) && unserved(err) {
-		// The older APIs give this status for a closed route and for a passing fault alike.
+	for try := 1; hasStatus(err, http.StatusInternalServerError); try++ {
+		if _, err := n.height(ctx); err != nil {
+			return nil, err
+		}
+		if try == tries {
+			return nil, nil
+		}
 		err = n.decode(ctx, "listing", path, &answer)
 	}
 	_, wrongShape := errors.AsType[*json.SemanticError](err)
