@@ -62,6 +62,8 @@ func (n *Node) enterListing(request *pb.ListAccountsRequest) (leave func(), err 
 	switch s := n.switches; {
 	case s.listedState(request) == pb.AccountStateFilter_ACCOUNT_STATE_FILTER_LIVE:
 		return func() {}, nil
+	case s.ArchiveError != nil:
+		return nil, s.ArchiveError
 	case s.OverBudget:
 		n.refusals++
 		return nil, status.Error(codes.ResourceExhausted, "account listing database budget exceeded")

@@ -58,6 +58,8 @@ type Switches struct {
 	Listings int
 	// OverBudget refuses every such page.
 	OverBudget bool
+	// ArchiveError, if set, is the answer to every such page, as when a proxy gives up waiting for it.
+	ArchiveError error
 	// LiveOnly ignores which state a listing asks for, as release 0.3.7 does.
 	LiveOnly bool
 	// Archive is what a read gives for a compressed account.

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	sim "github.com/indexerd/indexerd/internal/sim/thru"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
@@ -133,4 +136,19 @@ func TestAListingDeletesNoAccountThatTheStreamHasSeenCompressed(t *testing.T) {
 	testkit.Eventually(t, "the update", func() bool { return b.feed.latest.Load() >= slot })
 	b.node.Cut(sim.ByError)
 	b.catchUp()
+}
+
+func TestAnArchiveThatOverloadsTheNodeHoldsUpNoLiveAccount(t *testing.T) {
+	for _, overload := range []error{status.Error(codes.Unavailable, "upstream request timeout"), status.Error(codes.Internal, "query failed")} {
+		b := newBench(t, sim.Switches{ArchiveError: overload}, "", "")
+		a := owned(1, []byte("live"))
+		b.write(a)
+		b.start(b.replica)
+		b.pass()
+		b.expectRow(a, false)
+		warnings := b.feed.Info().Warnings
+		if len(warnings) != 1 || !strings.Contains(warnings[0], "does not list compressed accounts") {
+			t.Errorf("%v gave the warnings %q", overload, warnings)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc/codes"
@@ -226,10 +227,16 @@ func (r *reconciliation) coverArchived(ctx context.Context) error {
 	return nil
 }
 
+// refusesArchive reports whether the node, or the proxy before it, has given up on a page of archived accounts.
 func refusesArchive(err error) bool {
-	code := status.Code(err)
-	return source.Classify(err).Refused || errors.Is(err, source.ErrTimeout) ||
-		code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.DeadlineExceeded
+	answer := status.Convert(err)
+	switch answer.Code() {
+	case codes.InvalidArgument, codes.Unimplemented, codes.DeadlineExceeded, codes.Internal:
+		return true
+	case codes.Unavailable:
+		return strings.Contains(answer.Message(), "upstream request timeout")
+	}
+	return source.Classify(err).Refused || errors.Is(err, source.ErrTimeout)
 }
 
 // coverUnlisted reads each stored account that no listing has named, since only a read tells a deleted one from an archived one.
