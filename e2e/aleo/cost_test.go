@@ -3,11 +3,14 @@ package aleo
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	sim "github.com/indexerd/indexerd/internal/sim/aleo"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -99,5 +102,39 @@ func TestTheHostedRateIsKeptWithoutASetting(t *testing.T) {
 	wantRows(t, p, "SELECT count(*) FROM positions", fmt.Sprint(len(node.Mapping(sim.MoneyMarket, "positions"))))
 	if node.Traffic().Throttled == 0 {
 		t.Error("the limit was never met")
+	}
+}
+
+// At 3 s a block, a poll every 2 s and one request for the block itself make 2.5 requests.
+func TestABlockAtTheHeadCostsItsPollsAndOneRequest(t *testing.T) {
+	const blocks, pollInterval = 4, 2 * time.Second
+	node := sim.NewNode(1)
+	generator := sim.NewGenerator(node, 2)
+	generator.Mine(40, 1)
+	node.SetFaults(sim.Faults{Hosted: true, Rate: unlimited, Padding: blockBytes})
+	p := project(t, node, "")
+	p.MustRun("init", "aleo", "--url", nodeURL(p), "--program", sim.MoneyMarket)
+	daemon := p.Start()
+	daemon.WaitSynced()
+	mine := func() int64 {
+		head := node.Mine()
+		testkit.Eventually(t, "every stream to reach the head", func() bool {
+			return !slices.ContainsFunc(daemon.Status().Streams, func(s status.Stream) bool { return s.CheckpointHeight < head })
+		})
+		return head
+	}
+	// The counted blocks include the last of a page of 50.
+	node.Skip(45 - node.Mine())
+	mine()
+
+	began, before, pollsBefore := time.Now(), node.Traffic(), node.Requests("block")
+	for range blocks {
+		mine()
+	}
+	daemon.Stop()
+	polls := node.Requests("block") - pollsBefore
+	others, bytes := node.Traffic().Requests-before.Requests-polls, node.Traffic().Bytes-before.Bytes
+	if polls > 2+int(time.Since(began)/pollInterval) || others > blocks || bytes > 2*blocks*blockBytes {
+		t.Errorf("%d blocks in %s took %d polls, %d other requests and %d bytes", blocks, time.Since(began), polls, others, bytes)
 	}
 }

@@ -76,7 +76,8 @@ func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
 		blocks, _, err := p.load(ctx, from, to)
 		return blocks, err
 	}
-	if (first < from || to < last) && last <= p.final.Load() {
+	// A request near the head is not widened, since the rest of its page has just been read block by block.
+	if (first < from || to < last) && from+length-1 <= p.final.Load() {
 		page, err := p.shared(ctx, first, last)
 		if err == nil {
 			return page[from-first : to-first+1], nil

@@ -37,6 +37,10 @@ func TestPages(t *testing.T) {
 			requests: []source.Request{{From: 18, To: 19, Final: true}}, pruned: 15,
 			reads: "[10-19 18-19]", answers: "[[18 19]]",
 		},
+		"a new block that ends a page is read alone": {
+			requests: []source.Request{{From: 29, To: 35, Final: true}},
+			reads:    "[29-29]", answers: "[[29]]",
+		},
 		"a slow node": {
 			requests: []source.Request{{From: 10, To: 19, Final: true}}, patience: 3, tooSlow: source.ErrTimeout,
 			reads: "[10-19 10-14 10-11]", answers: "[[10 11]]",
