@@ -58,9 +58,14 @@ func TestDefaultsEndExactWithinThePublicLimits(t *testing.T) {
 	r.expect(r.events("transfer", "_tx", "_time"))
 	r.expect(r.accounts("token_account"))
 	r.expect(check{"SELECT ticker, decimals FROM mint_account", []string{"DEMO|6"}})
-	// Polls go by the clock, so a slow machine makes more of them.
-	if work := served - r.node.Requests("GetActiveStateHashes"); work > least*3/2 || refused > served/4 {
-		t.Errorf("it took %d requests besides polls, and %d refusals, where the least is %d", work, refused, least)
+	// A slow machine makes more of the requests that go by the clock: polls, and since this chain
+	// stands still, the renewal of each state stream's silent subscription, with its check of the chain.
+	const stateStreams = 2
+	polls := r.node.Requests("GetActiveStateHashes") + r.node.Requests("GetHeight")
+	renewals := max(r.node.Requests("StreamAccountUpdates")-stateStreams, 0)
+	work := served - polls - 2*renewals
+	if work > least*3/2 || refused > served/4 {
+		t.Errorf("it took %d requests that do not go by the clock, and %d refusals, where the least is %d", work, refused, least)
 	}
 }
 
