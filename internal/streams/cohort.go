@@ -164,7 +164,8 @@ func (l *leader) run(ctx context.Context) {
 		// Each member watches the head too, and fails by itself if the node does.
 		wait := l.node.pollInterval
 		if err == nil {
-			wait = min(time.Until(head.next), l.lead(ctx, head.Head))
+			again := l.lead(ctx, head.Head)
+			wait = min(again, time.Until(head.next))
 		}
 		_ = source.Sleep(ctx, max(wait, time.Millisecond)) // the loop ends with ctx
 	}
