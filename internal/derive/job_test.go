@@ -13,6 +13,7 @@ import (
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/store/storetest"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 const streams = `
@@ -249,4 +250,35 @@ func (f *fixture) expectGroupBy(keys string) {
 			(array_agg(n ORDER BY _height, _index))[1], (array_agg(who ORDER BY _height DESC, _index DESC) FILTER (WHERE who IS NOT NULL))[1]
 		FROM trades WHERE n > 0 AND _height <= (SELECT height FROM public_indexerd.input_heights)
 		GROUP BY ROW(`+keys+`) ORDER BY 1, 2, 3, 4, 5`)...)
+}
+
+func TestReorderedKeysLeaveTheWriteLogInOneOrder(t *testing.T) {
+	f := newFixture(t, "[{from: trades, by: {who: who, n: n}, count: trades}]")
+	f.catchUp()
+	f.trades.Append(1, trade(1, 0, `"a"`, 7))
+	f.Configure(streams + "[{from: trades, by: {n: n, who: who}, count: trades}]")
+	f.restart()
+	f.catchUp()
+	f.trades.Append(2, trade(2, 0, `"a"`, 7))
+	f.Expect("SELECT unnest(keys) FROM public_indexerd.changes WHERE stream = 'totals' ORDER BY sequence", `["a","7"]`, `["a","7"]`)
+}
+
+func TestAPauseHoldsNoInputWhileItWaitsForAnother(t *testing.T) {
+	f := newFixture(t, counted)
+	f.Configure(strings.Replace(streams, "rollups:", "  bids: {source: chain, events: {a: 2}, columns: {who: data.who}}\nrollups:", 1) +
+		"[{from: trades, count: trades}, {from: bids, count: bids}]")
+	f.Must(f.Claim("bids").Events.MarkBackfilled(t.Context()))
+	f.restart()
+	f.catchUp()
+	for held, free := range map[string]string{"trades": "bids", "bids": "trades"} {
+		release := f.Hold("SELECT FROM public_indexerd.streams WHERE name = '" + held + "' FOR UPDATE")
+		paused := make(chan error)
+		go func() { paused <- f.Store.SetPaused(t.Context(), "totals", true) }()
+		testkit.Eventually(t, "the pause to wait", func() bool {
+			return len(f.Rows("SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")) > 0
+		})
+		f.Expect("SELECT name FROM public_indexerd.streams WHERE name = '"+free+"' FOR UPDATE SKIP LOCKED", free)
+		release()
+		f.Must(<-paused)
+	}
 }

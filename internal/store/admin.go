@@ -114,10 +114,28 @@ func (s *Store) SetPaused(ctx context.Context, name string, paused bool) error {
 	if err != nil || !paused {
 		return err
 	}
-	// A commit of a derived table's input may be under way, and not know of the pause.
-	return s.DB.InTx(ctx, "waiting for the inputs of "+name, func(_ context.Context, tx *pg.Tx) error {
-		tx.Queue(tx.SQL(`SELECT FROM book.streams WHERE name IN (
-			SELECT stream FROM book.inputs JOIN book.streams ON dependant IN (serving, next) WHERE name = $1 AND live) FOR SHARE`), name)
-		return nil
+	return s.awaitInputs(ctx, name)
+}
+
+// awaitInputs waits for the commits of a derived table's inputs that are under way, and so may not know of its pause.
+// Each input has a transaction of its own, since holding one while waiting for another could deadlock with their joint commit.
+func (s *Store) awaitInputs(ctx context.Context, name string) error {
+	step := "waiting for the inputs of " + name
+	inputs, err := pg.Read(ctx, s.DB, step, func(ctx context.Context, tx *pg.Tx) ([]string, error) {
+		return pg.Collect(ctx, tx, pgx.RowTo[string],
+			tx.SQL("SELECT DISTINCT stream FROM book.inputs JOIN book.streams ON dependant IN (serving, next) WHERE name = $1 AND live"), name)
 	})
+	if err != nil {
+		return err
+	}
+	for _, input := range inputs {
+		err := s.DB.InTx(ctx, step, func(_ context.Context, tx *pg.Tx) error {
+			HoldInput(tx, input)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

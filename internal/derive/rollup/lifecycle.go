@@ -42,7 +42,12 @@ func Create(ctx context.Context, tx *pg.Tx, name string, def Definition) (id int
 }
 
 // Adopt gives a locked build a checked definition with the same digest, which may know more about how to keep it.
+// The columns keep their order, since the write log spells keys in that order.
 func (b *Build) Adopt(tx *pg.Tx, def Definition) {
+	place := func(c column) int {
+		return slices.IndexFunc(b.Columns, func(stored column) bool { return stored.Name == c.Name })
+	}
+	def.Columns = slices.SortedFunc(slices.Values(def.Columns), func(x, y column) int { return place(x) - place(y) })
 	tx.Queue(tx.SQL("UPDATE book.rollups SET definition = $2 WHERE id = $1"), b.ID, def)
 }
 
