@@ -106,39 +106,6 @@ func (p Publisher) exchangeRollups(ctx context.Context, tx *pg.Tx, all, incoming
 	return nil
 }
 
-// AwaitedRollup names a rollup that is still being built from a stream's next table, and should take over with it, or returns "".
-// No swap waits for a rollup that is paused or has failed, or whose other streams are. Unless it is patient,
-// it does not wait for other streams at all.
-func (p Publisher) AwaitedRollup(ctx context.Context, st store.State, patient bool) (string, error) {
-	cfg := p.InForce()
-	rollups := slices.DeleteFunc(slices.Clone(cfg.Rollups), func(r config.Rollup) bool { return !rollup.Reads(r, st.Stream) })
-	if len(rollups) == 0 || !st.Next.Backfilled {
-		return "", nil
-	}
-	return pg.Read(ctx, p.Store.DB, "looking at the rollups of "+st.Stream, func(ctx context.Context, tx *pg.Tx) (string, error) {
-		builds, err := rollup.Readers(ctx, tx, st.Next.ID)
-		if err != nil {
-			return "", err
-		}
-		stuck, err := pg.Collect(ctx, tx, pgx.RowTo[string], tx.SQL(`SELECT name FROM book.streams s JOIN book.leases l ON l.job = s.name
-			LEFT JOIN book.builds b ON b.id = coalesce(s.next, s.serving)
-			WHERE b.backfilled IS NOT TRUE AND (s.paused OR l.status ->> 'state' = 'failed'
-				OR name = ANY ($1) AND (l.status ->> 'state' = 'retrying' OR NOT $2))`),
-			pg.Array(cfg.Streams, func(s config.Stream) string { return s.Name }), patient)
-		if err != nil {
-			return "", err
-		}
-		for _, r := range rollups {
-			ready := slices.ContainsFunc(builds, func(b *rollup.Build) bool { return b.Name == r.Name && b.Reads(st.Next.ID) && b.Backfilled && b.Live() })
-			hopeless := slices.ContainsFunc(stuck, func(job string) bool { return job == r.Name || rollup.Reads(r, job) })
-			if !ready && !hopeless {
-				return r.Name, nil
-			}
-		}
-		return "", nil
-	})
-}
-
 // RetireRollups stops the updates of a stream's rollups that have left the config.
 func (p Publisher) RetireRollups(ctx context.Context, st store.State) error {
 	return p.Store.DB.InJobTx(ctx, st.Stream, "retiring the rollups of "+st.Stream, func(ctx context.Context, tx *pg.Tx) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,8 +63,8 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 	defer silence.stop()
 	for l.stage() != done {
 		err := l.step(ctx)
-		// A new attempt would cut an index short, or stop the table in use.
-		busy := l.building != nil || l.keeping != nil
+		// A new attempt would cut an index short, or stop a table that is taking blocks.
+		busy := l.building != nil || l.keeping != nil || l.following != nil
 		if err != nil && busy && ctx.Err() == nil && !supervisor.IsConflict(err) {
 			err = attempt.Retry(ctx, err)
 		}
@@ -285,7 +286,7 @@ func (l *life) indexedTable() publish.Table {
 // swap gives the new table the name, together with the rollups that have been built from it.
 func (l *life) swap(ctx context.Context) error {
 	for began := time.Now(); l.stage() == swapping; {
-		awaited, err := l.publisher.AwaitedRollup(ctx, l.claim.State(), l.keeping != nil)
+		awaited, err := l.publisher.AwaitedRollup(ctx, l.claim.State(), l.mayAwait)
 		if err != nil {
 			return err
 		}
@@ -302,6 +303,17 @@ func (l *life) swap(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// mayAwait reports whether the swap may wait for the backfill of another stream. It may only while the table in use
+// takes blocks, and never for a factory's own children, which may be waiting for the swap.
+func (l *life) mayAwait(stream string) bool {
+	isDescendant := func(other *Stream) bool { return other.Config.Name == stream && other.descendsFrom(l.stream) }
+	return l.keeping != nil && !slices.ContainsFunc(l.stream.deployment.Streams, isDescendant)
+}
+
+func (s *Stream) descendsFrom(ancestor *Stream) bool {
+	return s.parent != nil && (s.parent == ancestor || s.parent.descendsFrom(ancestor))
 }
 
 func (l *life) pause(ctx context.Context, detail string, d time.Duration) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/evm"
 	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/store/storetest"
 	"github.com/indexerd/indexerd/internal/supervisor"
 	"github.com/indexerd/indexerd/internal/testkit"
@@ -192,4 +193,52 @@ func TestBlocksAreCommittedWhileAnIndexIsBuilt(t *testing.T) {
 	<-building.ended()
 	w.Must(building.err)
 	w.Expect(index, "t")
+}
+
+func TestBlocksAreCommittedWhileAnIndexCannotBeBuilt(t *testing.T) {
+	w := newWorld(t)
+	w.begin()
+	w.stepTo(live)
+	w.Rows("CREATE TABLE " + store.IndexName(w.life.claim.State().Serving.ID, []string{"_index"}) + " ()")
+	w.begin("start: 2", "start: 2\n    indexes: [[_index]]")
+	w.life.close()
+	attempt := w.life.attempt
+	retrying := make(chan struct{})
+	attempt.Retry = func(ctx context.Context, _ error) error {
+		close(retrying)
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	running := startTask(t.Context(), func(ctx context.Context) error { return w.life.stream.run(ctx, w.Store, attempt) })
+	defer running.stop()
+	select {
+	case <-retrying:
+	case <-running.ended():
+		t.Fatalf("the stream stopped: %v", running.err)
+	}
+	w.mine(1)
+	w.awaitValues("2 3 4 5 6")
+}
+
+// The child's new table waits for the factory's swap, so a swap that waited for their rollup would wait for ever.
+func TestAFactorysSwapDoesNotWaitForARollupOfItsChild(t *testing.T) {
+	const childAndRollup = `{value: data.value, to: data.to}
+  children:
+    source: chain
+    events: {address: {stream: transfers, column: to}, signature: "Ping()"}
+    start: 2
+rollups:
+  totals: [{from: transfers, count: transfers}, {from: children, count: pings}]`
+	w := newWorld(t)
+	w.begin()
+	w.stepTo(live)
+	w.begin("{value: data.value}", childAndRollup, "start: 2", "start: 2\n    where: value > 3")
+	w.stepTo(swapping)
+	awaited, err := w.life.publisher.AwaitedRollup(w.ctx, w.life.claim.State(), w.life.mayAwait)
+	if awaited != "" || err != nil {
+		t.Errorf("the swap waits for %q, with the error %v", awaited, err)
+	}
+	if !w.life.mayAwait("unrelated") {
+		t.Error("the swap would wait for no other stream")
+	}
 }
