@@ -63,12 +63,14 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 	if err != nil {
 		return nil, err
 	}
-	if d.Database, err = openDatabase(ctx, cfg, embedded.Start); err != nil {
+	d.Database, err = openDatabase(ctx, cfg, embedded.Start)
+	if err != nil {
 		deployment.Close()
 		return nil, err
 	}
 	d.logLocation()
-	if d.GraphQL, err = graphql.New(ctx, d.Settings, cfg, slog.Default()); err != nil {
+	d.GraphQL, err = graphql.New(ctx, d.Settings, cfg, slog.Default())
+	if err != nil {
 		deployment.Close()
 		return nil, errors.Join(err, d.Database.Close())
 	}
@@ -168,7 +170,7 @@ func (d *Daemon) index(ctx context.Context) error {
 	}
 }
 
-// start waits for the database, has it check the config's SQL, and only then changes anything.
+// start waits for the database, checks the config's SQL there, and only then changes anything.
 func (d *Daemon) start(ctx context.Context) error {
 	for {
 		deployment := d.deployment.Load()
@@ -177,7 +179,9 @@ func (d *Daemon) start(ctx context.Context) error {
 		if err == nil {
 			err = d.Store.Migrate(ctx)
 		}
-		if failure, blamed := errors.AsType[*pg.Error](err); !blamed || failure.Permanent || ctx.Err() != nil {
+		failure, fromDatabase := errors.AsType[*pg.Error](err)
+		isOutage := fromDatabase && !failure.Permanent
+		if !isOutage || ctx.Err() != nil {
 			d.started.Store(err == nil)
 			return err
 		}
@@ -194,9 +198,9 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 	if err != nil {
 		return err
 	}
-	briefly, cancel := context.WithTimeout(ctx, resolveTimeout)
+	resolving, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
-	if _, err := deployment.Resolve(briefly, stored); err != nil {
+	if _, err := deployment.Resolve(resolving, stored); err != nil {
 		return err
 	}
 	if NeedsRehearsal(deployment) {
@@ -212,7 +216,7 @@ func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 
-// Reload hands a running daemon a new config. If that has a mistake, the daemon says so and keeps the old one.
+// Reload hands a running daemon a new config. If the new config has a mistake, the daemon says so and keeps the config in force.
 func (d *Daemon) Reload(ctx context.Context, cfg *config.Config) {
 	select {
 	case d.reloads <- cfg:
@@ -238,12 +242,12 @@ func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 		return
 	}
 	next, err := Compile(ctx, cfg, d.options, old)
-	if err == nil {
-		if err = d.check(ctx, next); err != nil {
-			next.Close()
-		}
-	}
 	if err != nil {
+		d.Refuse(err)
+		return
+	}
+	if err := d.check(ctx, next); err != nil {
+		next.Close()
 		d.Refuse(err)
 		return
 	}

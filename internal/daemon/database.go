@@ -43,7 +43,8 @@ func openDatabase(ctx context.Context, cfg *config.Config, embed func(context.Co
 	db := &Database{Settings: cfg.Database}
 	var err error
 	if db.Settings.URL == "" {
-		if db.cluster, err = embed(ctx, cfg.File()); err != nil {
+		db.cluster, err = embed(ctx, cfg.File())
+		if err != nil {
 			return nil, err
 		}
 		db.Settings.URL = db.cluster.URL
@@ -70,7 +71,8 @@ func (db *Database) logLocation() {
 
 // Stored returns the store, or nil if no daemon has used it yet.
 func (db *Database) Stored(ctx context.Context) (*store.Store, error) {
-	if format, err := db.Store.Format(ctx); format == 0 || err != nil {
+	format, err := db.Store.Format(ctx)
+	if format == 0 || err != nil {
 		return nil, err
 	}
 	return db.Store, nil

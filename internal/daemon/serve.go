@@ -34,7 +34,8 @@ type servers struct {
 
 // listen takes all the addresses, or none.
 func listen(cfg *config.Config) (s servers, err error) {
-	if s.secure, err = loadTLS(cfg); err != nil {
+	s.secure, err = loadTLS(cfg)
+	if err != nil {
 		return s, err
 	}
 	var attrs []any
@@ -45,7 +46,8 @@ func listen(cfg *config.Config) (s servers, err error) {
 		if l.address == "" {
 			continue
 		}
-		if *l.listener, err = net.Listen("tcp", l.address); err != nil {
+		*l.listener, err = net.Listen("tcp", l.address)
+		if err != nil {
 			s.close()
 			return s, fmt.Errorf("%w; give listen.%s or INDEXERD_LISTEN_%s another address, or off", err, l.key, strings.ToUpper(l.key))
 		}

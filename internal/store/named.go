@@ -63,7 +63,9 @@ func (n *Named) Update(ctx context.Context, s *Store) error {
 			n.highest = max(n.highest, name.Height)
 			n.children.Add(name.Address, n.highest)
 		}
-		n.Through, n.Ready, f.revision = through, true, parent.revision
+		n.Through = through
+		n.Ready = true
+		f.revision = parent.revision
 		return nil
 	})
 }

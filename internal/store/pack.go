@@ -61,7 +61,8 @@ func Pack(records []source.Raw) Packed {
 			size += len(records[n].Data) + 4
 		}
 		if n == 0 {
-			packed.pending, records = append(packed.pending, records[0]), records[1:]
+			packed.pending = append(packed.pending, records[0])
+			records = records[1:]
 			continue
 		}
 		packed.segments, records = append(packed.segments, packSegment(records[:n])), records[n:]
@@ -115,7 +116,8 @@ func (s segment) unpack(records []source.Raw) ([]source.Raw, error) {
 		r.Height += steps[0]
 		r.Index += steps[1]
 		r.Time = time.UnixMicro(r.Time.UnixMicro() + steps[2])
-		r.Data, b = b[:steps[3]:steps[3]], b[steps[3]:]
+		r.Data = b[:steps[3]:steps[3]]
+		b = b[steps[3]:]
 		records = append(records, r)
 	}
 	return records, nil

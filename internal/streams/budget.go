@@ -74,7 +74,8 @@ func (c *claim) release() {
 	if c.overfilling {
 		c.room.overfill.Release(1)
 	}
-	c.held, c.overfilling = 0, false
+	c.held = 0
+	c.overfilling = false
 }
 
 // mostHeld returns the most that the claim has held.

@@ -49,7 +49,8 @@ type Deployment struct {
 func Compile(ctx context.Context, cfg *config.Config, options Options, previous *Deployment) (*Deployment, error) {
 	d := &Deployment{Config: cfg, options: options, nodes: map[string]*node{}, room: newRoom(), inForce: new(atomic.Pointer[config.Config])}
 	if previous != nil {
-		d.room, d.inForce = previous.room, previous.inForce
+		d.room = previous.room
+		d.inForce = previous.inForce
 	}
 	err := d.compile(ctx, previous)
 	if err != nil {
@@ -75,9 +76,12 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		offline, err := s.open(ctx, func(context.Context, string, func(context.Context) ([]byte, error)) ([]byte, error) {
 			return nil, source.ErrOffline
 		})
-		if !errors.Is(err, source.ErrOffline) {
-			s.offline, s.planned, errs = offline, offline, append(errs, err)
+		if errors.Is(err, source.ErrOffline) {
+			continue
 		}
+		s.offline = offline
+		s.planned = offline
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -121,8 +125,8 @@ func (d *Deployment) Stream(name string) (*Stream, error) {
 	return nil, fmt.Errorf("%w %q; %s", store.ErrUnknownStream, name, config.Suggest(name, names))
 }
 
-// Resolve plans the streams that need something from their node, such as a program's text, unless db,
-// which may be nil, has it. It fails on a mistake in the config, and returns why each other stream is still unplanned.
+// Resolve plans the streams that need something from their node, such as a program's text, unless db has that stored.
+// db may be nil. Resolve fails on a mistake in the config, and returns why each other stream is still unplanned.
 func (d *Deployment) Resolve(ctx context.Context, db *store.Store) (unplanned map[string]error, err error) {
 	failures := make([]error, len(d.Streams))
 	var wg sync.WaitGroup
@@ -212,20 +216,21 @@ func (s *Stream) fingerprint() string {
 	for ancestor := s.parent; ancestor != nil; ancestor = ancestor.parent {
 		parts = append(parts, ancestor.digest())
 	}
-	fills, anyone := []string{s.Config.Table}, []string{}
+	ownTables := []string{s.Config.Table}
+	var allTables []string
 	for _, other := range cfg.Streams {
-		anyone = append(anyone, other.Table)
+		allTables = append(allTables, other.Table)
 	}
 	for _, r := range cfg.Rollups {
-		anyone = append(anyone, r.Name)
+		allTables = append(allTables, r.Name)
 		if rollup.Reads(r, s.Config.Name) {
 			parts = append(parts, r.Name, r.At.Digest())
-			fills = append(fills, r.Name)
+			ownTables = append(ownTables, r.Name)
 		}
 	}
 	for _, view := range cfg.Views {
 		named := func(name string) bool { return sqltext.Mentions(view.SQL, name) }
-		if slices.ContainsFunc(fills, named) || !slices.ContainsFunc(anyone, named) {
+		if slices.ContainsFunc(ownTables, named) || !slices.ContainsFunc(allTables, named) {
 			parts = append(parts, view.Name, view.SQL)
 		}
 	}

@@ -42,7 +42,8 @@ func (p *pipeline) headWarning(head poll) string {
 	default:
 		return ""
 	}
-	if advice := p.node.finalityAdvice; advice != "" {
+	advice := p.node.finalityAdvice
+	if advice != "" {
 		warning += "; unless that is usual for the chain, " + advice
 	}
 	return warning
@@ -59,7 +60,8 @@ type standstill struct {
 func (s *standstill) observe(head source.Head, at time.Time) time.Duration {
 	switch {
 	case head.Final > s.last.Final, s.last == source.Head{}:
-		s.since, s.length = time.Time{}, 0
+		s.since = time.Time{}
+		s.length = 0
 	case head.Latest <= s.last.Latest:
 		return s.length
 	case s.since.IsZero():

@@ -259,10 +259,11 @@ func (l *life) buildIndexes(ctx context.Context) error {
 		l.startIndexes(ctx, inUse)
 	}
 	defer l.attempt.Busy("building indexes")()
-	if err := l.await(ctx, l.building.ended()); err != nil || !l.building.hasEnded() {
+	err := l.await(ctx, l.building.ended())
+	if err != nil || !l.building.hasEnded() {
 		return err
 	}
-	err := l.building.err
+	err = l.building.err
 	l.building = nil
 	l.indexed = err == nil
 	return err

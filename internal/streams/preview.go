@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
@@ -19,13 +20,14 @@ func (t *eventTable) preview(ctx context.Context, feed source.Previewer) error {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	held := make(chan source.Batch, 1024)
+	const mostQueued = 1024
+	queued := make(chan source.Batch, mostQueued)
 	go func() {
 		stop(source.Guard(func() error {
 			return feed.Preview(ctx, func(batch source.Batch) error {
 				select {
-				case held <- batch:
-				default: // the database is far behind, and the lists will bring it all
+				case queued <- batch:
+				default: // the database is far behind, and the follower will fetch these events anyway
 				}
 				return nil
 			})
@@ -33,7 +35,7 @@ func (t *eventTable) preview(ctx context.Context, feed source.Previewer) error {
 	}()
 	for {
 		select {
-		case batch := <-held:
+		case batch := <-queued:
 			if err := t.writePreview(ctx, batch); err != nil {
 				return cmp.Or(context.Cause(ctx), err)
 			}
@@ -47,27 +49,28 @@ func (t *eventTable) writePreview(ctx context.Context, batch source.Batch) error
 	if err := batch.Validate(source.Request{From: batch.From, To: batch.Seal.Height}, t.feed.Info); err != nil {
 		return err
 	}
-	for wanted := t.node.cfg.Follow.Confirmations; wanted > 0 && t.tracker.Snapshot().HeadHeight-wanted < batch.Seal.Height; {
+	confirmations := t.node.cfg.Follow.Confirmations
+	for confirmations > 0 && t.tracker.Snapshot().HeadHeight-confirmations < batch.Seal.Height {
 		if err := source.Sleep(ctx, t.node.pollInterval/2); err != nil {
 			return err
 		}
 	}
 	t.tip.Lock()
 	defer t.tip.Unlock()
-	open := store.Heights(max(batch.From, t.checkpoint().Height+1), min(batch.Seal.Height, t.stream.end()))
-	if open.From.Height > open.To.Height {
+	unconfirmed := store.Heights(max(batch.From, t.checkpoint().Height+1), min(batch.Seal.Height, t.stream.end()))
+	if unconfirmed.From.Height > unconfirmed.To.Height {
 		return nil
 	}
-	from, to := open.Within(batch.Records)
-	write, records, err := t.reconcile(ctx, open, batch.Records[from:to], store.Progress{})
+	from, to := unconfirmed.Within(batch.Records)
+	write, records, err := t.reconcile(ctx, unconfirmed, batch.Records[from:to], store.Progress{})
 	if err != nil || write.Range == nil {
 		return err
 	}
 	return t.write(ctx, write, records)
 }
 
-// reconcile returns the write that makes a range hold some events, and how many records that has.
-// The write covers only the part in which the range does not hold them yet.
+// reconcile returns the write that makes a range hold some events, and the number of records in the write.
+// The write covers only the part of the range in which the stored events differ.
 func (t *eventTable) reconcile(ctx context.Context, all store.Range, events []source.Raw, progress store.Progress) (store.Write, int, error) {
 	dataset := t.dataset()
 	stored, err := readEvents(ctx, t.db, dataset.ID, span{all.From.Height, min(all.To.Height, dataset.Tip)})
@@ -87,19 +90,18 @@ func (t *eventTable) reconcile(ctx context.Context, all store.Range, events []so
 	from, to = write.Range.Within(events)
 	write.Raw = store.Pack(events[from:to])
 	write.Output, err = t.feed.Rows(ctx, events[from:to])
-	return write, to - from, err
+	if err != nil {
+		return store.Write{}, 0, fmt.Errorf("decoding: %w", err)
+	}
+	return write, to - from, nil
 }
 
 func readEvents(ctx context.Context, db *store.Store, dataset int64, all span) (events []source.Raw, err error) {
-	for all.length() > 0 {
-		batch, err := db.Events(ctx, dataset, all.from, all.to)
-		if err != nil {
-			return nil, err
-		}
-		events = append(events, batch.Records...)
-		all.from = batch.Seal.Height + 1
-	}
-	return events, nil
+	err = storedEvents(ctx, db, dataset, all, func(records []source.Raw) error {
+		events = append(events, records...)
+		return nil
+	})
+	return events, err
 }
 
 // differences returns the positions at which two ascending lists of events disagree.

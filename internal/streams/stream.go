@@ -25,9 +25,9 @@ type Stream struct {
 	deployment *Deployment
 	node       *node
 	parent     *Stream
-	// offline is nil if the feed needs its node to open, and planned until it has been asked.
+	// offline is nil if the feed needs its node to open. planned is nil until the feed has been opened, with or without the node.
 	offline, planned *Feed
-	// fetched holds what the node has told by name, so that checking and then running asks it once.
+	// fetched holds what the node has told by name, so that a check and the run after it share one request.
 	fetched sync.Map
 }
 
@@ -52,7 +52,7 @@ func (s *Stream) Head(ctx context.Context) (int64, error) {
 	return head.Latest, err
 }
 
-// Open opens the stream's feed, with what db, which may be nil, has stored for it. It stores nothing.
+// Open opens the stream's feed, with the metadata that db has stored for the stream. db may be nil. Open stores nothing.
 func (s *Stream) Open(ctx context.Context, db *store.Store) (*Feed, error) {
 	return s.openWith(ctx, func(refresh bool) source.Recall {
 		return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
@@ -87,40 +87,59 @@ func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error
 }
 
 func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
-	feed, err := s.offline, error(nil)
-	if feed == nil {
-		feed, err = s.open(ctx, recall(false))
-	}
-	// What was stored may be too old, as when a program has gained the function that the config names.
-	_, mistake := errors.AsType[*config.Error](err)
-	if mistake {
-		refreshed, stillWrong := s.open(ctx, recall(true))
-		if stillWrong == nil {
-			feed, err = refreshed, nil
-		}
-	}
+	shared, err := s.openShared(ctx, recall)
 	if err != nil {
 		return nil, err
 	}
-	own, plan := *feed, *feed.Plan
-	own.Plan = &plan
+	feed := *shared
+	feed.Plan = new(*shared.Plan)
 	if s.parent != nil {
-		own.bindTo(s.parent)
+		feed.bindTo(s.parent)
 	}
-	if s.Config.Start != startLatest {
-		return &own, nil
+	if s.Config.Start == startLatest {
+		feed.Plan.Start, err = s.pinnedStart(ctx, feed.Info, recall(false))
 	}
-	pinned, err := recall(false)(ctx, "start: latest", func(ctx context.Context) ([]byte, error) {
+	return &feed, err
+}
+
+// openShared returns a feed that the caller must not change.
+func (s *Stream) openShared(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
+	if s.offline != nil {
+		return s.offline, nil
+	}
+	feed, err := s.open(ctx, recall(false))
+	_, mistake := errors.AsType[*config.Error](err)
+	if !mistake {
+		return feed, err
+	}
+	// What was stored may be too old, as when a program has gained the function that the config names.
+	refreshed, refreshErr := s.open(ctx, recall(true))
+	if refreshErr != nil {
+		return nil, err
+	}
+	return refreshed, nil
+}
+
+// pinnedStart returns the height that `start: latest` meant when the stream first ran.
+func (s *Stream) pinnedStart(ctx context.Context, info source.Info, recall source.Recall) (int64, error) {
+	pinned, err := recall(ctx, "start: latest", func(ctx context.Context) ([]byte, error) {
 		head, err := s.node.head(ctx)
-		if err == nil && head.SyncingTo > 0 {
+		if err != nil {
+			return nil, fmt.Errorf("finding the height of `start: latest`: %w", err)
+		}
+		if head.SyncingTo > 0 {
 			return nil, fmt.Errorf("%s, and `start: latest` waits until it has caught up", syncingText(head.Head))
 		}
-		return strconv.AppendInt(nil, max(s.node.target(head.Head, own.Info), 0), 10), err
+		return strconv.AppendInt(nil, max(s.node.target(head.Head, info), 0), 10), nil
 	})
-	if err == nil {
-		plan.Start, err = strconv.ParseInt(string(pinned), 10, 64)
+	if err != nil {
+		return 0, err
 	}
-	return &own, err
+	start, err := strconv.ParseInt(string(pinned), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("reading the stored height of `start: latest`: %w", err)
+	}
+	return start, nil
 }
 
 func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) {
@@ -168,8 +187,11 @@ func (s *Stream) end() int64 {
 
 // Rows decodes raw records into rows. Those that are pending or deleted, or outside the stream's heights, give none.
 func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, error) {
-	// Few enough that decoded values die young, and more where each step is a request.
-	const step, remoteStep = 256, 4096
+	// Small chunks let decoded values be collected early. Chunks are larger where each is a request.
+	const (
+		localChunk  = 256
+		remoteChunk = 4096
+	)
 	var out table.Output
 	plan := f.Plan
 	rowless := func(r source.Raw) bool {
@@ -180,10 +202,10 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	if slices.ContainsFunc(records, rowless) {
 		wanted = slices.DeleteFunc(slices.Clone(records), rowless)
 	}
-	size := step
+	size := localChunk
 	_, remote := f.Feed.(source.BatchDecoder)
 	if remote {
-		size = remoteStep
+		size = remoteChunk
 	}
 	out.Rows = make([]table.Row, 0, len(wanted))
 	for chunk := range slices.Chunk(wanted, size) {

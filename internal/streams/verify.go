@@ -37,7 +37,8 @@ type Verification struct {
 
 // Verify runs a verification, and returns the heights that it covered.
 func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (from, to int64, err error) {
-	v.Stream, v.db = s, db
+	v.Stream = s
+	v.db = db
 	if err := v.prepare(ctx); err != nil {
 		return 0, 0, err
 	}
@@ -49,22 +50,32 @@ func (s *Stream) Verify(ctx context.Context, db *store.Store, v Verification) (f
 	if err != nil {
 		return 0, 0, err
 	}
-	_, err = rollup.Verify(ctx, db.DB, s.Config.Name, v.Repair, v.Report)
-	if err == nil && v.tracer != nil {
-		err = v.verifyUntraced(ctx)
+	return v.From, v.To, v.verifyRest(ctx)
+}
+
+// verifyRest checks the rollups, and then fails if the node has left any record unconfirmed.
+func (v *Verification) verifyRest(ctx context.Context) error {
+	if _, err := rollup.Verify(ctx, v.db.DB, v.Config.Name, v.Repair, v.Report); err != nil {
+		return err
 	}
-	if err == nil {
-		err = v.verifyPending(ctx)
+	if v.tracer != nil {
+		if err := v.verifyUntraced(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil && v.kept > 0 {
-		err = fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
-			"If they are false, read them again with `indexerd checkpoint set %s HEIGHT`", v.kept, s.Config.Name)
+	if err := v.verifyPending(ctx); err != nil {
+		return err
 	}
-	return v.From, v.To, err
+	if v.kept > 0 {
+		return fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
+			"If they are false, read them again with `indexerd checkpoint set %s HEIGHT`", v.kept, v.Config.Name)
+	}
+	return nil
 }
 
 func (v *Verification) prepare(ctx context.Context) (err error) {
-	if v.feed, err = v.Open(ctx, v.db); err != nil {
+	v.feed, err = v.Open(ctx, v.db)
+	if err != nil {
 		return err
 	}
 	decision, err := publish.Decide(ctx, v.db, v.feed.Plan, v.feed.FetchKey)
@@ -74,19 +85,21 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	if decision.Action != store.Unchanged && decision.Action != store.Reindexed {
 		return fmt.Errorf("the table is yet to be %s for this config; let `indexerd run` finish that first", decision.Action)
 	}
-	if v.state, err = v.db.CountedState(ctx, v.Config.Name); err != nil {
+	v.state, err = v.db.CountedState(ctx, v.Config.Name)
+	if err != nil {
 		return err
 	}
 	v.table = v.db.Compare(v.state, v.feed.Plan)
 	served := v.state.Serving
 	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)
-	v.From, v.To = max(v.From, served.Definition.Start), min(v.To, served.Height, served.Dataset.Final.Height)
+	v.From = max(v.From, served.Definition.Start)
+	v.To = min(v.To, served.Height, served.Dataset.Final.Height)
 	chain, err := v.node.identity(ctx)
-	if err == nil && served.Dataset.Chain != "" && !source.SameChain(chain, served.Dataset.Chain) {
-		return &store.WrongChain{Stored: served.Dataset.Chain, Node: chain}
-	}
 	if err != nil {
-		return err
+		return fmt.Errorf("asking the node for its chain: %w", err)
+	}
+	if served.Dataset.Chain != "" && !source.SameChain(chain, served.Dataset.Chain) {
+		return &store.WrongChain{Stored: served.Dataset.Chain, Node: chain}
 	}
 	// After a reset everything would differ, and a repair would mix two chains.
 	if _, err := v.feed.checkVoucher(ctx, v.db, served.Dataset); err != nil {
@@ -95,22 +108,22 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	return v.feed.mustNotBeForked(ctx, served.Dataset.Final)
 }
 
-// reread fetches final heights in parallel, and hands them to use in order.
+// reread fetches final heights in parallel, and calls use with their records in order.
 func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Children, first int64, all span, use func(*piece) error) error {
-	fetcher, ok := feed.Feed.(source.Fetcher)
-	if !ok {
+	fetcher, fetches := feed.Feed.(source.Fetcher)
+	if !fetches {
 		return fmt.Errorf("%s has no history to read by height", s.Config.Name)
 	}
 	w := s.newWalk(s.node.cutterOf(feed.Info), s.node.cfg.Concurrency)
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
 		request := source.Request{From: asked.from, To: asked.to, Final: true, First: asked.from == first, Children: children}
 		batch, err := fetcher.Fetch(ctx, request)
-		if err == nil {
-			err = batch.Validate(request, feed.Info)
+		if err != nil {
+			return nil, fmt.Errorf("reading heights %d to %d: %w", asked.from, asked.to, err)
 		}
 		p := newPiece(batch)
 		p.records = batch.Records
-		return p, err
+		return p, batch.Validate(request, feed.Info)
 	}
 	w.commit = func(_ context.Context, pieces []*piece) error {
 		whole := &piece{span: span{pieces[0].from, pieces[len(pieces)-1].to}}
@@ -126,7 +139,8 @@ func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Childr
 func (v *Verification) verifyEvents(ctx context.Context) (err error) {
 	var children *source.Children
 	if v.parent != nil {
-		if children, err = v.db.Children(ctx, v.state.Serving.Dataset.ID); err != nil {
+		children, err = v.db.Children(ctx, v.state.Serving.Dataset.ID)
+		if err != nil {
 			return err
 		}
 	}
@@ -157,28 +171,17 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 		fresh = slices.Concat(fresh, kept)
 		slices.SortFunc(fresh, func(a, b source.Raw) int { return a.Compare(b.Position) })
 	}
-	found := map[source.Position]string{}
-	// A pending event stands for whatever has arrived at its position.
-	agree := func(a, b source.Raw) bool { return a.Pending != b.Pending || sameEvent(a, b) }
-	for _, p := range differences(stored, fresh, agree) {
-		switch _, inStore := recordAt(stored, p); {
-		case !inStore:
-			found[p] = "the node has a record that is not stored"
-		case !hasRecordAt(fresh, p):
-			found[p] = "a stored record is not on the node"
-		default:
-			found[p] = "the stored record is not as the node has it"
-		}
-	}
+	found := compareRecords(stored, fresh)
 	// Whether a record has arrived yet is the stream's business.
 	for i, r := range fresh {
-		if old, ok := recordAt(stored, r.Position); ok && old.Pending != r.Pending {
+		old, isStored := recordAt(stored, r.Position)
+		if isStored && old.Pending != r.Pending {
 			fresh[i] = old
 		}
 	}
 	want, err := v.feed.Rows(ctx, fresh)
 	if err != nil {
-		return err
+		return fmt.Errorf("decoding the node's records: %w", err)
 	}
 	mismatches, err := v.table.Events(ctx, store.Heights(heights.from, heights.to), want.Rows)
 	if err != nil {
@@ -197,7 +200,25 @@ func (v *Verification) compareEvents(ctx context.Context, heights span, fresh []
 	return v.repairEvents(ctx, positions, fresh)
 }
 
-// unrefuted returns the stored records that the node has only been silent about. They are to stay.
+// compareRecords says, by position, how the stored records differ from the node's.
+func compareRecords(stored, fresh []source.Raw) map[source.Position]string {
+	// A pending event stands for whatever has arrived at its position.
+	agree := func(a, b source.Raw) bool { return a.Pending != b.Pending || sameEvent(a, b) }
+	found := map[source.Position]string{}
+	for _, p := range differences(stored, fresh, agree) {
+		switch {
+		case !hasRecordAt(stored, p):
+			found[p] = "the node has a record that is not stored"
+		case !hasRecordAt(fresh, p):
+			found[p] = "a stored record is not on the node"
+		default:
+			found[p] = "the stored record is not as the node has it"
+		}
+	}
+	return found
+}
+
+// unrefuted returns the stored records that the node has only been silent about. A repair keeps those records.
 func (v *Verification) unrefuted(ctx context.Context, stored, fresh []source.Raw) (kept []source.Raw, err error) {
 	disprover, canDisprove := v.feed.Feed.(source.Disprover)
 	for _, r := range stored {
@@ -224,15 +245,16 @@ func describePosition(p source.Position) string {
 }
 
 func recordAt(records []source.Raw, p source.Position) (source.Raw, bool) {
-	if from, to := (store.Range{From: p, To: p}).Within(records); from < to {
+	from, to := store.Range{From: p, To: p}.Within(records)
+	if from < to {
 		return records[from], true
 	}
 	return source.Raw{}, false
 }
 
 func hasRecordAt(records []source.Raw, p source.Position) bool {
-	_, ok := recordAt(records, p)
-	return ok
+	_, found := recordAt(records, p)
+	return found
 }
 
 func describeMismatch(m store.Mismatch) string {
@@ -245,7 +267,7 @@ func describeMismatch(m store.Mismatch) string {
 	return fmt.Sprintf("the row is %.500s, and should be %.500s", m.Got, m.Want)
 }
 
-// repairEvents rewrites each run of positions that has no good record between them.
+// repairEvents rewrites each run of positions that no good record interrupts.
 func (v *Verification) repairEvents(ctx context.Context, positions []source.Position, fresh []source.Raw) error {
 	for len(positions) > 0 {
 		n := 1
@@ -258,10 +280,11 @@ func (v *Verification) repairEvents(ctx context.Context, positions []source.Posi
 		run := store.Range{From: positions[0], To: positions[n-1]}
 		from, to := run.Within(fresh)
 		out, err := v.feed.Rows(ctx, fresh[from:to])
-		if err == nil {
-			err = v.table.RepairEvents(ctx, store.Write{Range: &run, Raw: store.Pack(fresh[from:to]), Output: out})
-		}
 		if err != nil {
+			return fmt.Errorf("decoding the records to repair: %w", err)
+		}
+		write := store.Write{Range: &run, Raw: store.Pack(fresh[from:to]), Output: out}
+		if err := v.table.RepairEvents(ctx, write); err != nil {
 			return err
 		}
 		positions = positions[n:]

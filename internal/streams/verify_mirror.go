@@ -29,7 +29,8 @@ func (v *Verification) verifyMirror(ctx context.Context, mirror source.Mirror, n
 
 // settled returns those repaired records that end a key's wait for its value. Only a mirror has no other way to end it.
 func (v *Verification) settled(repaired []source.Raw) []source.Raw {
-	if _, mirrors := v.feed.Feed.(source.Mirror); mirrors {
+	_, mirrors := v.feed.Feed.(source.Mirror)
+	if mirrors {
 		return repaired
 	}
 	return nil
@@ -148,9 +149,11 @@ type memoryReplica struct {
 
 // fill runs a mirror until it first moves the checkpoint.
 func (m *memoryReplica) fill(ctx context.Context, mirror source.Mirror) error {
-	m.unreadable, m.silent = map[string]source.Raw{}, map[string]bool{}
+	m.unreadable = map[string]source.Raw{}
+	m.silent = map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(m.records)) {
-		if r := m.records[key]; !r.Deleted {
+		r := m.records[key]
+		if !r.Deleted {
 			m.versions = append(m.versions, source.Raw{Position: r.Position, Key: key})
 		}
 	}
@@ -167,7 +170,8 @@ func (m *memoryReplica) fill(ctx context.Context, mirror source.Mirror) error {
 func (m *memoryReplica) adopt(stored source.Raw, second *memoryReplica) {
 	found := second.records[stored.Key]
 	delete(m.unreadable, stored.Key)
-	if mark, marked := second.unreadable[stored.Key]; marked {
+	mark, marked := second.unreadable[stored.Key]
+	if marked {
 		m.unreadable[stored.Key], found = mark, stored
 	}
 	if found.Deleted {
@@ -201,7 +205,8 @@ func (m *memoryReplica) Get(_ context.Context, keys []string) (records []source.
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, key := range keys {
-		if r, exists := m.records[key]; exists {
+		r, exists := m.records[key]
+		if exists {
 			records = append(records, r)
 		}
 	}

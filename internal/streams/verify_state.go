@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -16,9 +17,12 @@ const verifyPage = 5000
 
 // verifyState compares every key. A node tells only its present state, so what has changed since the checkpoint is passed over where that shows.
 func (v *Verification) verifyState(ctx context.Context) error {
-	node := &snapshot{records: map[string]source.Raw{}, height: v.state.Serving.Dataset.Checkpoint.Height}
-	v.From, v.To = v.state.Serving.Dataset.Start, v.state.Serving.Dataset.Checkpoint.Height
-	if mirror, ok := v.feed.Feed.(source.Mirror); ok {
+	dataset := v.state.Serving.Dataset
+	v.From = dataset.Start
+	v.To = dataset.Checkpoint.Height
+	node := &snapshot{records: map[string]source.Raw{}, height: v.To}
+	mirror, mirrors := v.feed.Feed.(source.Mirror)
+	if mirrors {
 		return v.verifyMirror(ctx, mirror, node)
 	}
 	if err := v.readState(ctx, node); err != nil {
@@ -30,8 +34,10 @@ func (v *Verification) verifyState(ctx context.Context) error {
 // compareState compares a snapshot with what is stored. absent is the record that stands for a stored key which the snapshot lacks.
 func (v *Verification) compareState(ctx context.Context, node *snapshot, absent source.Raw) error {
 	err := v.eachStoredKey(ctx, func(r source.Raw) {
-		if _, exists := node.records[r.Key]; !exists {
-			absent.Position, absent.Key = r.Position, r.Key
+		_, onNode := node.records[r.Key]
+		if !onNode {
+			absent.Position = r.Position
+			absent.Key = r.Key
 			node.records[r.Key] = absent
 		}
 	})
@@ -48,11 +54,14 @@ func (v *Verification) compareState(ctx context.Context, node *snapshot, absent 
 		}
 	}
 	stray, err := v.table.KeysBut(ctx, known, min(v.To, node.height))
+	if err != nil {
+		return err
+	}
 	for _, key := range stray {
 		v.Report("key "+key, "the table has a row that no record gave")
 	}
-	if err != nil || !v.Repair || len(stray) == 0 {
-		return err
+	if !v.Repair || len(stray) == 0 {
+		return nil
 	}
 	return v.table.RepairKeys(ctx, store.Put{}, stray)
 }
@@ -80,17 +89,25 @@ func (v *Verification) readState(ctx context.Context, node *snapshot) error {
 		}
 		return node.Put(ctx, p.records)
 	})
-	if err == nil && v.tracer != nil {
-		err = v.traceWrites(ctx, node, lastWrites)
+	if err != nil {
+		return err
+	}
+	if v.tracer != nil {
+		if err := v.traceWrites(ctx, node, lastWrites); err != nil {
+			return err
+		}
 	}
 	completer, completes := v.feed.Feed.(source.Completer)
-	if err != nil || !completes {
-		return err
+	if !completes {
+		return nil
 	}
 	pending := slices.DeleteFunc(slices.Collect(maps.Values(node.records)), func(r source.Raw) bool { return !r.Pending })
 	for due := range slices.Chunk(pending, pendingBatch) {
 		arrived, err := completer.Complete(ctx, due)
-		if err = cmp.Or(err, node.Put(ctx, arrived)); err != nil {
+		if err != nil {
+			return fmt.Errorf("reading the keys' values: %w", err)
+		}
+		if err := node.Put(ctx, arrived); err != nil {
 			return err
 		}
 	}
@@ -112,12 +129,14 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 		found  = map[string]string{}
 	)
 	for _, key := range keys {
-		fresh, text := node.records[key], v.feed.Plan.KeyText(key)
+		fresh := node.records[key]
+		text := v.feed.Plan.KeyText(key)
 		old, isStored := stored[key]
 		if fresh.Pending || fresh.Height > v.To || old.Height > min(v.To, node.height) || len(key) > store.MaxKeyBytes {
 			continue
 		}
-		switch exists := isStored && !old.Deleted; {
+		exists := isStored && !old.Deleted
+		switch {
 		case exists && fresh.Deleted:
 			found[text] = "it is stored, and not on the node"
 		case !exists && !fresh.Deleted:
@@ -128,11 +147,12 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 		if isStored && (found[text] == "" || fresh.Compare(old.Position) < 0) {
 			fresh.Position = old.Position
 		}
-		wanted, texts = append(wanted, fresh), append(texts, text)
+		wanted = append(wanted, fresh)
+		texts = append(texts, text)
 	}
 	want, err := v.feed.Rows(ctx, wanted)
 	if err != nil {
-		return err
+		return fmt.Errorf("decoding the node's records: %w", err)
 	}
 	mismatches, err := v.table.Keys(ctx, texts, want.Rows)
 	if err != nil {
@@ -141,11 +161,11 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 	for _, m := range mismatches {
 		found[m.Key] = cmp.Or(found[m.Key], describeMismatch(m))
 	}
-	return v.settleKeys(ctx, wanted, found)
+	return v.reportKeys(ctx, wanted, found)
 }
 
-// settleKeys reports and repairs the records for which something was found.
-func (v *Verification) settleKeys(ctx context.Context, records []source.Raw, found map[string]string) error {
+// reportKeys reports the records for which a difference was found, and in a repair rewrites those records.
+func (v *Verification) reportKeys(ctx context.Context, records []source.Raw, found map[string]string) error {
 	records = slices.DeleteFunc(records, func(r source.Raw) bool { return found[v.feed.Plan.KeyText(r.Key)] == "" })
 	for _, r := range records {
 		text := v.feed.Plan.KeyText(r.Key)
@@ -156,7 +176,7 @@ func (v *Verification) settleKeys(ctx context.Context, records []source.Raw, fou
 	}
 	put, err := v.feed.completePut(ctx, records, store.Put{Arrived: v.settled(records)})
 	if err != nil {
-		return err
+		return fmt.Errorf("decoding the records to repair: %w", err)
 	}
 	return v.table.RepairKeys(ctx, put, nil)
 }
@@ -172,7 +192,8 @@ func (s *snapshot) Put(_ context.Context, records []source.Raw) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range records {
-		if old, exists := s.records[r.Key]; !exists || r.Compare(old.Position) >= 0 {
+		old, exists := s.records[r.Key]
+		if !exists || r.Compare(old.Position) >= 0 {
 			s.records[r.Key] = r
 		}
 	}
