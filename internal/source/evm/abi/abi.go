@@ -1,4 +1,4 @@
-// Package abi reads Solidity event declarations, and decodes logs by them.
+// Package abi reads Solidity declarations, and encodes and decodes logs and calls by them.
 package abi
 
 import (
