@@ -30,6 +30,7 @@ var benchmarks = []benchmark{
 	{"thru-events", "table", thruEvents},
 	{"thru-accounts", "table", thruAccounts},
 	{"live", "table", live},
+	{"app", "table", application},
 	{"soak", "soak", runSoak},
 	{"aleo", "table", aleoBlocks},
 	{"xl1", "table", xl1Blocks},

@@ -21,9 +21,17 @@ type Meter struct {
 	// OnHold stops a fetch for which there is no room by cancelling the fetch's context.
 	OnHold func(bytes int64)
 
-	mu       sync.Mutex // guards the rest
-	requests int
-	slowest  time.Duration
+	mu   sync.Mutex // guards cost
+	cost Cost
+}
+
+// A Cost is what a fetch has taken.
+type Cost struct {
+	Requests int
+	// Slowest is the longest time that the node worked on one request.
+	Slowest time.Duration
+	// Bytes is the size of a shared answer, and Takers how many streams it was for. Both are 0 unless they were charged.
+	Bytes, Takers int
 }
 
 type meterKey struct{}
@@ -33,11 +41,26 @@ func WithMeter(ctx context.Context, meter *Meter) context.Context {
 	return context.WithValue(ctx, meterKey{}, meter)
 }
 
-// Cost returns how many requests were made, and the longest time that the node worked on one.
-func (m *Meter) Cost() (requests int, slowest time.Duration) {
+// Spent returns what the meter of a context has measured.
+func Spent(ctx context.Context) Cost {
+	m, ok := ctx.Value(meterKey{}).(*Meter)
+	if !ok {
+		return Cost{}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.requests, m.slowest
+	return m.cost
+}
+
+// Charge sets the meter of a context to the cost of a shared answer, whichever stream has asked for it.
+func Charge(ctx context.Context, cost Cost) {
+	m, ok := ctx.Value(meterKey{}).(*Meter)
+	if !ok {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cost = cost
 }
 
 func meterRequest(ctx context.Context, work time.Duration) {
@@ -47,8 +70,8 @@ func meterRequest(ctx context.Context, work time.Duration) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.requests++
-	m.slowest = max(m.slowest, work)
+	m.cost.Requests++
+	m.cost.Slowest = max(m.cost.Slowest, work)
 }
 
 // Hold says that a fetch takes more memory, or with a negative number that it gives some back. A source calls Hold where

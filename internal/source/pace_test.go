@@ -282,8 +282,8 @@ func TestWaitingIsNoCost(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if requests, slowest := meter.Cost(); requests != 3 || slowest != 200*time.Millisecond {
-			t.Errorf("it measured %d requests, the slowest of %s", requests, slowest)
+		if cost := Spent(ctx); cost.Requests != 3 || cost.Slowest != 200*time.Millisecond {
+			t.Errorf("it measured %d requests, the slowest of %s", cost.Requests, cost.Slowest)
 		}
 	})
 }

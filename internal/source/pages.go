@@ -22,6 +22,8 @@ type Pages[B any] struct {
 	read      BlockReader[B]
 	longest   int64
 	cache     *Cache[[2]int64, []B]
+	// recent holds blocks that are not final, until the next poll.
+	recent *Cache[[2]int64, []B]
 
 	length   Ceiling
 	final    atomic.Int64
@@ -31,6 +33,7 @@ type Pages[B any] struct {
 // NewPages returns a reader of at most longest blocks at a time.
 func NewPages[B any](transport *Transport, longest int64, read BlockReader[B]) *Pages[B] {
 	p := &Pages[B]{transport: transport, read: read, longest: longest, cache: NewCache[[2]int64, []B](transport.cfg.CacheBytes())}
+	p.recent = NewCache[[2]int64, []B](transport.cfg.CacheBytes() / 4)
 	p.final.Store(-1)
 	return p
 }
@@ -41,8 +44,11 @@ func (p *Pages[B]) WithCacheShare(share float64) *Pages[B] {
 	return p
 }
 
-// SetFinal says how far a page may reach beyond a request.
-func (p *Pages[B]) SetFinal(height int64) { p.final.Store(height) }
+// SetFinal says, after each poll, how far a page may reach beyond a request.
+func (p *Pages[B]) SetFinal(height int64) {
+	p.final.Store(height)
+	p.recent.Clear()
+}
 
 // SetIdentity forgets all blocks if the node has moved to another chain.
 func (p *Pages[B]) SetIdentity(identity string) {
@@ -53,7 +59,10 @@ func (p *Pages[B]) SetIdentity(identity string) {
 }
 
 // Clear forgets all blocks, when some may be wrong.
-func (p *Pages[B]) Clear() { p.cache.Clear() }
+func (p *Pages[B]) Clear() {
+	p.cache.Clear()
+	p.recent.Clear()
+}
 
 // Get returns the blocks of a prefix of the request. Nobody may change them.
 func (p *Pages[B]) Get(ctx context.Context, request Request) ([]B, error) {
@@ -73,8 +82,7 @@ func (p *Pages[B]) get(ctx context.Context, request Request) ([]B, error) {
 	last := first + length - 1
 	from, to := request.From, min(request.To, last)
 	if !request.Final {
-		blocks, _, err := p.load(ctx, from, to)
-		return blocks, err
+		return p.recent.Get(ctx, [2]int64{from, to}, func() ([]B, int, error) { return p.load(ctx, from, to) })
 	}
 	// A request near the head is not widened, since the rest of its page has just been read block by block.
 	if (first < from || to < last) && from+length-1 <= p.final.Load() {

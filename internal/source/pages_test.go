@@ -29,9 +29,9 @@ func TestPages(t *testing.T) {
 			requests: []source.Request{{From: 33, To: 34, Final: true}, {From: 33, To: 34, Final: true}},
 			reads:    "[33-34]", answers: "[[33 34] [33 34]]",
 		},
-		"unfinalized blocks are not kept": {
+		"unfinalized blocks are kept until the next poll": {
 			requests: []source.Request{{From: 11, To: 11}, {From: 11, To: 11}},
-			reads:    "[11-11 11-11]", answers: "[[11] [11]]",
+			reads:    "[11-11]", answers: "[[11] [11]]",
 		},
 		"a pruned node": {
 			requests: []source.Request{{From: 18, To: 19, Final: true}}, pruned: 15,

@@ -26,11 +26,11 @@ type eventTable struct {
 }
 
 func (t *eventTable) workers() ([]worker, error) {
-	fetcher, fetches := t.feed.Feed.(source.Fetcher)
+	_, fetches := t.feed.Feed.(source.Fetcher)
 	if !fetches {
 		return nil, source.Permanent(errors.New("the feed's events cannot be fetched by height"))
 	}
-	f := &follower{pipeline: t.pipeline, fetcher: fetcher, factory: t.newFactory(), together: t.followTogether}
+	f := &follower{pipeline: t.pipeline, factory: t.newFactory(), together: t.followTogether}
 	workers := []worker{t.copying(f)}
 	previewer, previews := t.feed.Feed.(source.Previewer)
 	if previews && t.node.cfg.Follow.Tip && !t.isSingleRun() {

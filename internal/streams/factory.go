@@ -76,6 +76,15 @@ func (t *eventTable) newFactory() *factory {
 // hasEnded reports whether the parent will name no more addresses.
 func (f *factory) hasEnded() bool { return f.Final.Height == math.MaxInt64 }
 
+// followFactory is the factory's update, of which the pool learns too.
+func (f *follower) followFactory(ctx context.Context) (known int64, err error) {
+	known, err = f.factory.update(ctx)
+	if err == nil && f.factory.Children != nil {
+		f.pooled.setChildren(f.factory.Children, known)
+	}
+	return known, err
+}
+
 // update returns the height through which the parent's addresses are known, and on the node's fork.
 func (f *factory) update(ctx context.Context) (int64, error) {
 	const none = -2 // below every checkpoint

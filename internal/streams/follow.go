@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -19,8 +20,10 @@ const (
 // A follower takes a table to the head by height, and keeps it there.
 type follower struct {
 	*pipeline
-	fetcher source.Fetcher
-	cutter  *cutter
+	// pooled is the follower's place among those that share requests with it.
+	pooled *poolMember
+	// chain stands for the chain that an unlinked feed's checkpoint is on.
+	chain atomic.Pointer[chainMark]
 	// factory is nil unless the table follows the addresses that another stream names.
 	factory *factory
 	// atGoal, unless nil, ends each step that has brought the table to its goal.
@@ -38,9 +41,9 @@ type follower struct {
 
 // run takes one step for each head, and more while there is more to do.
 func (f *follower) run(ctx context.Context) error {
-	cutter, release := f.node.cutterFor(f.feed)
-	defer release()
-	f.cutter = cutter
+	f.joinPool()
+	defer f.pooled.leave()
+	f.opened()
 	head, err := f.nextHead(ctx, source.Head{}, nil)
 	if err != nil {
 		return err
@@ -50,6 +53,11 @@ func (f *follower) run(ctx context.Context) error {
 	// Anything may have happened to the chain while the stream was stopped.
 	if _, err := f.kind.audit(ctx, head); err != nil {
 		return err
+	}
+	if f.target(head)-f.checkpoint().Height > firstSpan {
+		if err := f.node.starts.await(ctx); err != nil {
+			return err
+		}
 	}
 	for {
 		again, err := f.step(ctx, head)
@@ -62,6 +70,20 @@ func (f *follower) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (f *follower) joinPool() {
+	f.pooled = &poolMember{
+		feed:          f.feed,
+		cutter:        f.node.cutterOf(f.feed.Info),
+		start:         f.dataset().Start,
+		end:           f.stream.end(),
+		checkpoint:    f.checkpoint,
+		isCaughtUp:    f.hasCaughtUp,
+		copiesThrough: f.copier.lastHeight(),
+	}
+	f.node.pool.join(f.pooled)
+	f.chain.Store(new(chainMark))
 }
 
 // awaitStep returns the head for the follower's next step of its own. A table that has caught up goes on with its cohort until then.
@@ -100,7 +122,7 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 
 	// A child goes no further than its factory.
 	if f.factory != nil {
-		known, err := f.factory.update(ctx)
+		known, err := f.followFactory(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -183,13 +205,11 @@ func (f *follower) whyNotAtHead(head source.Head) string {
 	return ""
 }
 
-// fetchRange hands the pieces of a range to commit, in order. No request spans the final height, since final data needs no seals and can be shared.
+// fetchRange hands the pieces of a range to commit, in order.
 func (f *follower) fetchRange(ctx context.Context, all span, final int64, commit func(context.Context, []*piece) error) error {
-	w := f.stream.newWalk(f.cutter, f.node.cfg.Concurrency+spareLoads)
+	w := f.stream.newWalk(f.pooled.cutter, f.node.cfg.Concurrency+spareLoads)
+	w.cut = func(gap span) span { return f.pooled.cut(gap, final) }
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
-		if asked.from <= final {
-			asked.to = min(asked.to, final)
-		}
 		batch, err := f.fetch(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
 		if err != nil {
 			return nil, err
@@ -209,22 +229,17 @@ func (f *follower) fetch(ctx context.Context, request source.Request) (source.Ba
 }
 
 func (f *follower) askNode(ctx context.Context, request source.Request) (source.Batch, error) {
-	fetch := func() (source.Batch, int, error) {
-		batch, err := f.fetcher.Fetch(ctx, request)
-		if err == nil {
-			err = batch.Validate(request, f.feed.Info)
-		}
-		// Without a parent's hash, only the checkpoint can show that the node has not been reset meanwhile.
-		if err == nil && !f.feed.Info.Linked {
-			err = f.feed.mustNotBeForked(ctx, f.checkpoint())
-		}
-		return batch, sizeOf(batch.Records), err
+	batch, err := f.pooled.fetch(ctx, request)
+	if err != nil {
+		return batch, err
 	}
-	if request.Final && request.Children == nil && f.cutter.users.Load() > 1 {
-		return f.node.batches.Get(ctx, batchKey{f.feed.FetchKey, request.From, request.To, request.First}, fetch)
+	if err := batch.Validate(request, f.feed.Info); err != nil {
+		return batch, err
 	}
-	batch, _, err := fetch()
-	return batch, err
+	if f.feed.Info.Linked {
+		return batch, nil
+	}
+	return batch, f.checkSameChain(ctx, batch.Seal)
 }
 
 // commit commits the pieces that are linked to the checkpoint, and returns a *brokenLink if those are not all.
@@ -256,6 +271,7 @@ func (f *follower) link(pieces []*piece, final int64) (store.Progress, error) {
 }
 
 func (f *follower) noteProgress() {
+	f.pooled.cancelThrough(f.checkpoint().Height)
 	f.nodeWasAhead = time.Now()
 	f.notePending()
 	f.tracker.Advanced()

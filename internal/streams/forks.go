@@ -80,6 +80,33 @@ func (f *Feed) mustNotBeForked(ctx context.Context, seal source.Seal) error {
 	return err
 }
 
+// A chainMark is shared by the followers whose checkpoints are known to be on one chain. It has a size so that each has its own address.
+type chainMark struct{ _ byte }
+
+// checkSameChain comes after a fetch of an unlinked feed. Without a parent's hash, only the checkpoint can show that the node
+// has not been reset meanwhile. Followers on one chain need that shown only once for each seal.
+func (f *follower) checkSameChain(ctx context.Context, fetched source.Seal) error {
+	check := func() error { return f.feed.mustNotBeForked(ctx, f.checkpoint()) }
+	if fetched.Hash == "" {
+		return check()
+	}
+	own, checked := f.chain.Load(), false
+	shown, err := f.node.chainOf.Get(ctx, fetched, func() (*chainMark, int, error) {
+		checked = true
+		return own, 0, check()
+	})
+	if checked || err == nil && shown == own {
+		return err
+	}
+	if err := check(); err != nil {
+		return err
+	}
+	if shown != nil {
+		f.chain.Store(shown)
+	}
+	return nil
+}
+
 func finalForked(stream string, seal source.Seal) error {
 	return source.Permanent(fmt.Errorf("the node's chain no longer has the final checkpoint, at height %d: it was reset, or it forked below its own finality. "+
 		"Nothing was deleted. If the node is right, rewind to before the fork with `indexerd checkpoint set %s HEIGHT`, or start over with `indexerd checkpoint delete %[2]s`",
@@ -99,7 +126,7 @@ func (b *brokenLink) Error() string {
 // mend deals with a broken link: a fork, or an answer from a node that is on one.
 func (f *follower) mend(ctx context.Context, head source.Head, broken *brokenLink) error {
 	const tries = 3
-	f.node.batches.Clear()
+	f.pooled.cancelAll()
 	before := f.checkpoint()
 	_, err := f.kind.audit(ctx, head)
 	if err != nil || !broken.final || f.checkpoint() != before {

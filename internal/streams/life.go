@@ -40,6 +40,10 @@ type life struct {
 	// abort ends the attempt from the background.
 	abort context.CancelCauseFunc
 
+	began time.Time
+	// opened is called once the table is ready to share requests, or will make none for a while.
+	opened func()
+
 	claim *store.Claim
 	// table is the pipeline of the table that the config asks for.
 	table *pipeline
@@ -51,7 +55,15 @@ type life struct {
 }
 
 func (s *Stream) newLife(db *store.Store, attempt *supervisor.Attempt, abort context.CancelCauseFunc) *life {
-	return &life{stream: s, attempt: attempt, publisher: s.deployment.Publisher(db), log: slog.With("stream", s.Config.Name), abort: abort}
+	return &life{
+		stream:    s,
+		attempt:   attempt,
+		publisher: s.deployment.Publisher(db),
+		log:       slog.With("stream", s.Config.Name),
+		abort:     abort,
+		began:     time.Now(),
+		opened:    s.node.starts.begin(),
+	}
 }
 
 // run takes a stream through its life.
@@ -123,6 +135,7 @@ func (l *life) step(ctx context.Context) error {
 // close stops what goes on in the background.
 func (l *life) close() {
 	l.abort(nil)
+	l.opened()
 	l.following.stop()
 	l.building.stop()
 	l.keeping.stop()
@@ -153,6 +166,7 @@ func (l *life) open(ctx context.Context) error {
 		shown.StandingStill = false
 	})
 	table.report()
+	table.began, table.opened = l.began, l.opened
 	l.table = table
 	if err := l.prepareTables(ctx); err != nil {
 		return err
@@ -188,6 +202,9 @@ func (l *life) replay(ctx context.Context) error {
 	}
 	l.replayed = true
 	l.finished = l.table.hasEnded()
+	if l.stage() != backfilling {
+		l.opened()
+	}
 	return nil
 }
 

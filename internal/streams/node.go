@@ -23,22 +23,28 @@ type node struct {
 	users          atomic.Int32
 	timeouts       *timeouts
 
-	poller     *poller
-	firstHead  atomic.Pointer[source.Head]
-	identities source.Flights[struct{}, string]
-	// batches are the latest of each fetch key, for the other streams with that key.
-	batches *source.Cache[batchKey, source.Batch]
+	poller    *poller
+	firstHead atomic.Pointer[source.Head]
+	// identities lets one caller at a time use lastIdentity.
+	identities   source.Flights[struct{}, identity]
+	lastIdentity identity
+	starts       starts
+	pool         *pool
+	// chainOf holds the seals of unlinked feeds that were lately fetched, each with the chain that it was shown to be of.
+	chainOf *source.Cache[source.Seal, *chainMark]
 
-	mu      sync.Mutex // guards the maps
+	mu      sync.Mutex // guards cohorts
 	cohorts map[string]*cohort
-	cutters map[string]*cutter
 }
 
-type batchKey struct {
-	fetchKey string
-	from, to int64
-	first    bool
+// An identity is a chain's, as the node gave it when it was asked at some time.
+type identity struct {
+	chain string
+	asked time.Time
 }
+
+// rememberedSealBytes has room for about a thousand seals.
+const rememberedSealBytes = 256 << 10
 
 func newNode(cfg config.Source, options Options) (*node, error) {
 	var types []string
@@ -67,9 +73,9 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 		pollInterval:   interval,
 		finalityAdvice: options.Drivers[i].FinalityAdvice,
 		poller:         &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
-		batches:        source.NewCache[batchKey, source.Batch](cfg.CacheBytes() / 2),
+		pool:           &pool{budget: cfg.CacheBytes() / 2},
 		cohorts:        map[string]*cohort{},
-		cutters:        map[string]*cutter{},
+		chainOf:        source.NewCache[source.Seal, *chainMark](rememberedSealBytes),
 	}, nil
 }
 
@@ -96,8 +102,24 @@ func ahead[T any](ctx context.Context, ask func(context.Context) (T, error)) {
 	})
 }
 
-func (n *node) identity(ctx context.Context) (string, error) {
-	return n.identities.Do(ctx, struct{}{}, func() (string, error) { return n.Identity(ctx) })
+// identity returns an answer that was asked for since some time.
+func (n *node) identity(ctx context.Context, since time.Time) (string, error) {
+	for {
+		known, err := n.identities.Do(ctx, struct{}{}, func() (identity, error) {
+			if !n.lastIdentity.asked.Before(since) {
+				return n.lastIdentity, nil
+			}
+			asked := time.Now()
+			chain, err := n.Identity(ctx)
+			if err == nil {
+				n.lastIdentity = identity{chain, asked}
+			}
+			return n.lastIdentity, err
+		})
+		if err != nil || !known.asked.Before(since) {
+			return known.chain, err
+		}
+	}
 }
 
 // target is the highest height that a feed may fetch. Only a linked event stream can be taken back after a fork.
@@ -106,18 +128,6 @@ func (n *node) target(head source.Head, info source.Info) int64 {
 		return head.Latest - n.cfg.Follow.Confirmations
 	}
 	return head.Final
-}
-
-// cutterFor returns the cutter of all streams with a feed's fetch key, and a function to call when done with it.
-func (n *node) cutterFor(feed *Feed) (*cutter, func()) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.cutters[feed.FetchKey] == nil {
-		n.cutters[feed.FetchKey] = n.cutterOf(feed.Info)
-	}
-	c := n.cutters[feed.FetchKey]
-	c.users.Add(1)
-	return c, func() { c.users.Add(-1) }
 }
 
 // Sources returns what each source has asked of its nodes.

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -30,6 +31,11 @@ type pipeline struct {
 
 	// copier is nil for state, and until the follower starts.
 	copier *copier
+	// began is when the stream's attempt did, until the chain has been identified.
+	began time.Time
+	// opened tells the source's other streams that they need not wait for this one.
+	opened func()
+
 	// polls holds the newest head that the pipeline has not acted on.
 	polls chan poll
 	// caughtUp is closed when the table has first reached its target.
@@ -88,6 +94,7 @@ func (s *Stream) newPipeline(db *store.Store, claim *store.Claim, build int64, f
 		claim:     claim,
 		tracker:   tracker,
 		log:       slog.With("stream", s.Config.Name),
+		opened:    func() {},
 		polls:     make(chan poll, 1),
 		caughtUp:  make(chan struct{}),
 		triggered: make(chan struct{}, 1),
@@ -107,8 +114,6 @@ func (s *Stream) newPipeline(db *store.Store, claim *store.Claim, build int64, f
 
 // run follows the node. It returns nil once the table has ended, or a single run has reached its target.
 func (p *pipeline) run(ctx context.Context) error {
-	// A batch that another stream fetched may be from before whatever made this run necessary.
-	p.node.batches.Clear()
 	ahead(ctx, p.node.head)
 	if err := p.identify(ctx); err != nil {
 		return err
@@ -133,7 +138,10 @@ func (p *pipeline) run(ctx context.Context) error {
 }
 
 func (p *pipeline) identify(ctx context.Context) error {
-	chain, err := p.node.identity(ctx)
+	// Streams that start together ask once.
+	since := cmp.Or(p.began, time.Now())
+	p.began = time.Time{}
+	chain, err := p.node.identity(ctx, since)
 	if err != nil {
 		return err
 	}

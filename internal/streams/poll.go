@@ -13,8 +13,12 @@ const (
 	longestPollPause = 15 * time.Second
 	// rememberedGaps is how many gaps between blocks set the pace, and leastGaps how many are needed.
 	rememberedGaps, leastGaps = 16, 2
+	// Of the longest and of the shortest gaps, one in gapsPerOddOne is left out, up to mostOddGaps.
+	gapsPerOddOne, mostOddGaps = 4, 2
 	// requestsPerPoll is how many other requests go between two polls while a rate limit keeps requests waiting.
 	requestsPerPoll = 50
+	// pollsPerFinality keeps polls a small part of the time that a block takes to become final. More would not make a table noticeably newer.
+	pollsPerFinality = 32
 )
 
 // A poll is the head, when it was asked for, and when it is to be asked for next.
@@ -71,13 +75,13 @@ func (p *poller) pause(head source.Head, asked time.Time) time.Duration {
 	if p.cfg.PollInterval > 0 {
 		return p.interval
 	}
-	height := head.Final
+	height, shortest := head.Final, head.FinalLag/pollsPerFinality
 	if p.cfg.Follow.Tip {
-		height = head.Latest
+		height, shortest = head.Latest, 0
 	}
 	p.rhythm.observe(height, asked)
 	untilBlock := p.rhythm.nextBlock(p.interval).Sub(asked)
-	return max(min(untilBlock, longestPollPause), p.interval)
+	return max(min(max(untilBlock, shortest), longestPollPause), p.interval)
 }
 
 // A rhythm is the pace of a chain's blocks, as polls have seen it.
@@ -116,11 +120,14 @@ func (r *rhythm) nextBlock(interval time.Duration) time.Time {
 	if len(r.gaps) < leastGaps {
 		return r.movedAt
 	}
+	// A steady chain misses a slot now and then, and a late block makes one gap long and the next short.
+	odd := min(len(r.gaps)/gapsPerOddOne, mostOddGaps)
+	gaps := slices.Sorted(slices.Values(r.gaps))[odd : len(r.gaps)-odd]
 	var sum time.Duration
-	for _, gap := range r.gaps {
+	for _, gap := range gaps {
 		sum += gap
 	}
-	mean, shortest, longest := sum/time.Duration(len(r.gaps)), slices.Min(r.gaps), slices.Max(r.gaps)
+	mean, shortest, longest := sum/time.Duration(len(gaps)), gaps[0], gaps[len(gaps)-1]
 	// Polls see each block up to an interval late, so gaps that differ by no more than that belong to a steady chain.
 	// Asking a little early then keeps the polls from drifting behind the blocks, at the price of one miss in four.
 	early := interval / 4

@@ -25,8 +25,11 @@ func TestPollsFollowTheChainsPace(t *testing.T) {
 		leastPolls, mostPolls   float64 // for each gap
 		mostMeanLag, longestLag time.Duration
 	}{
-		"3 s":         {gap: every(3 * time.Second), step: 1, mostPolls: 1.3, mostMeanLag: interval, longestLag: 2 * interval},
-		"2.9 s":       {gap: every(2900 * time.Millisecond), step: 1, mostPolls: 1.3, mostMeanLag: interval, longestLag: 2 * interval},
+		"3 s":   {gap: every(3 * time.Second), step: 1, mostPolls: 1.3, mostMeanLag: interval, longestLag: 2 * interval},
+		"2.9 s": {gap: every(2900 * time.Millisecond), step: 1, mostPolls: 1.3, mostMeanLag: interval, longestLag: 2 * interval},
+		"2 s, some late": {gap: func(block int) time.Duration {
+			return []time.Duration{4, 0, 2, 2, 2, 2, 2, 2, 2, 2}[block%10] * time.Second
+		}, step: 1, mostPolls: 1.5, mostMeanLag: interval, longestLag: 2 * interval},
 		"fast":        {gap: every(200 * time.Millisecond), step: 1, mostPolls: 0.21, mostMeanLag: interval, longestLag: interval},
 		"about 3 s":   {gap: func(int) time.Duration { return time.Duration(2700+random.IntN(600)) * time.Millisecond }, step: 1, mostPolls: 1.5, mostMeanLag: interval, longestLag: 3 * interval},
 		"uneven":      {gap: func(block int) time.Duration { return time.Duration(1+block%2*8) * time.Second }, step: 1, mostPolls: 5.1, mostMeanLag: interval, longestLag: interval},

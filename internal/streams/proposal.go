@@ -66,7 +66,7 @@ func (p *proposal) prepare(ctx context.Context, head source.Head, again bool) er
 		return store.ErrOutOfStep
 	}
 	if p.factory != nil && !again {
-		if _, err := p.factory.update(ctx); err != nil {
+		if _, err := p.followFactory(ctx); err != nil {
 			return err
 		}
 	}

@@ -77,6 +77,20 @@ func (f *Feed) checkVoucher(ctx context.Context, db *store.Store, d store.Datase
 	return voucher, f.mustNotBeForked(ctx, voucher)
 }
 
+// lastHeight returns the highest that any donor holds, or -1.
+func (c *copier) lastHeight() int64 {
+	last := int64(-1)
+	if c == nil {
+		return last
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, d := range c.donors {
+		last = max(last, d.Final.Height)
+	}
+	return last
+}
+
 // fetch returns a prefix of a request. It leaves all that no donor helps with to askNode.
 func (c *copier) fetch(ctx context.Context, request source.Request, askNode func(context.Context, source.Request) (source.Batch, error)) (source.Batch, error) {
 	// A copy cannot show that it joins a checkpoint which may yet be undone.

@@ -101,7 +101,9 @@ func (r *round) rewindsAtFork(ctx context.Context) bool {
 	if !slices.ContainsFunc(r.inStep(), func(p *proposal) bool { return isBrokenLink(p.err) }) {
 		return false
 	}
-	r.node.batches.Clear()
+	for _, p := range r.proposals {
+		p.pooled.cancelAll()
+	}
 	before := r.checkpoint
 	auditor := r.auditor()
 	if _, err := r.audit(ctx, r.head); err != nil {

@@ -24,9 +24,10 @@ type stateTable struct {
 func (t *stateTable) workers() ([]worker, error) {
 	switch feed := t.feed.Feed.(type) {
 	case source.Mirror:
+		t.opened()
 		return []worker{func(ctx context.Context) error { return t.mirror(ctx, feed) }}, nil
 	case source.Fetcher:
-		f := &follower{pipeline: t.pipeline, fetcher: feed}
+		f := &follower{pipeline: t.pipeline}
 		t.tracer = newTracer(t.feed, t.db, t.dataset().ID)
 		if t.tracer != nil {
 			f.atGoal = t.relist

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/publish"
@@ -94,7 +95,7 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)
 	v.From = max(v.From, served.Definition.Start)
 	v.To = min(v.To, served.Height, served.Dataset.Final.Height)
-	chain, err := v.node.identity(ctx)
+	chain, err := v.node.identity(ctx, time.Now())
 	if err != nil {
 		return fmt.Errorf("asking the node for its chain: %w", err)
 	}

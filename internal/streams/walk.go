@@ -61,6 +61,8 @@ type walk struct {
 	// room, of roomSize bytes, bounds the fetches that turn out far larger than was reserved for them.
 	room     *room
 	roomSize int64
+	// cut, unless nil, takes the place of the cutter's own.
+	cut func(gap span) span
 	// load returns a prefix of a range.
 	load   func(context.Context, span) (*piece, error)
 	commit func(context.Context, []*piece) error
@@ -97,11 +99,15 @@ type fetch struct {
 	oversize bool
 
 	piece *piece
+	cost  source.Cost
 	err   error
 }
 
 // run walks a range. When a fetch fails, all before it is still committed.
 func (w *walk) run(ctx context.Context, all span) error {
+	if w.cut == nil {
+		w.cut = w.cutter.cut
+	}
 	w.gaps, w.next = []span{all}, all.from
 	w.ready, w.claims = map[int64]*piece{}, map[int64]*claim{}
 	w.room.walks.Add(1)
@@ -178,7 +184,7 @@ func (w *walk) expectsOversize() bool { return w.perFetch > w.roomSize/2 }
 
 // take cuts the next range off the lowest gap, and reserves a part of the budget for what it is likely to hold.
 func (w *walk) take() *fetch {
-	asked := w.cutter.cut(w.gaps[0])
+	asked := w.cut(w.gaps[0])
 	w.gaps[0].from = asked.to + 1
 	if w.gaps[0].length() == 0 {
 		w.gaps = w.gaps[1:]
@@ -202,8 +208,8 @@ func (w *walk) fetch(ctx context.Context, f *fetch) error {
 			return err
 		}
 	}
-	meter := source.Meter{OnHold: f.claim.hold}
-	p, err := w.load(source.WithMeter(ctx, &meter), f.asked)
+	ctx = source.WithMeter(ctx, &source.Meter{OnHold: f.claim.hold})
+	p, err := w.load(ctx, f.asked)
 	if err != nil && errors.Is(context.Cause(ctx), errNoRoom) {
 		return errNoRoom
 	}
@@ -213,8 +219,8 @@ func (w *walk) fetch(ctx context.Context, f *fetch) error {
 	if err != nil {
 		return err
 	}
-	requests, slowest := meter.Cost()
-	w.cutter.learn(f.asked, p.span, cost{bytes: max(p.rawBytes, p.out.Bytes), requests: requests, slowest: slowest})
+	f.cost = source.Spent(ctx)
+	w.cutter.learn(f.asked, p, f.cost)
 	f.piece = p
 	return nil
 }
@@ -235,8 +241,8 @@ func (w *walk) receive(f *fetch) error {
 	p := f.piece
 	w.ready[p.from] = p
 	w.held += p.bytes()
-	// Streams that share a cutter share their fetches too, and so one copy of the raw records.
-	rawShare := int64(p.rawBytes) / int64(max(w.cutter.users.Load(), 1))
+	// Streams that share a fetch share one copy of its raw records.
+	rawShare := int64(max(p.rawBytes, f.cost.Bytes) / max(f.cost.Takers, 1))
 	w.perHeight = max(p.bytes(), rawShare)/p.length() + 1
 	w.perFetch = f.claim.mostHeld()
 	w.addGap(span{p.to + 1, f.asked.to})

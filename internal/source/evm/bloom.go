@@ -75,13 +75,16 @@ func (s sieve) passes(b *bloom) bool {
 
 // mayHaveLogs reports whether a block may hold a wanted log. Its bloom rules that out
 // only if it is not blank, and the node has not been seen to leave a log out of one.
-func (r *reading) mayHaveLogs(h *header) bool {
+func (r *reading) mayHaveLogs(h *header) bool { return r.mayPass(h, r.sieve()) }
+
+// mayPass is mayHaveLogs for some of the reading's queries.
+func (r *reading) mayPass(h *header, queries sieve) bool {
 	switch poor := r.node.hasPoorBlooms.Load(); {
 	case h.vacant:
 		return false
 	case h.Bloom.isBlank():
 		return poor || h.isActive()
 	default:
-		return poor && h.isActive() || r.sieve().passes(&h.Bloom)
+		return poor && h.isActive() || queries.passes(&h.Bloom)
 	}
 }

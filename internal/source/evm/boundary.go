@@ -109,7 +109,7 @@ const (
 func (h holding) isLost() bool { return h == denied || h == emptied }
 
 func (n *node) holding(ctx context.Context, height int64) (holding, error) {
-	q, logs := askHeaders(height), newCollector(height, height, scope{})
+	q, logs := askHeaders(height), newCollector(height, height, anyLog)
 	query := filter{Addresses: []address{{}}}.over(height, height).call(&answer{into: &logs})
 	err := n.send(ctx, q.calls[0], query)
 	if q.lacks(0) && diagnose(q.calls[0].Err) != pruned {
@@ -122,7 +122,7 @@ func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 		return untold, err
 	}
 	h := q.headers[0]
-	b, err := n.readBlock(ctx, h, scope{}, nil, true)
+	b, err := n.readBlock(ctx, h, anyLog, nil, true)
 	if err != nil {
 		return untold, err
 	}

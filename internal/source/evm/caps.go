@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -144,5 +145,17 @@ func (r *reading) hasMoreIn(ctx context.Context, f filter, a *answer, ends ...[2
 		}
 	}
 	again.order()
-	return again.count(a.first) > r.count(a.first) || again.count(a.last) > r.count(a.last), nil
+	return again.count(a.first) > r.countOf(f, a.first) || again.count(a.last) > r.countOf(f, a.last), nil
+}
+
+// countOf returns how many of a block's records one of the reading's queries can have given.
+func (r *reading) countOf(f filter, height int64) (count int) {
+	begin, end := r.within(height)
+	for _, record := range r.records[begin:end] {
+		log, flaw := splitStored(record.Data)
+		if flaw != nil || f.Topics.matches(log.topics) && (len(f.Addresses) == 0 || slices.Contains(f.Addresses, address(log.address))) {
+			count++
+		}
+	}
+	return count
 }

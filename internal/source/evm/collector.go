@@ -23,17 +23,6 @@ type narrower struct {
 
 func (n *narrower) Error() string { return n.reason }
 
-// A scope is the logs that a request wants.
-type scope struct {
-	emitters emitters
-	topics   topicFilter
-}
-
-// includes gives a log the benefit of the doubt in each part that could not be read.
-func (s scope) includes(l *eventLog, height int64) bool {
-	return (l.lacks(topicsField) || s.topics.matches(l.topics)) && (l.lacks(addressField) || s.emitters.include(l.address, height))
-}
-
 // A collector turns answers into raw records as they arrive.
 type collector struct {
 	from, to int64
@@ -122,8 +111,10 @@ func (c *collector) noteBlock(height int64, block hash) error {
 	return nil
 }
 
+var errTwoVersions = errors.New("the node's answers hold two versions")
+
 func errMixedForks(height int64) error {
-	return fmt.Errorf("the node's answers hold two versions of block %d", height)
+	return fmt.Errorf("%w of block %d", errTwoVersions, height)
 }
 
 // within returns where a block's records begin and end, once they are in order.

@@ -88,6 +88,8 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 func (c *chain) admit(ctx context.Context, endpoint *source.Endpoint) error {
 	n := c.node(endpoint)
 	n.synced.Store(false)
+	n.known.forget()
+	n.polled.Store(&polledTags{})
 	return c.checkID(ctx, n)
 }
 
@@ -127,6 +129,7 @@ func (c *chain) checkID(ctx context.Context, n *node, others ...*jsonrpc.Call) e
 // Identity is the chain id. Only on a development chain is the first block added, unless the node has pruned it.
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 	err = c.try(ctx, func(n *node) error {
+		n.known.forget() // a stream that starts over may do so because the chain was reset
 		id, genesis := n.id.Load(), askHeaders()
 		if developmentChains[id] {
 			genesis = askHeaders(0)

@@ -23,7 +23,11 @@ type feed struct {
 	lookalikes []hash
 	// addresses are sorted, and empty for any contract or a factory's children.
 	addresses []address
+	// contracts spells the addresses, or the factory that names them.
+	contracts string
 	topics    topicFilter
+	// wasteful says that the feed's contracts have filled a shared query with logs that nobody wanted.
+	wasteful atomic.Bool
 	// blocks limits a query over the stretch of chain that is being read.
 	blocks source.Ceiling
 	// throttles counts the queries in a row that were turned down in the words of a rate limit.
@@ -60,10 +64,11 @@ func (f *feed) describe() {
 		path, _ := value.ParsePath("address") // a plain name always parses
 		f.info.Columns = []source.Column{{Name: "address", Path: path}}
 	}
-	f.info.FetchKey = "logs of " + spell(f.addresses)
+	f.contracts = spell(f.addresses)
 	if factory := f.info.Factory; factory != nil {
-		f.info.FetchKey = fmt.Sprintf("logs of the children in %s.%s", factory.Stream, factory.Column)
+		f.contracts = fmt.Sprintf("the children in %s.%s", factory.Stream, factory.Column)
 	}
+	f.info.FetchKey = "logs of " + f.contracts
 	for i, choices := range f.topics {
 		f.info.FetchKey += fmt.Sprintf("; topic %d is %s", i, spell(choices))
 	}

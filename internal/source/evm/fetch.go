@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -14,58 +15,85 @@ import (
 // maxUnfinalized bounds a range above the final height, where every header is read.
 const maxUnfinalized = 64
 
+// A question is a request, with the logs that it is for.
+type question struct {
+	source.Request
+	scope scope
+	// reusesHeaders allows headers that a poll or another query has read.
+	reusesHeaders bool
+}
+
 func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	contracts, err := f.emitters(request)
+	wanted, err := f.filterFor(request.Children, request.To)
 	if err != nil {
 		return source.Batch{}, err
 	}
-	var r *reading
+	r, err := f.read(ctx, question{Request: request, scope: scope{wanted}})
+	if err != nil {
+		return source.Batch{}, err
+	}
+	return r.batch(), nil
+}
+
+// read returns a verified reading of a prefix of the range, from any node.
+func (f *feed) read(ctx context.Context, q question) (r *reading, err error) {
 	err = f.chain.try(ctx, func(n *node) error {
-		r, err = f.readPrefix(ctx, n, request, scope{contracts, f.topics})
+		r, err = f.readPrefix(ctx, n, q)
+		if err != nil && ctx.Err() == nil {
+			n.known.forget()
+		}
 		if diagnose(err) == behind {
 			n.lags.Store(true)
 		}
 		if err != nil && !errors.Is(err, errPruned) {
-			return fmt.Errorf("reading from block %d: %w", request.From, err)
+			return fmt.Errorf("reading from block %d: %w", q.From, err)
 		}
 		return err
 	})
 	if err != nil {
-		return source.Batch{}, err
+		return nil, err
 	}
+	r.keepHeaders()
 	f.lastCount.Store(int64(len(r.records)))
 	if err := f.chain.fillTimes(ctx, r); err != nil {
-		return source.Batch{}, fmt.Errorf("reading the times of blocks %d to %d: %w", r.from, r.to, err)
+		return nil, fmt.Errorf("reading the times of blocks %d to %d: %w", r.from, r.to, err)
 	}
+	return r, nil
+}
+
+func (r *reading) batch() source.Batch {
 	return source.Batch{
 		From:    r.from,
 		Seal:    source.Seal{Height: r.to, Hash: r.headers[r.to].Hash.String()},
 		Parent:  r.headers[r.from].Parent.String(),
 		Records: r.records,
-	}, nil
+	}
 }
 
 // readPrefix reads as much of a request as the node gives at once. A refusal leads straight to a smaller query.
-func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, wanted scope) (*reading, error) {
-	blocks := f.blocks.Cap(n.blocks.Cap(request.To - request.From + 1))
-	if !request.Final {
+func (f *feed) readPrefix(ctx context.Context, n *node, q question) (*reading, error) {
+	blocks := f.blocks.Cap(n.blocks.Cap(q.To - q.From + 1))
+	if !q.Final {
 		blocks = min(blocks, maxUnfinalized)
 	}
 	// disguised counts the times that the range was throttled while a single block was not.
 	disguised := 0
 	for {
-		r := newReading(n, request, blocks, wanted)
+		r := newReading(n, q, blocks)
 		r.expected = int(f.lastCount.Load() * 9 / 8)
 		err := r.readLogs(ctx)
 		if err == nil {
 			err = r.verify(ctx)
-			if _, cut := errors.AsType[*narrower](err); !cut {
+			if _, cut := errors.AsType[*narrower](err); !cut && !r.isOutdated(err) {
 				f.noteOutcome(r, blocks, err)
 				return r, err
 			}
 		}
 		gap, atGap := errors.AsType[*vacancy](err)
 		switch fault := diagnose(err); {
+		case r.isOutdated(err):
+			n.known.forget()
+			q.reusesHeaders = false
 		case atGap && gap.standIn.previous < r.from:
 			return vacantReading(r, gap.standIn), nil
 		case atGap:
@@ -87,28 +115,35 @@ func (f *feed) readPrefix(ctx context.Context, n *node, request source.Request, 
 		case fault == failed, fault == behind:
 			f.blocks.Failed(blocks, 1)
 			return nil, err
-		case fault == badAddresses && n.regroup(r.filters, wanted.emitters):
+		case fault == badAddresses && r.regroup():
 		case blocks > 1:
 			blocks = f.shrink(n, err, r.from, blocks)
 		default:
-			r = newReading(n, request, 1, wanted)
+			q.reusesHeaders = false
+			r = newReading(n, q, 1)
 			whole, second := r.readWhole(ctx, err)
 			if whole {
 				f.blocks.Passed(1)
 				return r, nil
 			}
-			if second != nil || fault != tooManyLogs || !n.regroup(r.filters, wanted.emitters) {
+			if second != nil || fault != tooManyLogs || !r.regroup() {
 				return nil, cmp.Or(second, err)
 			}
 		}
 	}
 }
 
+// isOutdated reports whether an error may only mean that the chain has forked since the reused headers were read,
+// or needs the header that guards a query to be understood.
+func (r *reading) isOutdated(err error) bool {
+	return r.reusedHeaders && errors.Is(err, errTwoVersions) || r.unguarded && diagnose(err) == refused
+}
+
 // noteOutcome learns from a range whose queries were all answered.
 func (f *feed) noteOutcome(r *reading, blocks int64, err error) {
 	n := r.node
 	f.throttles.Store(0)
-	n.addresses.Passed(int64(len(r.emitters.listed)))
+	n.addresses.Passed(int64(r.scope.mostAddresses()))
 	n.blocks.Passed(blocks)
 	n.widest.Store(max(n.widest.Load(), blocks))
 	if err == nil {
@@ -157,16 +192,19 @@ func (f *feed) shrink(n *node, refusal error, from, blocks int64) int64 {
 	return limit
 }
 
-// regroup learns that the addresses in filters are too many or too few, and reports whether there is another way to ask.
-func (n *node) regroup(filters []filter, wanted emitters) bool {
-	if len(wanted.listed) < 2 {
+// regroup learns that the addresses in a reading's queries are too many or too few, and reports whether there is another way to ask.
+func (r *reading) regroup() bool {
+	if r.scope.mostAddresses() < 2 {
 		return false
 	}
-	size := int64(len(filters[0].Addresses))
-	if size == 0 {
-		n.needsAddresses.Store(true)
-	} else if size > 1 {
-		n.addresses.State(size / 2)
+	byCount := func(a, b filter) int { return len(a.Addresses) - len(b.Addresses) }
+	most := int64(len(slices.MaxFunc(r.filters, byCount).Addresses))
+	if len(slices.MinFunc(r.filters, byCount).Addresses) == 0 {
+		r.node.needsAddresses.Store(true)
+		return true
 	}
-	return size != 1
+	if most > 1 {
+		r.node.addresses.State(most / 2)
+	}
+	return most > 1
 }

@@ -71,19 +71,58 @@ type emitters struct {
 	children *source.Children
 }
 
-func (f *feed) emitters(request source.Request) (emitters, error) {
+// isNobody reports whether the emitters are the children of a factory that has named none.
+func (e emitters) isNobody() bool { return e.children != nil && len(e.listed) == 0 }
+
+// A logFilter is the logs of some contracts that have some topics.
+type logFilter struct {
+	emitters emitters
+	topics   topicFilter
+}
+
+// filterFor returns the logs that the feed wants through a height.
+func (f *feed) filterFor(children *source.Children, through int64) (logFilter, error) {
 	factory := f.info.Factory
 	if factory == nil {
-		return emitters{listed: f.addresses}, nil
+		return logFilter{emitters{listed: f.addresses}, f.topics}, nil
 	}
-	named := request.Children.Through(request.To)
-	e := emitters{listed: make([]address, len(named)), children: request.Children}
+	named := children.Through(through)
+	e := emitters{listed: make([]address, len(named)), children: children}
 	for i, text := range named {
 		if abi.ParseHex(e.listed[i][:], text) != nil || text != strings.ToLower(text) {
-			return e, source.Permanent(fmt.Errorf("column %s of stream %s holds %.80q, which is not an address in lower-case hex", factory.Column, factory.Stream, text))
+			return logFilter{}, source.Permanent(fmt.Errorf("column %s of stream %s holds %.80q, which is not an address in lower-case hex", factory.Column, factory.Stream, text))
 		}
 	}
-	return e, nil
+	return logFilter{e, f.topics}, nil
+}
+
+// A scope is the logs that a request wants: those of any of its filters.
+type scope []logFilter
+
+// anyLog is the scope of all logs.
+var anyLog = scope{{}}
+
+// includes gives a log the benefit of the doubt in each part that could not be read.
+func (s scope) includes(l *eventLog, height int64) bool {
+	return slices.ContainsFunc(s, func(f logFilter) bool {
+		return (l.lacks(topicsField) || f.topics.matches(l.topics)) && (l.lacks(addressField) || f.emitters.include(l.address, height))
+	})
+}
+
+// filters returns queries that together find the scope's logs.
+func (s scope) filters(n *node) (filters []filter) {
+	for _, f := range s {
+		filters = append(filters, f.emitters.filters(n, f.topics)...)
+	}
+	return filters
+}
+
+// mostAddresses returns the length of the scope's longest list of contracts.
+func (s scope) mostAddresses() (most int) {
+	for _, f := range s {
+		most = max(most, len(f.emitters.listed))
+	}
+	return most
 }
 
 func (e emitters) include(a address, height int64) bool {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -20,12 +21,84 @@ func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 	return head, err
 }
 
+// pollsPerBothTags is how many polls share one reading of the tag that the source does not follow.
+const pollsPerBothTags = 8
+
+// polledTags is what the last polls of a node have shown.
+type polledTags struct {
+	// finalized is nil on a node without the tag, and with finality_depth.
+	latest, finalized *header
+	// lag is how much older the finalized block was than the latest, when both were last read.
+	lag time.Duration
+	// pollsLeft is how many more polls may ask for one tag only.
+	pollsLeft int
+}
+
 func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
+	polled, err := c.pollTags(ctx, n)
+	if err != nil {
+		return source.Head{}, err
+	}
+	n.polled.Store(&polled)
+	n.known.notePoll(*c.followed(&polled))
+	latest := polled.latest
+	if before := c.latest.Swap(latest.height()); latest.height() < before-nearHead {
+		n.synced.Store(false)
+	}
+	head := source.Head{Latest: latest.height(), Hash: latest.Hash.String(), FinalLag: polled.lag}
+	switch {
+	case polled.finalized != nil:
+		head.Final = min(polled.finalized.height(), head.Latest)
+	case c.FinalityDepth != nil:
+		head.Final = max(head.Latest-*c.FinalityDepth, -1)
+	default:
+		head.Final = max(head.Latest-fallbackDepth, -1)
+	}
+	head.SyncingTo, err = n.syncingTo(ctx, head.Latest)
+	return head, err
+}
+
+func (c *chain) followsFinalized(polled *polledTags) bool {
+	return !c.cfg.Follow.Tip && polled.finalized != nil
+}
+
+// followed returns the place of the block that the source's streams go by.
+func (c *chain) followed(polled *polledTags) **header {
+	if c.followsFinalized(polled) {
+		return &polled.finalized
+	}
+	return &polled.latest
+}
+
+// pollTags asks only for the tag that the streams follow. Both are read now and then, and whenever the chain has fallen back or leapt.
+func (c *chain) pollTags(ctx context.Context, n *node) (polledTags, error) {
+	polled := *n.polled.Load()
+	if polled.pollsLeft == 0 || c.FinalityDepth != nil {
+		return c.readBothTags(ctx, n)
+	}
+	tag, before := "latest", *c.followed(&polled)
+	if c.followsFinalized(&polled) {
+		tag = "finalized"
+	}
+	var now *header
+	if err := n.send(ctx, headerCall(tag, &now)); err != nil {
+		return polledTags{}, err
+	}
+	if now == nil || now.height() < before.height() || now.height() > before.height()+nearLaggingHead {
+		return c.readBothTags(ctx, n)
+	}
+	*c.followed(&polled) = now
+	if now.height() >= polled.latest.height() {
+		polled.latest = now
+	}
+	polled.pollsLeft--
+	return polled, nil
+}
+
+func (c *chain) readBothTags(ctx context.Context, n *node) (polledTags, error) {
 	var latest, finalized *header
-	calls, depth := []*jsonrpc.Call{headerCall("latest", &latest)}, int64(fallbackDepth)
-	if c.FinalityDepth != nil {
-		depth = *c.FinalityDepth
-	} else {
+	calls := []*jsonrpc.Call{headerCall("latest", &latest)}
+	if c.FinalityDepth == nil {
 		calls = append(calls, headerCall("finalized", &finalized))
 	}
 	err := n.send(ctx, calls...)
@@ -37,31 +110,24 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 	}
 	// A refusal that leaves the latest block answered is of the tag.
 	if err != nil && (latest == nil || !isRefusal(err) || n.hasFinalized.Load()) {
-		return source.Head{}, err
+		return polledTags{}, err
 	}
 	if latest == nil {
-		return source.Head{}, errNoLatest
+		return polledTags{}, errNoLatest
 	}
-	if before := c.latest.Swap(latest.height()); latest.height() < before-nearHead {
-		n.synced.Store(false)
-	}
-	head := source.Head{Latest: latest.height(), Hash: latest.Hash.String()}
+	polled := polledTags{latest: latest, finalized: finalized, pollsLeft: pollsPerBothTags - 1}
 	switch {
 	case finalized != nil:
 		n.hasFinalized.Store(true)
-		head.Final = min(finalized.height(), head.Latest)
 		if finalized.Time.value > 0 && latest.Time.known {
-			head.FinalLag = latest.Time.asTime().Sub(finalized.Time.asTime())
+			polled.lag = latest.Time.asTime().Sub(finalized.Time.asTime())
 		}
 	case n.hasFinalized.Load():
-		return source.Head{}, errors.New("the node no longer names its finalized block; if that lasts, set finality_depth")
+		return polledTags{}, errors.New("the node no longer names its finalized block; if that lasts, set finality_depth")
 	case c.FinalityDepth == nil && !n.lacksFinalized.Swap(true):
-		return source.Head{}, errors.New("the node names no finalized block") // believed when it repeats
-	default:
-		head.Final = max(head.Latest-depth, -1)
+		return polledTags{}, errors.New("the node names no finalized block") // believed when it repeats
 	}
-	head.SyncingTo, err = n.syncingTo(ctx, head.Latest)
-	return head, err
+	return polled, nil
 }
 
 // syncStatus is the answer of eth_syncing, which is false or an object.
@@ -108,7 +174,7 @@ func (f *feed) Disproves(ctx context.Context, stored source.Raw) (disproved bool
 			disproved = true
 			return nil
 		}
-		b, err := n.readBlock(ctx, h, scope{}, nil, true)
+		b, err := n.readBlock(ctx, h, anyLog, nil, true)
 		if err != nil {
 			return err
 		}
@@ -122,6 +188,8 @@ func (f *feed) Disproves(ctx context.Context, stored source.Raw) (disproved bool
 // Check compares a seal with the block at its height. A fetch by hash would prove nothing, as nodes serve orphans.
 func (f *feed) Check(ctx context.Context, seal source.Seal) (verdict source.Verdict, err error) {
 	err = f.chain.try(ctx, func(n *node) error {
+		// A check may follow a broken link, and the header that broke it must not be used again.
+		n.known.forgetPoll()
 		switch headers, err := n.headers(ctx, seal.Height); {
 		case diagnose(err) == behind, diagnose(err) == pruned:
 			verdict = source.Unknown
@@ -131,6 +199,7 @@ func (f *feed) Check(ctx context.Context, seal source.Seal) (verdict source.Verd
 			verdict = source.Stands
 		default:
 			verdict = source.Forked
+			n.known.forget()
 		}
 		return nil
 	})

@@ -55,7 +55,7 @@ func (l *lowestWitness) through(height int64) *witness {
 
 // shows reports whether the node finds a witness.
 func (n *node) shows(ctx context.Context, w *witness) (bool, error) {
-	logs := newCollector(w.height, w.height, scope{})
+	logs := newCollector(w.height, w.height, anyLog)
 	found := answer{into: &logs}
 	err := n.send(ctx, filter{Addresses: []address{w.address}, Topics: w.topics}.over(w.height, w.height).call(&found))
 	switch fault := diagnose(err); {
@@ -185,7 +185,7 @@ func (r *reading) askReceipts(ctx context.Context, arrived time.Time) (bool, err
 	if !history.receipts.asked.IsZero() {
 		next.height = min(from, history.receipts.height)
 	}
-	logs := newCollector(next.height, next.height, scope{})
+	logs := newCollector(next.height, next.height, anyLog)
 	list := receipts{logs: answer{into: &logs}}
 	denied, err := n.askReceipts(ctx, next.height, &list)
 	if err != nil && !isRefusal(err) && !n.lacksReceipts.Load() {
@@ -290,7 +290,7 @@ func (n *node) lacksLogs(ctx context.Context, h *header, b *block) (bool, error)
 	}
 	// Only the bloom speaks against the node, and on some chains a bloom is that of an earlier block.
 	const staleBy = 8
-	earlier := newCollector(max(h.height()-staleBy, 0), h.height(), scope{})
+	earlier := newCollector(max(h.height()-staleBy, 0), h.height(), anyLog)
 	found := answer{into: &earlier}
 	err := n.send(ctx, filter{}.over(earlier.from, earlier.to).call(&found))
 	if diagnose(err) == tooManyLogs {

@@ -28,7 +28,7 @@ func transferJSON(block, index int) string {
 }
 
 func collect(logs []byte) (*collector, error) {
-	c := newCollector(1, 1000, scope{})
+	c := newCollector(1, 1000, anyLog)
 	err := json.UnmarshalRead(bytes.NewReader(logs), &answer{into: &c}, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	c.order()
 	return &c, err

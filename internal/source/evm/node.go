@@ -34,17 +34,20 @@ type node struct {
 	history   history
 	caps      caps
 	numbering numbering
-	recent    recentHeaders
+	known     knownHeaders
+	polled    atomic.Pointer[polledTags]
+	// silentEnds is held while the headers at the end of a range are read.
+	silentEnds *semaphore.Weighted
 }
 
 func newNode(c *chain, endpoint *source.Endpoint) *node {
 	return &node{
-		chain:     c,
-		endpoint:  endpoint,
-		history:   history{turn: semaphore.NewWeighted(1)},
-		caps:      caps{turn: semaphore.NewWeighted(1)},
-		numbering: numbering{turn: semaphore.NewWeighted(1)},
-		recent:    recentHeaders{turn: semaphore.NewWeighted(1), byHeight: map[int64]*header{}},
+		chain:      c,
+		endpoint:   endpoint,
+		history:    history{turn: semaphore.NewWeighted(1)},
+		caps:       caps{turn: semaphore.NewWeighted(1)},
+		numbering:  numbering{turn: semaphore.NewWeighted(1)},
+		silentEnds: semaphore.NewWeighted(1),
 	}
 }
 

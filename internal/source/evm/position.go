@@ -185,6 +185,7 @@ func (r *reading) renumber(ctx context.Context, height int64) (settled bool, err
 	begin, end := r.within(height)
 	own := r.records[begin:end]
 	if !b.whole || len(b.records) < len(own) {
+		r.guessedPlaces = r.guessedPlaces || r.isDisputed(begin, end)
 		countOn(own)
 		return false, nil
 	}

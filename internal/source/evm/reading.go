@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/jsonrpc"
 )
 
@@ -26,25 +25,41 @@ type reading struct {
 
 	// headers holds the first and the last block, all between if they are not final, and those that a check needed.
 	headers map[int64]*header
+	// reusedHeaders says that some were read before this reading, and unguarded that the last is one of those.
+	reusedHeaders, unguarded bool
 	// headerFailed says that an error was not about logs, and lacksFirst that the node gave no header for the first height.
 	headerFailed, lacksFirst bool
 	// looked holds the second looks at single blocks. The records of the adopted blocks are from those.
 	looked  map[int64]*block
 	adopted map[int64]bool
+	// guessedPlaces says that the indexes of some block were made up from the records at hand.
+	guessedPlaces bool
 }
 
-func newReading(n *node, request source.Request, blocks int64, wanted scope) *reading {
-	filters := wanted.emitters.filters(n, wanted.topics)
-	return &reading{
-		collector: newCollector(request.From, request.From+blocks-1, wanted),
+func newReading(n *node, q question, blocks int64) *reading {
+	filters := q.scope.filters(n)
+	r := &reading{
+		collector: newCollector(q.From, q.From+blocks-1, q.scope),
 		node:      n,
-		final:     request.Final,
+		final:     q.Final,
 		filters:   filters,
 		sieve:     sync.OnceValue(func() sieve { return sieveOf(filters) }),
 		headers:   map[int64]*header{},
 		looked:    map[int64]*block{},
 		adopted:   map[int64]bool{},
 	}
+	if q.reusesHeaders {
+		r.reuseHeaders()
+	}
+	return r
+}
+
+// heightsBeforeLast returns those whose headers every reading needs beside its last: the first, or all if they are not final.
+func (r *reading) heightsBeforeLast() []int64 {
+	if r.final {
+		return heightsFrom(r.from, min(r.from, r.to-1))
+	}
+	return heightsFrom(r.from, r.to-1)
 }
 
 func (r *reading) readLogs(ctx context.Context) error {
@@ -69,11 +84,11 @@ func (v *vacancy) Error() string { return fmt.Sprintf("height %d has no block", 
 // ask sends a query right behind a call for the range's last header. A backend that lags
 // may cut the query's answer short without a word, but it cannot have that header.
 func (r *reading) ask(ctx context.Context, query ...*jsonrpc.Call) error {
-	others := heightsFrom(r.from, min(r.from, r.to-1))
-	if !r.final {
-		others = heightsFrom(r.from, r.to-1)
+	others := r.unknown(r.heightsBeforeLast())
+	if r.unguarded {
+		return r.askUnguarded(ctx, others, query)
 	}
-	q := askHeaders(append([]int64{r.to}, r.unknown(others)...)...)
+	q := askHeaders(append([]int64{r.to}, others...)...)
 	last := q.calls[0]
 	err := r.node.send(ctx, slices.Concat(q.calls[:1], query, q.calls[1:])...)
 	r.lacksFirst = len(q.heights) > 1 && q.lacks(1)
@@ -85,6 +100,19 @@ func (r *reading) ask(ctx context.Context, query ...*jsonrpc.Call) error {
 		_, r.headerFailed = errors.AsType[*jsonrpc.Error](last.Err)
 		return err
 	}
+	return r.takeHeaders(ctx, q)
+}
+
+// askUnguarded is ask for a range whose last header is at hand.
+func (r *reading) askUnguarded(ctx context.Context, heights []int64, query []*jsonrpc.Call) error {
+	q := askHeaders(heights...)
+	if err := r.node.send(ctx, slices.Concat(query, q.calls)...); err != nil {
+		return err
+	}
+	return r.takeHeaders(ctx, q)
+}
+
+func (r *reading) takeHeaders(ctx context.Context, q headerQuery) error {
 	if err := q.complete(ctx, r.node); err != nil {
 		r.headerFailed = true
 		return err

@@ -3,11 +3,8 @@ package evm
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sethvargo/go-retry"
 
@@ -46,12 +43,6 @@ func (n *node) nearFrom(ctx context.Context) (int64, error) {
 	return n.chain.latest.Load() - nearHead + 1, nil
 }
 
-// recentHeaders holds a node's final headers near the head, so that all streams read each once.
-type recentHeaders struct {
-	turn     *semaphore.Weighted // guards byHeight
-	byHeight map[int64]*header
-}
-
 // readSilentEnd reads the headers of the final blocks near the head that follow the answers' last logs.
 // A proxy may have sent the query to a backend that lacked those blocks, and only their blooms can show that.
 func (r *reading) readSilentEnd(ctx context.Context) error {
@@ -67,15 +58,14 @@ func (r *reading) readSilentEnd(ctx context.Context) error {
 	if len(heights) == 0 {
 		return nil
 	}
-	recent := &r.node.recent
-	if err := recent.turn.Acquire(ctx, 1); err != nil {
+	// Readings take turns, so that each finds what the one before has read.
+	if err := r.node.silentEnds.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer recent.turn.Release(1)
-	maps.DeleteFunc(recent.byHeight, func(height int64, _ *header) bool { return height < r.nearFrom-nearLaggingHead })
+	defer r.node.silentEnds.Release(1)
 	// A kept header counts only if it links to the range's last, which is fresh.
 	for _, height := range slices.Backward(heights) {
-		h, after := recent.byHeight[height], r.headers[height+1]
+		h, after := r.node.known.at(height).header, r.headers[height+1]
 		if h != nil && after != nil && after.Parent == h.Hash {
 			r.headers[height] = h
 		}
@@ -84,7 +74,7 @@ func (r *reading) readSilentEnd(ctx context.Context) error {
 		return err
 	}
 	for _, height := range heights {
-		recent.byHeight[height] = r.headers[height]
+		r.node.known.note(r.headers[height], false)
 	}
 	return nil
 }
@@ -93,10 +83,8 @@ func (r *reading) readSilentEnd(ctx context.Context) error {
 // An answer may have come from another fork, or another backend, and an absence bears no hash.
 func (r *reading) checkPromises(ctx context.Context) error {
 	var silent []*header
-	for height, h := range r.headers {
-		_, logged := r.blocks[height]
-		// A block with the logs of one query may still lack those of another.
-		if (!logged && r.count(height) == 0 || len(r.filters) > 1) && r.mayHaveLogs(h) {
+	for _, h := range r.headers {
+		if r.mayLackLogs(h) {
 			silent = append(silent, h)
 		}
 	}
@@ -124,6 +112,22 @@ func (r *reading) checkPromises(ctx context.Context) error {
 		r.adopt(b)
 	}
 	return nil
+}
+
+// mayLackLogs reports whether a block may have logs for a query whose answer showed none.
+func (r *reading) mayLackLogs(h *header) bool {
+	height := h.height()
+	if _, logged := r.blocks[height]; !logged && r.count(height) == 0 {
+		return r.mayHaveLogs(h)
+	}
+	// A block with the logs of one query may still lack those of another, unless that answer reaches across the block.
+	for i, a := range r.answers {
+		reaches := a.count > 0 && a.first <= height && height <= a.last
+		if len(r.answers) > 1 && !reaches && r.mayPass(h, r.sieve()[i:i+1]) {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitLogs returns a second look at a block that can be believed. Near the head it waits a while for logs that are late.

@@ -95,10 +95,10 @@ func (c *chain) proposeStart(ctx context.Context, contract address) (start strin
 	if err != nil {
 		return "", nil // most nodes keep no old state
 	}
-	anyLog := &feed{chain: c, addresses: []address{contract}}
+	everyEvent := &feed{chain: c, addresses: []address{contract}}
 	from := int64(0)
 	for fetches := 0; from < guess && fetches < maxFetches; fetches++ {
-		batch, err := anyLog.Fetch(ctx, source.Request{From: from, To: guess - 1, Final: true})
+		batch, err := everyEvent.Fetch(ctx, source.Request{From: from, To: guess - 1, Final: true})
 		if err != nil {
 			break
 		}

@@ -117,7 +117,7 @@ func TestBadAnswersAreNotBelieved(t *testing.T) {
 	}
 }
 
-func TestOnlyFinalBlocksAreShared(t *testing.T) {
+func TestBlocksThatAreNotFinalAreSharedUntilTheNextPoll(t *testing.T) {
 	t.Parallel()
 	toy := newToy(t)
 	toy.mine(`"txs": []`)
@@ -128,8 +128,8 @@ func TestOnlyFinalBlocksAreShared(t *testing.T) {
 			toy.fetch(f, source.Request{Final: final})
 		}
 	}
-	if toy.reads != 3 {
-		t.Errorf("%d reads, want one when final and two when not", toy.reads)
+	if toy.reads != 2 {
+		t.Errorf("%d reads, want one when final and one when not", toy.reads)
 	}
 }
 

@@ -24,6 +24,8 @@ type event struct {
 	offset, call, number         uint64 // the transaction's place in its block, and the event's in that
 	time                         time.Time
 	signature, feePayer, payload []byte
+	// program is set in a listed event, and is not stored.
+	program []byte
 	// oddID is the node's id, unless the coordinates spell it.
 	oddID   string
 	regular bool

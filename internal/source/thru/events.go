@@ -1,7 +1,6 @@
 package thru
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -14,12 +13,11 @@ import (
 // An eventFeed is the events of one program.
 type eventFeed struct {
 	*chain
+	selection
 	layout      layout
 	info        source.Info
 	names       []string
-	program     []byte
 	programText value.Value
-	condition   string
 }
 
 func (c *chain) openEvents(ctx context.Context, selector source.Selector, s eventsSelector) (_ source.Feed, err error) {
@@ -33,11 +31,10 @@ func (c *chain) openEvents(ctx context.Context, selector source.Selector, s even
 	if f.layout, err = c.openLayout(ctx, selector, eventsRoot); err != nil {
 		return nil, err
 	}
-	condition, fetchKey, err := withFilter(selector.Section.Get("filter"), "event.program.value == params.address", "events of "+s.Program)
+	fetchKey, err := f.readFilter(selector.Section.Get("filter"), "events of "+s.Program)
 	if err != nil {
 		return nil, err
 	}
-	f.condition = condition
 	f.info = f.layout.describe(fetchKey,
 		value.Member("id", value.ID), value.Member("program", value.ID), value.Member("fee_payer", value.ID), value.Member("payload", value.Bytes))
 	f.names = f.info.Shape.Names()
@@ -73,23 +70,42 @@ func (f *eventFeed) filter(expression string) *pb.Filter {
 	return filter(expression, map[string][]byte{"address": f.program})
 }
 
-func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	return fetchSlots(ctx, f.chain, lister[event]{f.list, f.records}, request)
+const eventProgram = "event.program.value"
+
+func (f *eventFeed) condition(programs programList) string {
+	return f.narrow("(" + eventProgram + " == params.address" + programs.orOthers(eventProgram) + ")")
 }
 
-func (f *eventFeed) list(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]event, *pb.PageResponse, error) {
-	condition := fmt.Sprintf("event.slot >= uint(%d) && event.slot < uint(%d) && %s", from, to+1, f.condition)
+func (f *eventFeed) ShareKey() string { return "events where " + f.userFilter }
+
+func (f *eventFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
+	shared, err := f.FetchShared(ctx, request, nil)
+	return shared.Batch, err
+}
+
+func (f *eventFeed) FetchShared(ctx context.Context, request source.Request, others []source.Peer) (source.Shared, error) {
+	return fetchSlots(ctx, f.chain, lister[event]{f.programsWith(eventProgram, others), f.list, f.records}, request)
+}
+
+func (f *eventFeed) list(ctx context.Context, n *node, programs programList, from, to int64, page *pb.PageRequest) ([]event, *pb.PageResponse, error) {
+	condition := fmt.Sprintf("event.slot >= uint(%d) && event.slot < uint(%d) && %s", from, to+1, f.condition(programs))
 	response, err := n.ListEvents(ctx, &pb.ListEventsRequest{Filter: f.filter(condition), Page: page})
 	events := make([]event, len(response.GetEvents()))
 	for i, e := range response.GetEvents() {
-		if program := e.GetProgram().GetValue(); program != nil && !bytes.Equal(program, f.program) {
+		program := e.GetProgram().GetValue()
+		if program == nil && len(programs) == 1 {
+			program = f.program
+		}
+		if !programs.has(program) {
 			return nil, nil, fmt.Errorf("the node listed the event %.150q against the filter", e.GetEventId())
 		}
 		events[i] = listed(e)
+		events[i].program = program
 	}
 	return events, response.GetPage(), err
 }
 
-func (f *eventFeed) records(_ context.Context, _ *node, events []event) ([]source.Raw, error) {
-	return appendRecords(nil, events), nil
+func (f *eventFeed) records(_ context.Context, _ *node, events []event) (recordsByProgram, error) {
+	programOf := func(e event) []byte { return e.program }
+	return divide(events, programOf, func(own []event) []source.Raw { return appendRecords(nil, own) }), nil
 }

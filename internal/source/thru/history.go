@@ -25,28 +25,31 @@ type item interface {
 
 // A lister reads one kind of item.
 type lister[T item] struct {
+	// programs are those whose items are listed.
+	programs programList
 	// list returns a page of the items from one slot through another.
-	list func(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]T, *pb.PageResponse, error)
+	list func(ctx context.Context, n *node, programs programList, from, to int64, page *pb.PageRequest) ([]T, *pb.PageResponse, error)
 	// records gives the raw records of whole slots.
-	records func(ctx context.Context, n *node, items []T) ([]source.Raw, error)
+	records func(ctx context.Context, n *node, items []T) (recordsByProgram, error)
 }
 
-// withFilter adds the user's filter to a feed's condition and to its fetch key.
-func withFilter(at config.Section, condition, fetchKey string) (string, string, error) {
-	switch filter := strings.TrimSpace(at.Text()); {
-	case filter == "":
-		return condition, fetchKey, nil
-	case len(filter) > maxFilterLength:
-		return "", "", at.Errorf("is longer than the %d characters that a node takes", maxFilterLength)
-	default:
-		return condition + " && (" + filter + ")", fetchKey + " where " + filter, nil
+// readFilter takes the user's filter, and adds it to a fetch key.
+func (s *selection) readFilter(at config.Section, fetchKey string) (string, error) {
+	s.userFilter = strings.TrimSpace(at.Text())
+	switch {
+	case s.userFilter == "":
+		return fetchKey, nil
+	case len(s.userFilter) > maxFilterLength:
+		return "", at.Errorf("is longer than the %d characters that a node takes", maxFilterLength)
 	}
+	return fetchKey + " where " + s.userFilter, nil
 }
 
 // fetchSlots believes a listing only as far as the same node had shown itself complete beforehand.
-func fetchSlots[T item](ctx context.Context, c *chain, lister lister[T], request source.Request) (source.Batch, error) {
+func fetchSlots[T item](ctx context.Context, c *chain, lister lister[T], request source.Request) (source.Shared, error) {
 	l := &slotListing[T]{lister: lister, from: request.From, through: request.From - 1, pageSize: c.pageSize}
 	batch := source.Batch{From: request.From}
+	var records recordsByProgram
 	err := c.try(ctx, func(n *node) (err error) {
 		at := n.lastCursor()
 		settled := request.To <= at.complete-settledSlots
@@ -76,13 +79,13 @@ func fetchSlots[T item](ctx context.Context, c *chain, lister lister[T], request
 			return err
 		}
 		batch.Seal = newest.seal(l.through)
-		batch.Records, err = lister.records(ctx, n, l.items)
+		records, err = lister.records(ctx, n, l.items)
 		return err
 	})
 	if err != nil {
-		return source.Batch{}, err
+		return source.Shared{}, err
 	}
-	return batch, nil
+	return records.shared(lister.programs, batch), nil
 }
 
 // A slotListing keeps its whole slots from one attempt to the next, so that a failed page costs little.
@@ -110,7 +113,7 @@ func (l *slotListing[T]) extend(ctx context.Context, n *node, to int64) error {
 	page := &pb.PageRequest{PageSize: new(l.pageSize), OrderBy: new("slot asc")}
 	var open []T // of the slot in which the last page ended
 	err := eachPage(page, func() (*pb.PageResponse, bool, error) {
-		items, next, err := l.lister.list(ctx, n, first, to, page)
+		items, next, err := l.lister.list(ctx, n, l.lister.programs, first, to, page)
 		if err == nil {
 			open, err = l.add(append(open, items...), to, next.GetNextPageToken() == "")
 		}

@@ -94,7 +94,7 @@ func (t *tip) subscribe(ctx context.Context, f *eventFeed) error {
 	events := subscription[pb.StreamEventsResponse]{
 		silence: eventSilence,
 		open: func(ctx context.Context, n *node) (grpc.ServerStreamingClient[pb.StreamEventsResponse], error) {
-			return n.StreamEvents(ctx, &pb.StreamEventsRequest{Filter: f.filter(f.condition)})
+			return n.StreamEvents(ctx, &pb.StreamEventsRequest{Filter: f.filter(f.condition(programList{f.program}))})
 		},
 		receive: func(e *pb.StreamEventsResponse) {
 			if program := e.GetProgram().GetValue(); e != nil && (program == nil || bytes.Equal(program, f.program)) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	pb "github.com/indexerd/indexerd/api/gen/thruv1"
 	"github.com/indexerd/indexerd/internal/source"
@@ -17,16 +18,19 @@ import (
 // It fetches the failed ones too, so that `failed` changes only the decoding.
 type transactionFeed struct {
 	*chain
+	selection
 	layout     layout
 	info       source.Info
 	names      []string
-	program    []byte
-	condition  string
 	withFailed bool
 }
 
-// sentToProgram also takes transactions whose header the node has not stored, since their program reads as zero.
-const sentToProgram = "(transaction.header.program_pubkey.value == params.pubkey || transaction.header.version == uint(0))"
+const transactionProgram = "transaction.header.program_pubkey.value"
+
+// condition also takes transactions whose header the node has not stored, since their program reads as zero.
+func (f *transactionFeed) condition(programs programList) string {
+	return f.narrow("(" + transactionProgram + " == params.pubkey" + programs.orOthers(transactionProgram) + " || transaction.header.version == uint(0))")
+}
 
 func (c *chain) openTransactions(ctx context.Context, selector source.Selector, s eventsSelector) (_ source.Feed, err error) {
 	f := &transactionFeed{chain: c, withFailed: s.Failed}
@@ -36,11 +40,10 @@ func (c *chain) openTransactions(ctx context.Context, selector source.Selector, 
 	if f.layout, err = c.openLayout(ctx, selector, instructionRoot); err != nil {
 		return nil, err
 	}
-	condition, fetchKey, err := withFilter(selector.Section.Get("filter"), sentToProgram, "transactions to "+s.Program)
+	fetchKey, err := f.readFilter(selector.Section.Get("filter"), "transactions to "+s.Program)
 	if err != nil {
 		return nil, err
 	}
-	f.condition = condition
 	f.info = f.layout.describe(fetchKey,
 		value.Member("program", value.ID), value.Member("fee_payer", value.ID), value.Field{Name: "accounts", Type: value.ListOf(value.Type{Kind: value.ID})},
 		value.Member("payload", value.Bytes), value.Member("fee", value.Numeric),
@@ -88,14 +91,21 @@ func (f *transactionFeed) Decode(raw source.Raw) (source.Record, error) {
 	return record, nil
 }
 
+func (f *transactionFeed) ShareKey() string { return "transactions where " + f.userFilter }
+
 func (f *transactionFeed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	return fetchSlots(ctx, f.chain, lister[transaction]{f.list, f.records}, request)
+	shared, err := f.FetchShared(ctx, request, nil)
+	return shared.Batch, err
 }
 
-func (f *transactionFeed) list(ctx context.Context, n *node, from, to int64, page *pb.PageRequest) ([]transaction, *pb.PageResponse, error) {
+func (f *transactionFeed) FetchShared(ctx context.Context, request source.Request, others []source.Peer) (source.Shared, error) {
+	return fetchSlots(ctx, f.chain, lister[transaction]{f.programsWith(transactionProgram, others), f.list, f.records}, request)
+}
+
+func (f *transactionFeed) list(ctx context.Context, n *node, programs programList, from, to int64, page *pb.PageRequest) ([]transaction, *pb.PageResponse, error) {
 	program := &pb.FilterParamValue{Kind: &pb.FilterParamValue_PubkeyValue{PubkeyValue: &pb.Pubkey{Value: f.program}}}
 	response, err := n.ListTransactions(ctx, &pb.ListTransactionsRequest{Page: page, Filter: &pb.Filter{
-		Expression: fmt.Sprintf("transaction.slot >= uint(%d) && transaction.slot < uint(%d) && %s", from, to+1, f.condition),
+		Expression: fmt.Sprintf("transaction.slot >= uint(%d) && transaction.slot < uint(%d) && %s", from, to+1, f.condition(programs)),
 		Params:     map[string]*pb.FilterParamValue{"pubkey": program},
 	}})
 	if err != nil {
@@ -111,7 +121,7 @@ func (f *transactionFeed) list(ctx context.Context, n *node, from, to int64, pag
 	if err := f.readUnknownCalls(ctx, n, transactions); err != nil {
 		return nil, nil, err
 	}
-	transactions = slices.DeleteFunc(transactions, func(t transaction) bool { return !bytes.Equal(t.program(), f.program) })
+	transactions = slices.DeleteFunc(transactions, func(t transaction) bool { return !programs.has(t.program()) })
 	return transactions, response.GetPage(), nil
 }
 
@@ -136,7 +146,7 @@ func (f *transactionFeed) readUnknownCalls(ctx context.Context, n *node, transac
 }
 
 // records sorts the transactions, drops repeats, and adds the times that only their blocks have.
-func (f *transactionFeed) records(ctx context.Context, n *node, transactions []transaction) ([]source.Raw, error) {
+func (f *transactionFeed) records(ctx context.Context, n *node, transactions []transaction) (recordsByProgram, error) {
 	slices.SortFunc(transactions, func(a, b transaction) int {
 		return cmp.Or(cmp.Compare(a.slot, b.slot), cmp.Compare(a.offset, b.offset), bytes.Compare(a.signature, b.signature))
 	})
@@ -148,6 +158,10 @@ func (f *transactionFeed) records(ctx context.Context, n *node, transactions []t
 	if err != nil {
 		return nil, err
 	}
+	return divide(transactions, transaction.program, func(own []transaction) []source.Raw { return transactionRecords(own, times) }), nil
+}
+
+func transactionRecords(transactions []transaction, times map[int64]time.Time) []source.Raw {
 	raws := make([]source.Raw, 0, len(transactions))
 	for i, t := range transactions {
 		// A transaction has the index of its first possible event, so that the two kinds compare.
@@ -160,5 +174,5 @@ func (f *transactionFeed) records(ctx context.Context, n *node, transactions []t
 		}
 		raws = append(raws, source.Raw{Position: position, Time: times[t.slot], Data: t.encode()})
 	}
-	return raws, nil
+	return raws
 }
