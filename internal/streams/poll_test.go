@@ -13,6 +13,16 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 )
 
+func TestSlowFinalityIsPolledSlowlyFromTheStart(t *testing.T) {
+	head := source.Head{Latest: 164, Final: 100, FinalLag: 13 * time.Minute}
+	for tip, want := range map[bool]time.Duration{false: longestPollPause, true: time.Second} {
+		p := &poller{cfg: config.Source{Follow: config.Follow{Tip: tip}}, interval: time.Second}
+		if pause := p.pause(head, time.Now()); pause != want {
+			t.Errorf("following the tip: %t; the pause is %s, want %s", tip, pause, want)
+		}
+	}
+}
+
 func TestPollsFollowTheChainsPace(t *testing.T) {
 	const blocks, streams, interval = 400, 10, time.Second
 	every := func(gap time.Duration) func(int) time.Duration { return func(int) time.Duration { return gap } }
