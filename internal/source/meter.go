@@ -47,6 +47,11 @@ func Spent(ctx context.Context) Cost {
 	if !ok {
 		return Cost{}
 	}
+	return m.Cost()
+}
+
+// Cost returns what the meter has measured.
+func (m *Meter) Cost() Cost {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.cost

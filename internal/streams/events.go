@@ -41,7 +41,7 @@ func (t *eventTable) workers() ([]worker, error) {
 
 func (t *eventTable) prepare(ctx context.Context, batch source.Batch) (p *piece, err error) {
 	p = newPiece(batch)
-	p.raw = store.Pack(batch.Records)
+	p.raw, p.rawOwners = t.pooled.pack(batch)
 	p.out, err = t.feed.Rows(ctx, batch.Records)
 	return p, err
 }

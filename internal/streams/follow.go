@@ -20,8 +20,6 @@ const (
 // A follower takes a table to the head by height, and keeps it there.
 type follower struct {
 	*pipeline
-	// pooled is the follower's place among those that share requests with it.
-	pooled *poolMember
 	// chain stands for the chain that an unlinked feed's checkpoint is on.
 	chain atomic.Pointer[chainMark]
 	// factory is nil unless the table follows the addresses that another stream names.
@@ -210,6 +208,7 @@ func (f *follower) fetchRange(ctx context.Context, all span, final int64, commit
 	w := f.stream.newWalk(f.pooled.cutter, f.node.cfg.Concurrency+spareLoads)
 	w.cut = func(gap span) span { return f.pooled.cut(gap, final) }
 	w.load = func(ctx context.Context, asked span) (*piece, error) {
+		defer f.pooled.release(asked.from)
 		batch, err := f.fetch(ctx, source.Request{From: asked.from, To: asked.to, Final: asked.to <= final})
 		if err != nil {
 			return nil, err

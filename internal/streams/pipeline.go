@@ -31,6 +31,8 @@ type pipeline struct {
 
 	// copier is nil for state, and until the follower starts.
 	copier *copier
+	// pooled is the follower's place among those that share requests with it, and nil until the follower starts.
+	pooled *poolMember
 	// began is when the stream's attempt did, until the chain has been identified.
 	began time.Time
 	// opened tells the source's other streams that they need not wait for this one.

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/store"
 )
 
 // A pool lets the followers of one source ask once for the heights that several of them need.
@@ -57,6 +58,8 @@ type sharedAnswer struct {
 	takers []*poolMember
 	cost   source.Cost
 	err    error
+	// packed holds the packed records of each fetch key.
+	packed map[string]func() store.Packed
 }
 
 // shareKey tells which feeds one request can serve.
@@ -225,7 +228,6 @@ func (m *poolMember) fetch(ctx context.Context, request source.Request) (source.
 	if b == nil {
 		return m.fetchAlone(ctx, request)
 	}
-	defer m.release(b)
 	answer, err := b.flight.Do(ctx, struct{}{}, func() (*sharedAnswer, error) { return m.answer(ctx, b, request) })
 	switch {
 	case err != nil:
@@ -277,7 +279,7 @@ func (m *poolMember) answer(ctx context.Context, b *booking, request source.Requ
 		return answer, nil
 	}
 
-	answer = &sharedAnswer{takers: takers}
+	answer = &sharedAnswer{takers: takers, packed: map[string]func() store.Packed{}}
 	answer.Shared, answer.err = m.ask(ctx, request, others)
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -312,8 +314,26 @@ func (p *pool) keep(b *booking, answer *sharedAnswer) {
 	}
 }
 
-func (m *poolMember) release(b *booking) {
+// pack packs a batch once for all the members that it is equal for, and returns how many those are.
+func (m *poolMember) pack(batch source.Batch) (packed store.Packed, owners int) {
+	pack, owners := func() store.Packed { return store.Pack(batch.Records) }, 1
+	m.pool.mu.Lock()
+	b := m.bookingAt(batch.From)
+	if b != nil && b.answer != nil && b.from == batch.From && b.answer.Seal == batch.Seal && m.feed.Info.Factory == nil {
+		key := m.feed.FetchKey
+		if b.answer.packed[key] == nil {
+			b.answer.packed[key] = sync.OnceValue(pack)
+		}
+		isOther := func(taker *poolMember) bool { return taker.feed.FetchKey != key }
+		pack, owners = b.answer.packed[key], len(slices.DeleteFunc(slices.Clone(b.answer.takers), isOther))
+	}
+	m.pool.mu.Unlock()
+	return pack(), max(owners, 1)
+}
+
+// release ends the booking from a height, once the member has taken its part or has failed to.
+func (m *poolMember) release(from int64) {
 	m.pool.mu.Lock()
 	defer m.pool.mu.Unlock()
-	m.drop(b)
+	m.bookings = slices.DeleteFunc(m.bookings, func(b *booking) bool { return b.from == from })
 }

@@ -97,6 +97,7 @@ func runToys(t *testing.T, node *toyNode, streams []*toyStream) {
 		w := walk{cutter: m.cutter, workers: 8, budget: 32 << 20, room: room}
 		w.cut = func(gap span) span { return m.cut(gap, math.MaxInt64) }
 		w.load = func(ctx context.Context, asked span) (*piece, error) {
+			defer m.release(asked.from)
 			batch, err := m.fetch(ctx, source.Request{From: asked.from, To: asked.to, Final: true})
 			p := newPiece(batch)
 			p.records = batch.Records

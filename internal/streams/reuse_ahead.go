@@ -99,9 +99,8 @@ func (a *readAhead) settle(r *read, meter *source.Meter) {
 	}
 	isShort := r.batch.Seal.Height < r.to
 	r.to = r.batch.Seal.Height
-	_, slowest := meter.Cost()
 	switch {
-	case slowest > targetWork:
+	case meter.Cost().Slowest > targetWork:
 		a.ceiling.Guess(r.length() / 2)
 	case isShort:
 		a.ceiling.Guess(r.length())

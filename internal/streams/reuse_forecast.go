@@ -83,7 +83,7 @@ func (s *Stream) Forecast(ctx context.Context, db *store.Store, feed *Feed, data
 func (s *Stream) isOnNodesChain(ctx context.Context, db *store.Store, feed *Feed, d *donor, deadline time.Time) (bool, error) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	chain, err := s.node.identity(ctx)
+	chain, err := s.node.identity(ctx, time.Now())
 	if err != nil {
 		return false, err
 	}

@@ -31,6 +31,8 @@ type piece struct {
 	out     table.Output
 	records []source.Raw
 	writes  []source.Write
+	// rawOwners is how many streams hold the one copy of raw, or 0.
+	rawOwners int
 	// count and rawBytes measure the records that were fetched.
 	count, rawBytes int
 }
@@ -48,7 +50,7 @@ func sizeOf(records []source.Raw) (bytes int) {
 
 func (p *piece) bytes() int64 {
 	const least, writeBytes = 1 << 10, 256
-	return int64(least + len(p.writes)*writeBytes + p.raw.Bytes() + p.out.Bytes + (cap(p.out.Rows)+2*len(p.out.Rejects))*recordOverhead + sizeOf(p.records))
+	return int64(least + len(p.writes)*writeBytes + p.raw.Bytes()/max(p.rawOwners, 1) + p.out.Bytes + (cap(p.out.Rows)+2*len(p.out.Rejects))*recordOverhead + sizeOf(p.records))
 }
 
 // A walk fetches a range in parallel, and commits it in order. What has piled up during one commit goes into the next.
