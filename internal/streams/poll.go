@@ -120,14 +120,13 @@ func (r *rhythm) nextBlock(interval time.Duration) time.Time {
 	if len(r.gaps) < leastGaps {
 		return r.movedAt
 	}
-	// A steady chain misses a slot now and then, and a late block makes one gap long and the next short.
-	odd := min(len(r.gaps)/gapsPerOddOne, mostOddGaps)
-	gaps := slices.Sorted(slices.Values(r.gaps))[odd : len(r.gaps)-odd]
 	var sum time.Duration
-	for _, gap := range gaps {
+	for _, gap := range r.gaps {
 		sum += gap
 	}
-	mean, shortest, longest := sum/time.Duration(len(gaps)), gaps[0], gaps[len(gaps)-1]
+	// A steady chain misses a slot now and then, and a late block makes one gap long and the next short.
+	odd, sorted := min(len(r.gaps)/gapsPerOddOne, mostOddGaps), slices.Sorted(slices.Values(r.gaps))
+	mean, shortest, longest := sum/time.Duration(len(sorted)), sorted[odd], sorted[len(sorted)-1-odd]
 	// Polls see each block up to an interval late, so gaps that differ by no more than that belong to a steady chain.
 	// Asking a little early then keeps the polls from drifting behind the blocks, at the price of one miss in four.
 	early := interval / 4
