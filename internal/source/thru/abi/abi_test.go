@@ -291,3 +291,11 @@ func FuzzDecode(f *testing.F) {
 		root.AppendJSON(nil)
 	})
 }
+
+func TestAFileOfTooManyValuesIsRefusedBeforeItIsParsed(t *testing.T) {
+	text := "abi: {package: big}\ntypes: [" + strings.Repeat("0,", 1_000_000) + "]"
+	_, err := Parse("big.abi.yaml", []byte(text), Loader{})
+	if err == nil || !strings.Contains(err.Error(), "values") {
+		t.Errorf("got %v", err)
+	}
+}
