@@ -58,10 +58,12 @@ func (c *chain) openAccounts(ctx context.Context, selector source.Selector) (sou
 		return nil, err
 	}
 	f := &accountFeed{chain: c, exactSize: -1, warnings: &warnings{}}
-	if f.program, err = address(selector.Section.Get("program"), s.Program); err != nil {
+	f.program, err = address(selector.Section.Get("program"), s.Program)
+	if err != nil {
 		return nil, err
 	}
-	if f.layout, err = c.openLayout(ctx, selector, accountRoot); err != nil {
+	f.layout, err = c.openLayout(ctx, selector, accountRoot)
+	if err != nil {
 		return nil, err
 	}
 	f.info = f.layout.describe("accounts of "+s.Program, value.Member("address", value.ID), value.Member("balance", value.Numeric), value.Member("seq", value.Numeric))
@@ -84,7 +86,8 @@ func (c *chain) openAccounts(ctx context.Context, selector source.Selector) (sou
 
 func (f *accountFeed) selectSizes(section config.Section) error {
 	var sizes []int
-	if err := section.Decode(&sizes); err != nil || len(sizes) == 0 {
+	err := section.Decode(&sizes)
+	if err != nil || len(sizes) == 0 {
 		return err
 	}
 	slices.Sort(sizes)
@@ -108,7 +111,8 @@ func (f *accountFeed) selectAddresses(section config.Section) error {
 		return err
 	}
 	var texts []string
-	if err := section.Decode(&texts); err != nil || len(texts) == 0 {
+	err := section.Decode(&texts)
+	if err != nil || len(texts) == 0 {
 		return err
 	}
 	slices.Sort(texts)

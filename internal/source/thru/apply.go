@@ -20,7 +20,8 @@ func (f *follower) store(ctx context.Context) error {
 	f.snapshots, f.dirty = nil, false
 	var partial []*account
 	for key, h := range f.waiting {
-		switch first := h[0]; {
+		first := h[0]
+		switch {
 		case first.needsRead:
 		case f.settles(first) && (!now.closed || f.children != nil || f.selects(first.account) || first.deleted && bytes.Equal(first.owner, f.program)):
 			// While a listing is under way, even a stranger's delete is kept: the listing may be about to store that account.

@@ -35,7 +35,8 @@ func (f *accountFeed) resolve(d doubt) []source.Raw {
 	if now.isBlank() && content != nil {
 		now.owner, now.size = content.owner, cmp.Or(now.size, content.size)
 	}
-	switch unconfirmed := d.told == nil && described == nil; {
+	unconfirmed := d.told == nil && described == nil
+	switch {
 	case d.read == nil && !now.archived, !f.selects(&now):
 		return []source.Raw{tombstone(d.key, now.version)}
 	case unconfirmed && d.read != nil && now.archived:

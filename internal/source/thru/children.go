@@ -103,7 +103,8 @@ func (m *mirror) readArrivals(ctx context.Context) error {
 	at := cursor{-1, -1}
 	if slices.ContainsFunc(c.arrivals, func(a arrival) bool { return a.keys != nil }) {
 		var err error
-		if at, err = m.recentCursor(ctx); err != nil {
+		at, err = m.recentCursor(ctx)
+		if err != nil {
 			return err
 		}
 	}

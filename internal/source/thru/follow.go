@@ -97,7 +97,8 @@ func (f *follower) receive(message *pb.StreamAccountUpdatesResponse) bool {
 			f.noteArchiving(u)
 		}
 	case *pb.StreamAccountUpdatesResponse_Snapshot:
-		if a := fromMessage(m.Snapshot); f.selects(a) && a.whole() {
+		a := fromMessage(m.Snapshot)
+		if f.selects(a) && a.whole() {
 			f.snapshots, f.dirty = append(f.snapshots, f.record(a)), true
 		}
 	case *pb.StreamAccountUpdatesResponse_Finished:
@@ -130,7 +131,8 @@ func (f *follower) finish(marker *pb.BlockFinished) {
 	}
 	// The subscription may have begun inside its first slot, and a start-up marker does not even tell which that is.
 	startUp := f.markers == 0 && marker.GetGlobalActivatedStateCounter() == 0 && marker.GetGlobalDeactivatedStateCounter() == 0
-	if f.finished, f.markers = max(f.finished, slot), f.markers+1; !startUp {
+	f.finished, f.markers = max(f.finished, slot), f.markers+1
+	if !startUp {
 		f.update(func(c *coverage) { c.gap = min(c.gap, f.finished) })
 	}
 }

@@ -45,7 +45,8 @@ func (g *gapCloser) step(ctx context.Context) error {
 	// A subscription that works has been checked to be on this chain.
 	subscribed := at.complete >= g.current().gap
 	if due && !subscribed || time.Since(g.looked) > evidenceAge {
-		if at, err = g.look(ctx); err != nil {
+		at, err = g.look(ctx)
+		if err != nil {
 			return err
 		}
 		g.looked = time.Now()

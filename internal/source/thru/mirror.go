@@ -97,10 +97,12 @@ func (m *mirror) recentCursor(ctx context.Context) (at cursor, err error) {
 func (m *mirror) look(ctx context.Context) (at cursor, err error) {
 	var newest block
 	err = m.try(ctx, func(n *node) error {
-		if at, err = n.cursor(ctx); err != nil {
+		at, err = n.cursor(ctx)
+		if err != nil {
 			return err
 		}
-		if newest, err = n.newestBlock(ctx, max(at.complete, 0)); err != nil {
+		newest, err = n.newestBlock(ctx, max(at.complete, 0))
+		if err != nil {
 			return err
 		}
 		if newest == m.newestEvidence() {

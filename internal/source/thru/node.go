@@ -51,7 +51,8 @@ func (c *chain) admit(ctx context.Context, e *source.Endpoint) error {
 	n.retained.Store(math.MaxInt64)
 	n.shown.Store(&shownCursor{cursor: cursor{-1, -1}})
 	_, err := n.BatchGetRawAccounts(ctx, batchRequest([]string{string(make([]byte, abi.AddressSize))}, fullView))
-	if n.batches = err == nil; n.batches {
+	n.batches = err == nil
+	if n.batches {
 		// Release 0.3.7 has this call too, but answers from slots that it has not stored.
 		_, err = n.GetActiveStateHashes(ctx, &pb.GetActiveStateHashesRequest{EndSlot: new(uint64(1 << 53))})
 		n.durable = status.Code(err) == codes.FailedPrecondition
@@ -91,7 +92,8 @@ func (n *node) lastCursor() cursor { return n.shown.Load().cursor }
 
 // recentCursor asks the node only if no poll has done so within maxAge. Callers that ask together share the answer.
 func (n *node) recentCursor(ctx context.Context, maxAge time.Duration) (cursor, error) {
-	if shown := n.shown.Load(); time.Since(shown.at) < maxAge {
+	shown := n.shown.Load()
+	if time.Since(shown.at) < maxAge {
 		return shown.cursor, nil
 	}
 	return n.probes.Do(ctx, struct{}{}, func() (cursor, error) { return n.cursor(ctx) })
@@ -134,7 +136,8 @@ func lagging(has, needed int64) error {
 // retains fails unless the node shows that it still has a slot, since a list over expired slots may come back empty.
 func (n *node) retains(ctx context.Context, slot int64) error {
 	_, err := n.GetBlock(ctx, &pb.GetBlockRequest{Slot: new(uint64(slot)), View: pb.BlockView_BLOCK_VIEW_HEADER_ONLY})
-	switch code := status.Code(err); {
+	code := status.Code(err)
+	switch {
 	case notRetained(err):
 		return errExpired(slot)
 	case code == codes.NotFound || code == codes.Unimplemented:

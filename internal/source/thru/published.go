@@ -33,7 +33,8 @@ func (c *chain) published(ctx context.Context, i abi.Import) ([]byte, error) {
 			tried = append(tried, abi.Address(key))
 			continue
 		}
-		if text, ok := abiText(held.data); ok {
+		text, ok := abiText(held.data)
+		if ok {
 			return text, nil
 		}
 		tried = append(tried, abi.Address(key)+" (which holds something else)")

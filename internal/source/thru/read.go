@@ -35,7 +35,8 @@ func fromMeta(key []byte, slot uint64, meta *pb.AccountMeta) *account {
 
 func fromMessage(m *pb.Account) *account {
 	slot := m.GetVersionContext().GetSlot()
-	if meta := m.GetMeta(); meta != nil && meta.LastUpdatedSlot != nil {
+	meta := m.GetMeta()
+	if meta != nil && meta.LastUpdatedSlot != nil {
 		slot = *meta.LastUpdatedSlot
 	}
 	a := fromMeta(m.GetAddress().GetValue(), slot, m.GetMeta())
@@ -78,7 +79,8 @@ func (n *node) readOne(ctx context.Context, key string, view pb.AccountView) (*a
 	}
 	a := fromMessage(m)
 	a.key = key
-	switch algorithm := m.GetData().GetCompressionAlgorithm(); {
+	algorithm := m.GetData().GetCompressionAlgorithm()
+	switch {
 	case m.GetMeta() != nil && (view == metaView || a.whole() || a.archived):
 		return a, nil
 	case algorithm != "":
@@ -118,7 +120,8 @@ func (n *node) readBatch(ctx context.Context, keys []string, view pb.AccountView
 		if m == nil {
 			continue
 		}
-		if found[i], err = fromRaw(key, m); err != nil {
+		found[i], err = fromRaw(key, m)
+		if err != nil {
 			return err
 		}
 	}
@@ -131,7 +134,8 @@ func (c *chain) readBatches(ctx context.Context, keys []string, view pb.AccountV
 	err = c.try(ctx, func(n *node) error {
 		clear(found)
 		batched = n.batches
-		if err := n.hasShown(ctx, seen); err != nil || !batched {
+		err := n.hasShown(ctx, seen)
+		if err != nil || !batched {
 			return err
 		}
 		return n.readBatch(ctx, keys, view, found)

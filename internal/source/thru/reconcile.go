@@ -84,7 +84,8 @@ func (r *reconciliation) coverLive(ctx context.Context) error {
 				covered = listed[len(listed)-1].key
 			}
 			// Each page from before the node is known to have passed the gap must be listed again, so learn of that early.
-			if gap := r.current().gap; gap != openEnded && page.asOf.complete < gap {
+			gap := r.current().gap
+			if gap != openEnded && page.asOf.complete < gap {
 				if _, err := r.recentCursor(ctx); err != nil {
 					return err
 				}
@@ -245,7 +246,8 @@ func (r *reconciliation) coverUnlisted(ctx context.Context) error {
 	var unfollowed []source.Raw
 	seen := r.stored
 	for _, key := range slices.Sorted(maps.Keys(r.unlisted)) {
-		switch u := r.unlisted[key]; {
+		u := r.unlisted[key]
+		switch {
 		case !r.follows(key):
 			unfollowed = append(unfollowed, tombstone(key, u.version))
 		case u.version.Height <= u.horizon:
@@ -329,7 +331,8 @@ func (m *mirror) addStored(ctx context.Context, doubts []doubt) error {
 func (m *mirror) storeDoubts(ctx context.Context, doubts []doubt) error {
 	var records []source.Raw
 	for _, d := range doubts {
-		if heard, ok := m.archived.Load(d.key); ok && d.read == nil {
+		heard, ok := m.archived.Load(d.key)
+		if ok && d.read == nil {
 			d.told = newest(d.told, heard.(*account))
 		}
 		records = append(records, m.resolve(d)...)

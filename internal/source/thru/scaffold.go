@@ -83,7 +83,8 @@ func (c *chain) startAtFirstBlock(ctx context.Context, proposals []source.Propos
 		return err
 	}
 	for i := range proposals {
-		if p := &proposals[i]; !p.State {
+		p := &proposals[i]
+		if !p.State {
 			p.Start = strconv.FormatInt(first, 10)
 			p.Comment += " The node has no slot before this start."
 		}
@@ -124,7 +125,8 @@ func propose(file *abi.File, root string, template source.Proposal) (proposals [
 		}
 		p := template
 		p.Name = cmp.Or(variant, root)
-		if p.Comment = fmt.Sprintf(template.Comment, p.Name); variant != "" {
+		p.Comment = fmt.Sprintf(template.Comment, p.Name)
+		if variant != "" {
 			p.Selector = append(slices.Clip(p.Selector), [2]string{"name", variant})
 		}
 		proposals = append(proposals, p)

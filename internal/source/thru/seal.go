@@ -60,7 +60,8 @@ func (n *node) listBlock(ctx context.Context, condition string, order *string) (
 // Check finds a network that was reset, which keeps its chain id.
 func (c *chain) Check(ctx context.Context, seal source.Seal) (verdict source.Verdict, err error) {
 	var sealed block
-	if _, err := fmt.Sscanf(seal.Hash, sealLayout, &sealed.slot, &sealed.time, &sealed.hash); err != nil || sealed.slot < 0 {
+	_, err = fmt.Sscanf(seal.Hash, sealLayout, &sealed.slot, &sealed.time, &sealed.hash)
+	if err != nil || sealed.slot < 0 {
 		return source.Unknown, source.Permanent(fmt.Errorf("the checkpoint's hash %q is not one of a Thru source", seal.Hash))
 	}
 	err = c.try(ctx, func(n *node) error {
@@ -88,7 +89,8 @@ func (n *node) check(ctx context.Context, sealed block) (source.Verdict, error) 
 	if err != nil || at.complete < sealed.slot {
 		return source.Unknown, err
 	}
-	if found, err = n.newestBlock(ctx, sealed.slot); err != nil || found.slot == sealed.slot && found.hash == sealed.hash {
+	found, err = n.newestBlock(ctx, sealed.slot)
+	if err != nil || found.slot == sealed.slot && found.hash == sealed.hash {
 		return source.Unknown, err
 	}
 	return source.Forked, nil

@@ -104,7 +104,8 @@ func (l layout) decode(b []byte) (data, root value.Value, err error) {
 		data = value.OfBytes(b)
 		return data, data, nil
 	}
-	if root, data, err = l.decoder.Decode(b); errors.Is(err, abi.ErrOtherVariant) {
+	root, data, err = l.decoder.Decode(b)
+	if errors.Is(err, abi.ErrOtherVariant) {
 		err = source.ErrSkip
 	}
 	return data, root, err

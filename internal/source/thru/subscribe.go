@@ -49,7 +49,8 @@ func (s subscription[M]) listen(ctx context.Context, n *node) error {
 	defer watchdog.Stop()
 	for heard := false; ; heard = true {
 		message, err := stream.Recv()
-		switch code := status.Code(err); {
+		code := status.Code(err)
+		switch {
 		case code == codes.InvalidArgument || code == codes.Unimplemented || code == codes.Unauthenticated || code == codes.PermissionDenied:
 			return source.Permanent(fmt.Errorf("the node refuses to stream: %w", err))
 		case err != nil && (heard || ctx.Err() != nil || errors.Is(err, io.EOF)):

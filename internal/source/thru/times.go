@@ -37,7 +37,8 @@ func (n *node) blockTimes(ctx context.Context, slots []int64) (map[int64]time.Ti
 			return nil, err
 		}
 		for _, slot := range asked {
-			if _, listed := times[slot]; !listed {
+			_, listed := times[slot]
+			if !listed {
 				return nil, fmt.Errorf("the node lists a transaction in slot %d, but no block", slot)
 			}
 		}

@@ -44,7 +44,8 @@ func (f *accountFeed) settles(u update) bool {
 type history []update
 
 func (f *accountFeed) extend(h history, u update) history {
-	if n := len(h); n > 0 && u.version.Height == h[n-1].version.Height {
+	n := len(h)
+	if n > 0 && u.version.Height == h[n-1].version.Height {
 		// A delete may come without a sequence number, which within a slot only rises.
 		u.version.Index = max(u.version.Index, h[n-1].version.Index)
 	}

@@ -79,7 +79,8 @@ func (v *variant) read(d *decoder) value.Value {
 	if d.err != nil {
 		return value.Value{}
 	}
-	if body[0] = v.node.read(d); v.picked {
+	body[0] = v.node.read(d)
+	if v.picked {
 		d.picked = body[0]
 	}
 	return value.OfStruct(v.name, body)
@@ -98,7 +99,8 @@ func (c *compiler) enum(at place, decl *choiceDecl) (*node, error) {
 	n.size = ch.commonSize()
 	n.read = func(d *decoder) value.Value {
 		key := tag.eval(d)
-		if v := ch.byKey[key]; v != nil {
+		v := ch.byKey[key]
+		if v != nil {
 			return v.read(d)
 		}
 		d.fail(fmt.Errorf("%w %d", ErrTag, int64(key)))

@@ -90,7 +90,8 @@ func (f *File) Compile(typeName, variant string) (*Decoder, error) {
 func (f *File) Variants(typeName string) ([]string, error) {
 	const noSuchName = "\x00"
 	_, err := f.Compile(typeName, noSuchName)
-	if missing, ok := errors.AsType[*NoVariantError](err); ok {
+	missing, ok := errors.AsType[*NoVariantError](err)
+	if ok {
 		return missing.Known, nil
 	}
 	return nil, err
@@ -123,7 +124,8 @@ func (c *compiler) named(at place, ref typeRef) (*node, error) {
 	}
 	at.file = file
 	n, err := c.declaration(at, declared{file, name})
-	if _, located := errors.AsType[locatedError](err); err != nil && !located {
+	_, located := errors.AsType[locatedError](err)
+	if err != nil && !located {
 		err = locatedError{fmt.Errorf("%s:%d: type %s: %w", file.path, file.types[name].Line, name, err)}
 	}
 	return n, err

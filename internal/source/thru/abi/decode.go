@@ -98,7 +98,8 @@ func (d *decoder) take(n int) []byte {
 // values returns room for n values, or fails and returns none.
 func (d *decoder) values(n int) []value.Value {
 	const slabSize = 256
-	if d.budget -= n; d.budget < 0 {
+	d.budget -= n
+	if d.budget < 0 {
 		d.fail(fmt.Errorf("%d bytes claim to hold more than %d values each", len(d.buf), valuesPerByte))
 		return nil
 	}

@@ -76,7 +76,8 @@ func parseInteger(digits string) (uint64, error) {
 	if strings.ContainsAny(digits, "xob") {
 		base = 0
 	}
-	if n, err := strconv.ParseInt(digits, base, 64); err == nil {
+	n, err := strconv.ParseInt(digits, base, 64)
+	if err == nil {
 		return uint64(n), nil
 	}
 	return strconv.ParseUint(digits, base, 64)
@@ -100,7 +101,8 @@ func (c *compiler) operation(at place, name string, decl operandsDecl) (expr, er
 	switch name {
 	case "literal":
 		for kind, digits := range decl.Literal {
-			if n, err := parseInteger(digits.Value); err == nil && primitives[kind] != nil {
+			n, err := parseInteger(digits.Value)
+			if err == nil && primitives[kind] != nil {
 				c.note(n)
 				return constant(n), nil
 			}
@@ -121,12 +123,13 @@ func (c *compiler) operation(at place, name string, decl operandsDecl) (expr, er
 		}
 		return constant(uint64(n.size)), nil
 	}
-	if apply := unaryOperators[name]; apply != nil {
+	unary := unaryOperators[name]
+	if unary != nil {
 		operand, err := c.expr(at, decl.Operand)
 		if err != nil {
 			return expr{}, err
 		}
-		return combine(name, apply, operand, constant(0))
+		return combine(name, unary, operand, constant(0))
 	}
 	apply := binaryOperators[name]
 	if apply == nil {

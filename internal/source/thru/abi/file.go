@@ -72,7 +72,8 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 		err = errors.New("it has no abi.package")
 	}
 	if err != nil {
-		if line, advice := config.YAMLHint(text, err); advice != "" {
+		line, advice := config.YAMLHint(text, err)
+		if advice != "" {
 			err = fmt.Errorf("%w; on line %d, %s", err, line, advice)
 		}
 		return nil, fmt.Errorf("%s is not a Thru ABI: %w", path, err)
@@ -85,7 +86,8 @@ func (l *library) parse(path string, text []byte) (*File, error) {
 	}
 	for i := range document.Types {
 		var named struct{ Name string }
-		if err := document.Types[i].Decode(&named); err != nil || named.Name == "" {
+		err := document.Types[i].Decode(&named)
+		if err != nil || named.Name == "" {
 			return nil, fmt.Errorf("%s:%d: a type needs a name and a kind", path, document.Types[i].Line)
 		}
 		if f.types[named.Name] == nil {

@@ -48,7 +48,8 @@ var standard = sync.OnceValue(func() *File {
 // resolve finds the file that defines a type, and the type's bare name. It tries the cheap places first,
 // and the chain only for a name that an ABI or a package vouches for: a user's may be misspelt.
 func (f *File) resolve(ref typeRef, vouched bool) (*File, string, error) {
-	if dot := strings.LastIndexByte(ref.Name, '.'); dot >= 0 && f.types[ref.Name] == nil {
+	dot := strings.LastIndexByte(ref.Name, '.')
+	if dot >= 0 && f.types[ref.Name] == nil {
 		ref = typeRef{Package: ref.Name[:dot], Name: ref.Name[dot+1:]}
 	}
 	if ref.Package == standard().Package && standard().defines(ref) {
@@ -65,7 +66,8 @@ func (f *File) resolve(ref typeRef, vouched bool) (*File, string, error) {
 		func() *File { return s.from(f, ref, vouched || ref.Package != "") },
 	} {
 		s.seen, s.failures = map[*File]bool{}, nil
-		if found := try(); found != nil {
+		found := try()
+		if found != nil {
 			return found, ref.Name, nil
 		}
 	}
@@ -108,7 +110,8 @@ func (s *search) from(f *File, ref typeRef, remote bool) *File {
 		if err != nil {
 			s.failures = append(s.failures, err)
 		} else if !s.seen[next] {
-			if found := s.from(next, ref, remote); found != nil {
+			found := s.from(next, ref, remote)
+			if found != nil {
 				return found
 			}
 		}
@@ -126,7 +129,8 @@ func (f *File) neighbour(ref typeRef) *File {
 		if !strings.HasSuffix(strings.ToLower(entry.Name()), ".abi.yaml") {
 			continue
 		}
-		if next, err := f.load(Import{Type: "path", Path: entry.Name()}); err == nil && next.defines(ref) {
+		next, err := f.load(Import{Type: "path", Path: entry.Name()})
+		if err == nil && next.defines(ref) {
 			return next
 		}
 	}

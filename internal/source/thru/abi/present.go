@@ -36,7 +36,8 @@ func untilNUL(b []byte) value.Value {
 
 // jsonOrText never fails, since a format is only presentation.
 func jsonOrText(b []byte) value.Value {
-	if v, err := value.ParseJSON(bytes.TrimRight(b, "\x00")); err == nil {
+	v, err := value.ParseJSON(bytes.TrimRight(b, "\x00"))
+	if err == nil {
 		return v
 	}
 	return withoutPadding(b)
@@ -90,7 +91,8 @@ func (c *compiler) cutBySiblings(r *record) {
 			continue
 		}
 		stem := strings.TrimSuffix(f.name, "_bytes")
-		if length := r.first((*node).isInteger, f.name+"_length", f.name+"_len", stem+"_length", stem+"_len"); length != nil {
+		length := r.first((*node).isInteger, f.name+"_length", f.name+"_len", stem+"_length", stem+"_len")
+		if length != nil {
 			r.cuts = append(r.cuts, c.cut(f.format, f, length))
 		}
 	}
@@ -108,7 +110,8 @@ func (c cut) show(d *decoder) value.Value {
 // first returns the first of the named fields that exists and fits.
 func (r *record) first(fits func(*node) bool, names ...string) *field {
 	for _, name := range names {
-		if f := r.byName[name]; f != nil && fits(f.node) {
+		f := r.byName[name]
+		if f != nil && fits(f.node) {
 			return f
 		}
 	}
@@ -160,11 +163,13 @@ func (c *compiler) recognise(n *node, name string) {
 	if n.record != nil && len(n.record.fields) == 1 {
 		content = n.record.fields[0].node
 	}
-	if id, ok := identifiers[name]; ok && content.isBytes() && content.size == id.size && n.size == id.size {
+	id, ok := identifiers[name]
+	if ok && content.isBytes() && content.size == id.size && n.size == id.size {
 		c.note(name)
 		n.showFixed(value.ID, id.form.Of)
 	}
-	if s, ok := scalars[name]; ok && n.record != nil && slices.EqualFunc(n.record.fields, s.layout, (*field).is) {
+	s, ok := scalars[name]
+	if ok && n.record != nil && slices.EqualFunc(n.record.fields, s.layout, (*field).is) {
 		c.note(name)
 		fields := n.record.fields
 		n.showFixed(s.kind, func(b []byte) value.Value {

@@ -64,10 +64,12 @@ func (c *compiler) record(at place, decl *structDecl) (*node, error) {
 		r.fields, r.names, r.byName[f.name] = append(r.fields, f), append(r.names, f.name), f
 		n.shape.Fields = append(n.shape.Fields, value.Always(f.name, f.shape))
 	}
-	if n.align = cmp.Or(int(decl.Aligned), n.align); !decl.Packed {
+	n.align = cmp.Or(int(decl.Aligned), n.align)
+	if !decl.Packed {
 		r.padTo = n.align
 	}
-	if n.size = roundUp(n.size, r.padTo); !r.fixed {
+	n.size = roundUp(n.size, r.padTo)
+	if !r.fixed {
 		n.size = variable
 	}
 	r.reserveTail()
@@ -93,7 +95,8 @@ func (c *compiler) field(at place, decl fieldDecl) (*field, error) {
 // reserveTail tells a size-discriminated union how many bytes the fields after it take.
 func (r *record) reserveTail() {
 	for i, tail := len(r.fields)-1, 0; i >= 0; i-- {
-		if f := r.fields[i]; f.bySize != nil {
+		f := r.fields[i]
+		if f.bySize != nil {
 			f.bySize.tail = tail
 		}
 		tail += max(r.fields[i].size, 0)
@@ -123,7 +126,8 @@ func (r *record) read(d *decoder) value.Value {
 		values[i] = f.read(d)
 		d.spans[f.span] = span{from, d.pos}
 	}
-	if pad := padding(d.pos-start, r.padTo); r.fixed {
+	pad := padding(d.pos-start, r.padTo)
+	if r.fixed {
 		d.take(pad)
 	} else {
 		// Thru's tools disagree on whether such a struct is padded, so the bytes may end first.

@@ -62,7 +62,8 @@ func (c *compiler) bufferSize(enclosing *scope) expr {
 // lookUp finds the finished field at which a path begins, from a scope outwards.
 func lookUp(from, innermost *scope, steps []string) (*field, []string) {
 	for s := from; s != nil && len(steps) > 0; s = s.outer {
-		if f, rest := s.find(innermost, steps); f != nil {
+		f, rest := s.find(innermost, steps)
+		if f != nil {
 			return f, rest
 		}
 	}
@@ -71,7 +72,8 @@ func lookUp(from, innermost *scope, steps []string) (*field, []string) {
 
 // find also follows a path through the fields that are still open around the reference.
 func (s *scope) find(innermost *scope, steps []string) (*field, []string) {
-	if f := s.record.byName[steps[0]]; f != nil {
+	f := s.record.byName[steps[0]]
+	if f != nil {
 		return f, steps[1:]
 	}
 	if s == innermost || s.current != steps[0] || len(steps) == 1 {
@@ -95,7 +97,8 @@ func (c *compiler) locate(at location, n *node, steps []string) (location, bool)
 		if f == nil {
 			return at, false
 		}
-		if at.offset += f.offset; !n.record.fixed {
+		at.offset += f.offset
+		if !n.record.fixed {
 			at = location{span: c.watch(f)}
 		}
 		return c.locate(at, f.node, steps[1:])
