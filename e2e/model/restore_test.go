@@ -16,6 +16,7 @@ func (m *model) offline(statements ...string) {
 	must(m.t, err)
 	name := u.Path[1:]
 	u.Path = "/postgres"
+	m.closed.Lock()
 	m.proxy.sever(true)
 	testkit.Rows(m.t, u.String(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+name+"'")
 	for _, sql := range statements {
@@ -26,6 +27,7 @@ func (m *model) offline(statements ...string) {
 func (m *model) online() {
 	m.admin = m.openStore("public")
 	m.proxy.sever(false)
+	m.closed.Unlock()
 }
 
 const dropBackup = "DROP DATABASE IF EXISTS DATABASE_NAME_backup"

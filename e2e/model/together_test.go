@@ -34,9 +34,13 @@ func (w *world) watchSnapshots(sql string) (stop func()) {
 	snapshots := 0
 	watcher.Go(func() {
 		for source.Sleep(ctx, 20*time.Millisecond) == nil {
+			if !w.closed.TryLock() {
+				continue
+			}
 			var torn string
 			// Any other error is no verdict: a query may lose its connection, or its tables, to a restore.
 			err := pool.QueryRow(ctx, sql).Scan(&torn)
+			w.closed.Unlock()
 			if err == nil {
 				w.t.Errorf("a reader saw half a block: %s", torn)
 				return

@@ -42,6 +42,8 @@ type world struct {
 	logFile  string
 	// admin reaches the database past the proxy.
 	admin *store.Store
+	// closed is held while nothing may connect to the database.
+	closed sync.Mutex
 
 	daemon *daemon.Daemon
 	stop   func()
