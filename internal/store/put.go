@@ -13,9 +13,6 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// MaxKeyBytes is the longest key of a state record that an index can hold.
-const MaxKeyBytes = 2000
-
 // A StateWriter writes a table that has a row for each key.
 type StateWriter struct{ Writer }
 
@@ -86,7 +83,7 @@ func (c stateChange) put(ctx context.Context, put Put) (Result, error) {
 	put.Rejects = slices.DeleteFunc(put.Rejects, func(r table.Reject) bool { return ignored[r.Key] })
 
 	if len(replaced) > 0 {
-		c.tx.Queue(c.tx.SQL("DELETE FROM book.entries WHERE dataset = $1 AND key = ANY ($2)"), c.dataset().ID, pg.Array(replaced, rawKey))
+		c.tx.Queue(c.tx.SQL("DELETE FROM book.entries WHERE dataset = $1 AND key = ANY ($2)"), c.dataset().ID, pg.Array(replaced, entryKey))
 	}
 	if err := insertEntries(ctx, c.tx, c.dataset().ID, fresh); err != nil {
 		return Result{}, err
@@ -107,7 +104,7 @@ func (c stateChange) put(ctx context.Context, put Put) (Result, error) {
 
 // sortOut returns the records that are news, those of them that replace a stored one, and the keys of all others.
 func (c stateChange) sortOut(ctx context.Context, records []source.Raw) (fresh, replaced []source.Raw, ignored map[string]bool, err error) {
-	entries, err := readEntries(ctx, c.tx, c.dataset().ID, pg.Array(records, rawKey))
+	entries, err := readEntries(ctx, c.tx, c.dataset().ID, pg.Array(records, entryKey))
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -143,7 +140,9 @@ func (c stateChange) putInSibling(ctx context.Context, records []source.Raw) err
 	if sibling == nil {
 		return nil
 	}
-	passed := slices.DeleteFunc(records, func(r source.Raw) bool { return sibling.ReplayKey != nil && r.Key > *sibling.ReplayKey })
+	passed := slices.DeleteFunc(records, func(r source.Raw) bool {
+		return sibling.ReplayKey != nil && bytes.Compare(entryKey(r), indexedKey(*sibling.ReplayKey)) > 0
+	})
 	out, err := c.shapers[sibling.ID].Rows(ctx, passed)
 	if err != nil {
 		return fmt.Errorf("decoding: %w", err)

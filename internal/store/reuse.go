@@ -151,8 +151,8 @@ func (w StateWriter) CopyState(ctx context.Context, donor Donor, end int64) erro
 		err := c.tx.Scan(ctx, c.tx.SQL(`WITH
 			donor AS (SELECT id, height, hash FROM book.datasets WHERE id = $2 AND NOT abandoned AND height <= $3
 				AND NOT EXISTS (SELECT FROM book.entries WHERE dataset = $1) AND NOT EXISTS (SELECT FROM book.pending WHERE dataset = $1)),
-			entries AS (INSERT INTO book.entries (dataset, height, index, key, data)
-				SELECT $1, height, index, key, data FROM book.entries WHERE dataset = (SELECT id FROM donor)),
+			entries AS (INSERT INTO book.entries (dataset, height, index, key, long_key, data)
+				SELECT $1, height, index, key, long_key, data FROM book.entries WHERE dataset = (SELECT id FROM donor)),
 			key_hashes AS (INSERT INTO book.key_hashes (dataset, hash, key)
 				SELECT $1, hash, key FROM book.key_hashes WHERE dataset = (SELECT id FROM donor)),
 			pending AS (INSERT INTO book.pending (dataset, key, height, index, time, data)

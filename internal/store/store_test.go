@@ -11,6 +11,7 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/store/storetest"
+	"github.com/indexerd/indexerd/internal/value"
 )
 
 const (
@@ -177,6 +178,39 @@ func TestTheNewestVersionOfAKeyWinsAndADeleteIsRemembered(t *testing.T) {
 	table.Put(keyed("1", 4, "40"), keyed("2", 7, ""))
 	table.Put(keyed("2", 6, "60"))
 	f.Expect("SELECT key, n FROM things", "1|50")
+}
+
+func TestALongKeyKeepsItsRecordAndStaysQuarantinedThroughARebuild(t *testing.T) {
+	from, to := strings.Replace(things, "events", "state", 1), strings.Replace(doubled, "events", "state", 1)
+	f := newFixture(t, from)
+	f.Key = source.Key{Name: "key", Kind: value.Text, Value: value.OfText}
+	replay := func(table *storetest.Table) {
+		for table.Keys.Build().ReplayKey != nil {
+			_, _, err := table.Keys.Replay(t.Context())
+			f.Must(err)
+		}
+	}
+	prefix := ""
+	for len(prefix) < 4000 {
+		prefix += fmt.Sprintf("%x", rand.Uint64()) // so that PostgreSQL cannot compress it
+	}
+	first := f.Claim("things")
+	replay(first)
+	first.Put(keyed("short", 1, "1"), keyed(prefix+"a", 2, "2"), keyed(prefix+"b", 3, "3"), keyed("gone"+prefix, 4, "4"))
+	first.Put(keyed("gone"+prefix, 5, ""))
+	f.Expect("SELECT key FROM things", "short")
+
+	stored, err := f.Store.Entries(t.Context(), first.Keys.Build().Dataset.ID, []string{prefix + "b"})
+	f.Must(err)
+	if len(stored) != 1 || stored[0].Key != prefix+"b" || string(stored[0].Data) != "3" {
+		t.Errorf("%d records are stored for a long key, or not the right one", len(stored))
+	}
+	serving, next := rebuild(f, from, to)
+	replay(next)
+	for _, table := range []*storetest.Table{serving, next} {
+		f.Expect(fmt.Sprintf("SELECT height, reason FROM public_indexerd.quarantine WHERE build = %d ORDER BY 1", table.Keys.Build().ID),
+			"2|its key is longer than 2000 bytes", "3|its key is longer than 2000 bytes")
+	}
 }
 
 func TestBothTablesOfAStateRebuildFollowEveryPut(t *testing.T) {

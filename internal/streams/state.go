@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -115,22 +114,19 @@ func (t *stateTable) put(ctx context.Context, records []source.Raw, put store.Pu
 
 // completePut adds records and their rows to a put. Of several for one key, only the newest counts.
 func (f *Feed) completePut(ctx context.Context, records []source.Raw, put store.Put) (_ store.Put, err error) {
-	var unfit []table.Reject
 	put.Records = slices.Grow(put.Records, len(records))
 	for _, r := range records {
-		switch {
-		case len(r.Key) > store.MaxKeyBytes:
-			unfit = append(unfit, table.Reject{Origin: table.Origin{Position: r.Position, Key: r.Key}, Reason: fmt.Sprintf("its key is longer than %d bytes", store.MaxKeyBytes)})
-		case r.Pending:
+		// A key that is too long gets no row whatever its value, so it does not wait for one.
+		r.Pending = r.Pending && len(r.Key) <= table.MaxKeyBytes
+		if r.Pending {
 			put.Pending = append(put.Pending, r)
-		default:
+		} else {
 			put.Records = append(put.Records, r)
 		}
 	}
 	put.Records = newestByKey(put.Records)
 	put.Pending = newestByKey(put.Pending)
 	put.Output, err = f.Rows(ctx, put.Records)
-	put.Rejects = append(put.Rejects, unfit...)
 	return put, err
 }
 

@@ -132,7 +132,7 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 		fresh := node.records[key]
 		text := v.feed.Plan.KeyText(key)
 		old, isStored := stored[key]
-		if fresh.Pending || fresh.Height > v.To || old.Height > min(v.To, node.height) || len(key) > store.MaxKeyBytes {
+		if fresh.Pending || fresh.Height > v.To || old.Height > min(v.To, node.height) {
 			continue
 		}
 		exists := isStored && !old.Deleted

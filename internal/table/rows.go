@@ -19,6 +19,9 @@ type Origin struct {
 	Item int32
 }
 
+// MaxKeyBytes is the longest key of a state record that an index can hold.
+const MaxKeyBytes = 2000
+
 // A Row is one tuple in PostgreSQL's binary COPY format.
 type Row struct {
 	Origin
@@ -54,6 +57,9 @@ func (p *Plan) Add(out *Output, raw source.Raw, record source.Record, err error)
 		return
 	}
 	origin := Origin{Position: raw.Position, Key: raw.Key}
+	if len(raw.Key) > MaxKeyBytes {
+		err = fmt.Errorf("its key is longer than %d bytes", MaxKeyBytes)
+	}
 	items := []value.Value{{}}
 	if err == nil && p.each != nil {
 		items, err = p.items(record.Value)

@@ -257,3 +257,6 @@ CREATE TABLE book.dropped_views (
 
 -- A person adds a build here once the subscribers of logical replication can take its table.
 CREATE TABLE book.subscribers_ready (build bigint PRIMARY KEY);
+
+-- The whole key of a state record, where that is too long for the index and `key` only stands for it. See entries.go.
+ALTER TABLE book.entries ADD COLUMN long_key bytea;
