@@ -69,19 +69,39 @@ func TestWatchFollowsARollup(t *testing.T) {
 	daemon := w.Start()
 	daemon.WaitSynced()
 	changes := watchGRPC(t, daemon, &pb.WatchRequest{Stream: "groups"})
-	expect := func(want string) {
-		t.Helper()
-		change, err := changes.Recv()
-		must(t, err)
-		if got := fmt.Sprint(change.Type, change.Rows, change.Deleted); got != want {
-			t.Fatalf("\n got %s\nwant %s", got, want)
-		}
-	}
-	expect("start[] []")
+	expectChange(t, changes, "start[] []")
 	w.mine(1102)
-	expect(`update[{"high":null,"low":"1","n":"1","newest":"1102"}] []`)
+	expectChange(t, changes, `update[{"high":null,"low":"1","n":"1","newest":"1102"}] []`)
 	w.node.Reorg(1, nil, nil)
-	expect(`update[] [{"high":null,"low":"1"}]`)
+	expectChange(t, changes, `update[] [{"high":null,"low":"1"}]`)
+}
+
+func TestNumbersThatAreOneKeyHaveOneSpelling(t *testing.T) {
+	// The values 2 and 3 give the keys (1.50, -0) and (1.500, 0), which are one group.
+	w := newWorld(t, `rollups:
+  groups:
+    - {from: transfers, by: {high: "round(1.5, value::integer)", low: "(value - 2.5)::float8 * 0"}, count: n}
+`)
+	w.mine()
+	daemon := w.Start()
+	daemon.WaitSynced()
+	changes := watchGRPC(t, daemon, &pb.WatchRequest{Stream: "groups"})
+	expectChange(t, changes, "start[] []")
+	w.mine(2, 2)
+	expectChange(t, changes, `update[{"high":"1.5","low":0,"n":"2"}] []`)
+	w.node.Reorg(1, nil, nil)
+	expectChange(t, changes, `update[] [{"high":"1.5","low":0}]`)
+	w.mine(3)
+	expectChange(t, changes, `update[{"high":"1.5","low":0,"n":"1"}] []`)
+}
+
+func expectChange(t *testing.T, changes pb.AdminService_WatchClient, want string) {
+	t.Helper()
+	change, err := changes.Recv()
+	must(t, err)
+	if got := fmt.Sprint(change.Type, change.Rows, change.Deleted); got != want {
+		t.Fatalf("\n got %s\nwant %s", got, want)
+	}
 }
 
 func TestARollupsWebhookWithoutHistoryGetsOnlyChanges(t *testing.T) {

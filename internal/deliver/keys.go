@@ -78,7 +78,7 @@ func (q pageQuery) changedKeys(ctx context.Context, changes []change, deleteUnwa
 		args = append(args, values[i])
 		arrays = append(arrays, fmt.Sprintf("$%d::text[]", len(args)))
 		names = append(names, keyValue(i))
-		selected = append(selected, keyValue(i)+"::"+c.sqlType+" AS "+pg.Quote(c.name))
+		selected = append(selected, c.sent(keyValue(i)+"::"+c.sqlType))
 	}
 	rows := pg.Join(lookups, " UNION ALL ", func(lookup string) string {
 		return fmt.Sprintf("(SELECT %s IS TRUE AS _wanted, %s FROM %s WHERE %s AND %s > CASE WHEN %s THEN %d ELSE -1 END %s LIMIT $1)",

@@ -3,6 +3,7 @@ package deliver
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -28,6 +29,18 @@ type servingTable struct {
 
 type keyColumn struct{ name, sqlType string }
 
+// sent returns SQL that selects a value as this column. Numbers that are one key, such as 1.0 and 1.00, or 0 and -0,
+// get one spelling, since receivers tell keys apart by their text.
+func (c keyColumn) sent(value string) string {
+	switch c.sqlType {
+	case "numeric":
+		value = "trim_scale(" + value + ")"
+	case "double precision":
+		value += " + 0"
+	}
+	return value + " AS " + pg.Quote(c.name)
+}
+
 func streamTable(db *pg.DB, def table.Definition) *servingTable {
 	t := &servingTable{name: db.Public(def.Table), columns: "*", keyed: def.IsState(), items: def.Each != ""}
 	if t.keyed {
@@ -40,12 +53,15 @@ func rollupTable(db *pg.DB, name string, def rollup.Definition) *servingTable {
 	t := &servingTable{name: db.Public(name), keyed: true, derived: true}
 	var columns []string
 	for _, c := range def.Columns {
-		columns = append(columns, c.Name)
+		column := pg.Quote(c.Name)
 		if c.Func == "by" {
-			t.key = append(t.key, keyColumn{c.Name, c.Type})
+			key := keyColumn{c.Name, c.Type}
+			t.key = append(t.key, key)
+			column = key.sent(column)
 		}
+		columns = append(columns, column)
 	}
-	t.columns = pg.QuoteAll(columns)
+	t.columns = strings.Join(columns, ", ")
 	return t
 }
 
