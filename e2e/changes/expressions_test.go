@@ -108,12 +108,14 @@ func TestOnlyALiteralThatMeetsAnAddressMustBeInLowerCase(t *testing.T) {
 		`SELECT CASE who WHEN '$A' THEN 1 END FROM (SELECT "to" AS who FROM received) AS r`,
 		`SELECT name FROM big JOIN (VALUES ('$A', 'ours')) AS known (address, name) ON address = "to"`,
 		`SELECT 1 FROM big WHERE "to" LIKE '$A%'`,
+		`SELECT 1 FROM transfers WHERE lower("to") = '$A'`,
+		`SELECT 1 FROM transfers JOIN (VALUES ('$A')) AS known (address) ON address = lower("to")`,
 	} {
 		f.edit(asView(fill(sql))...)
 		f.expectExit(2, "check", "odd", "matches nothing", upperCase)
 	}
 	f.edit(asView(fill(`SELECT '$A' AS label FROM transfers JOIN (VALUES ('$A')) AS known (address) ON lower(address) = "to" ` +
-		`WHERE "to" ILIKE '$A' AND upper("to") <> '$A' AND value::text <> '$A' AND value <> length('$A')`))...)
+		`WHERE "to" ILIKE '$A' AND lower("to") = lower('$A') AND upper("to") <> '$A' AND value::text <> '$A' AND value <> length('$A')`))...)
 	f.once()
 	f.expect("SELECT * FROM odd", upperCase, upperCase)
 }

@@ -106,7 +106,7 @@ func (tx *Tx) refuseMisspeltIDs(ctx context.Context, sql UserSQL) error {
 	if len(suspects) == 0 {
 		return nil
 	}
-	search := idSearch{tx: tx, query: sql.Query, tokens: tokens}
+	search := idSearch{tx: tx, query: sql.Query, tokens: tokens, ids: ids}
 	found, err := search.firstCompared(ctx, suspects)
 	if found < 0 || err != nil {
 		return err
@@ -124,6 +124,7 @@ type idSearch struct {
 	tx     *Tx
 	query  string
 	tokens []sqltext.Token
+	ids    value.IDSpelling
 }
 
 // firstCompared returns the first of some literals, given by their tokens' indexes, that is so compared, or -1.
@@ -162,19 +163,17 @@ func (s idSearch) countComparisons(ctx context.Context, literals []int) (count i
 	for _, i := range literals {
 		texts[i] = "(" + s.tokens[i].Text + ` COLLATE "POSIX")`
 	}
-	var changesCase []bool // for each open parenthesis
+	var casts []string // for each open parenthesis
 	for i, token := range s.tokens {
 		switch {
 		case token.Is(";"):
 			texts[i] = ""
 		case token.Is("("):
-			changesCase = append(changesCase, i > 0 && (s.tokens[i-1].Is("lower") || s.tokens[i-1].Is("upper")))
-		case token.Is(")") && len(changesCase) > 0:
-			last := len(changesCase) - 1
-			if changesCase[last] {
-				texts[i] = ")::json::text" // the result is no longer spelled as its argument was, and the casts drop its collation
-			}
-			changesCase = changesCase[:last]
+			casts = append(casts, s.castAfter(s.tokens[max(i-1, 0)]))
+		case token.Is(")") && len(casts) > 0:
+			last := len(casts) - 1
+			texts[i] = ")" + casts[last]
+			casts = casts[:last]
 		}
 	}
 	query := "SELECT FROM (" + sqltext.Rewrite(s.query, s.tokens, texts) + "\n) AS _query"
@@ -184,4 +183,16 @@ func (s idSearch) countComparisons(ctx context.Context, literals []int) (count i
 				AND (SELECT oprname FROM pg_operator WHERE oid = used[1]::oid) IN ('=', '<>', '<', '<=', '>', '>=', '~~', '!~~', '^@')`, nil, &count)
 	})
 	return count, err
+}
+
+// castAfter returns the casts for the result of a function that changes letter case, which is no longer spelled as its argument was.
+// The cast to json drops the argument's collation, and the cast to name gives "C", since lower() spells any text as an ID is spelled.
+func (s idSearch) castAfter(function sqltext.Token) string {
+	switch {
+	case function.Is("lower") && s.ids == value.LowerHex:
+		return "::json::name::text"
+	case function.Is("lower") || function.Is("upper"):
+		return "::json::text"
+	}
+	return ""
 }
