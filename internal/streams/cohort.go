@@ -160,7 +160,11 @@ type leader struct {
 
 func (l *leader) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		head, err := l.node.head(ctx)
+		var head poll
+		err := source.Guard(func() (err error) {
+			head, err = l.node.head(ctx)
+			return err
+		})
 		// Each member watches the head too, and fails by itself if the node does.
 		wait := l.node.pollInterval
 		if err == nil {
