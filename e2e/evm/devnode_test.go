@@ -48,8 +48,14 @@ func startNode(t *testing.T) devNode {
 // startAnvil is for tests that replace blocks or set the clock, which geth cannot do.
 func startAnvil(t *testing.T) devNode {
 	t.Helper()
+	return startAnvilWith(t)
+}
+
+func startAnvilWith(t *testing.T, flags ...string) devNode {
+	t.Helper()
 	program := testkit.NodeModule(t, fmt.Sprintf("@foundry-rs/anvil-%s-%s/bin/anvil", runtime.GOOS, runtime.GOARCH))
-	url := launch(t, program, "--host", "127.0.0.1", "--port", "0", "--slots-in-an-epoch", strconv.Itoa(finality/2), "--timestamp", "1700000000")
+	flags = append(flags, "--host", "127.0.0.1", "--port", "0", "--slots-in-an-epoch", strconv.Itoa(finality/2), "--timestamp", "1700000000")
+	url := launch(t, program, flags...)
 	return connect(t, url, false)
 }
 

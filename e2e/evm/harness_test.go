@@ -33,7 +33,7 @@ func example(t *testing.T, name, url string, env ...string) *testkit.Project {
 	t.Helper()
 	p := testkit.NewProject(t, "")
 	p.CopyDir(filepath.Join(testkit.Root(t), "examples", name))
-	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), "type: evm\n", "type: evm\n    poll_interval: 20ms\n", 1)+impatient)
+	p.WriteFile("indexerd.yaml", strings.ReplaceAll(p.ReadFile("indexerd.yaml"), "type: evm\n", "type: evm\n    poll_interval: 20ms\n")+impatient)
 	p.Env = append(env, "NODE_URL="+url)
 	return p
 }

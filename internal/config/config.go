@@ -64,7 +64,13 @@ type Follow struct {
 // A Stream fills one table from one source.
 type Stream struct {
 	Entry
-	Source      string `yaml:"source,required" doc:"The name of a source."`
+	// Sources and PerSource are as the file has them. Parse makes a stream for each of a list, and Source names its own.
+	Sources   []string   `yaml:"source,required" doc:"The name of a source. A list gives a stream for each source, and a view of their union."`
+	PerSource []Override `yaml:"per_source" doc:"What differs for some of a list of sources, by the source's name."`
+	Source    string
+	// Union is the name in the file of a stream that is one of several, and otherwise empty.
+	Union string
+
 	Description string `yaml:"description" doc:"What the table holds."`
 	Table       string `yaml:"table" doc:"The table's name, if not the stream's."`
 	GraphQL     bool   `yaml:"graphql" default:"true" doc:"Whether GraphQL serves the table."`
@@ -80,6 +86,15 @@ type Stream struct {
 	Indexes      [][]string `yaml:"indexes" doc:"Indexes, each a list of columns."`
 	Relations    []Relation `yaml:"relations" doc:"GraphQL fields that lead to a row of another table, by name."`
 	OnInvalid    string     `yaml:"on_invalid" default:"quarantine" enum:"quarantine stop" doc:"What a record that cannot be decoded or stored leads to."`
+}
+
+// An Override is what a stream with a list of sources has for one of them alone.
+type Override struct {
+	Entry
+	Start  string  `yaml:"start" doc:"The first height on this source."`
+	End    *int64  `yaml:"end" min:"0" doc:"The last height on this source, inclusive."`
+	Events Section `yaml:"events" doc:"Keys that replace or join those of the stream's events."`
+	State  Section `yaml:"state" doc:"Keys that replace or join those of the stream's state."`
 }
 
 // A Column has a Path or an SQL expression.
@@ -142,6 +157,8 @@ type View struct {
 	SQL         string     `yaml:"sql,required,short" doc:"A SELECT statement."`
 	Key         []string   `yaml:"key" doc:"The columns that identify a row."`
 	Relations   []Relation `yaml:"relations" doc:"GraphQL fields that lead to a row of another table, by name."`
+	// Members are set for the view of a stream with a list of sources. Its key is theirs, and then SourceColumn.
+	Members []Stream
 }
 
 // A Webhook posts a stream's changes to a URL.

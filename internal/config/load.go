@@ -36,8 +36,8 @@ func Parse(path string, text []byte) (*Config, error) {
 		return nil, err
 	}
 	for _, settle := range []func() error{
-		c.settleDatabase, c.settleListen, c.settleSupervisor, c.settleSources, c.settleMemory, c.settleStreams,
-		c.settleRollups, c.checkTables, c.checkWebhooks,
+		c.settleDatabase, c.settleListen, c.settleSupervisor, c.settleSources, c.settleMemory,
+		c.expandUnions, c.settleStreams, c.settleRollups, c.checkTables, c.checkWebhooks,
 	} {
 		if err := settle(); err != nil {
 			return nil, err

@@ -110,6 +110,40 @@ func (s Section) element(i, line int) Section {
 	return Section{file: s.file, key: fmt.Sprintf("%s[%d]", s.key, i), line: line}
 }
 
+// with returns a mapping in which a key has another value. The value keeps its own place in the file.
+func (s Section) with(key string, value Section) Section {
+	s = s.without(key)
+	s.node.entries = append(s.node.entries, Entry{Name: key, At: value})
+	return s
+}
+
+func (s Section) without(key string) Section {
+	entries := slices.DeleteFunc(slices.Clone(s.Entries()), func(e Entry) bool { return e.Name == key })
+	s.node = &node{kind: mapping, entries: entries}
+	return s
+}
+
+// withText returns a scalar that stands in the place of s.
+func (s Section) withText(text string) Section {
+	s.node = &node{kind: scalar, text: text}
+	return s
+}
+
+// size counts the values in a section.
+func (s Section) size() int {
+	if s.node == nil {
+		return 0
+	}
+	size := 1
+	for _, item := range s.node.items {
+		size += item.size()
+	}
+	for _, e := range s.node.entries {
+		size += e.At.size()
+	}
+	return size
+}
+
 // Digest identifies the value, whatever its key order, quoting and comments.
 func (s Section) Digest() string {
 	hash := sha256.New()

@@ -99,13 +99,14 @@ func (c *Config) settleSupervisor() error {
 }
 
 func (c *Config) checkWebhooks() error {
+	names := namespace{}
 	return each(c.Webhooks, func(w *Webhook) error {
 		var err error
 		followable := slices.Concat(namesOf(c.Streams), namesOf(c.Rollups))
 		if !slices.Contains(followable, w.Stream) {
 			err = w.At.Get("stream").Errorf("there is no stream %q; %s", w.Stream, Suggest(w.Stream, followable))
 		}
-		return cmp.Or(checkLabel(w.Entry), err, checkWebURL(w.At.Get("url")))
+		return cmp.Or(checkLabel(w.Entry), names.claim(w.At, w.Name), err, checkWebURL(w.At.Get("url")))
 	})
 }
 

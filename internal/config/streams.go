@@ -87,6 +87,7 @@ func (c *Config) settleStreams() error {
 			return err
 		}
 		start, err := readStart(s.At.Get("start"))
+		s.Source = source.Name
 		s.Start, s.Table = cmp.Or(start, source.Start), cmp.Or(s.Table, s.Name)
 		return cmp.Or(err, s.checkKind(), s.checkRange(), s.checkColumns(), checkIndexes(s.At.Get("indexes")))
 	})

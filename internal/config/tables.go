@@ -94,8 +94,7 @@ func findTarget(references Section, tables []table) (*table, error) {
 			return nil, at.Errorf("a relation leads to one table, but this names %s and %s", first, name)
 		}
 	}
-	references.node = &node{kind: scalar, text: first}
-	return find(tables, references, "stream, rollup or view")
+	return find(tables, references.withText(first), "stream, rollup or view")
 }
 
 func (t *table) checkHas(at Section, column string) error {

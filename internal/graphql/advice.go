@@ -49,7 +49,7 @@ func (l *lookup) note(col *column, operator, condition string) {
 
 // missingIndex returns the columns of an index that would serve the lookup, or nil if the table needs none or can have none.
 func (l *lookup) missingIndex() []*column {
-	isView := len(l.table.streams) == 0
+	isView := len(l.table.streams) == 0 || l.table.isUnion
 	if isView || len(l.table.key) > 0 && includes(l.equal, l.table.key) {
 		return nil
 	}

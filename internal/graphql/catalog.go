@@ -104,16 +104,27 @@ type declaration struct {
 	descriptions map[string]string // of columns
 	relations    []config.Relation
 	key          []string // of a view
-	// streams fill the table. They are unknown for a view, which may read anything.
+	// streams fill the table. They are unknown for a user's view, which may read anything.
 	streams []string
+	// members are the streams of a union.
+	members []config.Stream
 }
 
 var systemDescriptions = map[string]string{
 	"_height": "The height of the block that made the row, or that last changed it.",
 	"_index":  "The place in the block. It ascends in chain order, with gaps.",
 	"_item":   "The place in the array that the row was taken from.",
+	"_source": "The source that the row is from.",
 	"_time":   "The time of the block.",
 	"_tx":     "The transaction.",
+}
+
+func columnDescriptions(s config.Stream) map[string]string {
+	descriptions := maps.Clone(systemDescriptions)
+	for _, c := range slices.Concat(s.Columns, s.ExtraColumns) {
+		descriptions[c.Name] = c.Description
+	}
+	return descriptions
 }
 
 // declarations lists what the config publishes.
@@ -123,12 +134,8 @@ func declarations(cfg *config.Config) []declaration {
 		if !s.GraphQL {
 			continue
 		}
-		descriptions := maps.Clone(systemDescriptions)
-		for _, c := range slices.Concat(s.Columns, s.ExtraColumns) {
-			descriptions[c.Name] = c.Description
-		}
 		all = append(all, declaration{
-			Entry: s.Entry, section: "streams", table: s.Table, description: s.Description, descriptions: descriptions,
+			Entry: s.Entry, section: "streams", table: s.Table, description: s.Description, descriptions: columnDescriptions(s),
 			relations: s.Relations, streams: []string{s.Name},
 		})
 	}
@@ -146,7 +153,9 @@ func declarations(cfg *config.Config) []declaration {
 		if !v.GraphQL {
 			continue
 		}
-		all = append(all, declaration{Entry: v.Entry, section: "views", table: v.Name, description: v.Description, relations: v.Relations, key: v.Key})
+		d := declaration{Entry: v.Entry, section: "views", table: v.Name, description: v.Description, relations: v.Relations, key: v.Key}
+		d.setMembers(v.Members)
+		all = append(all, d)
 	}
 	return all
 }

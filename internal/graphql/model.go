@@ -22,6 +22,7 @@ type table struct {
 	indexes     [][]*column
 	relations   []*relation
 	streams     []string // whose commits change it; empty if it can change without one
+	isUnion     bool     // it is a view of those streams
 	fields      namespace
 }
 
@@ -131,7 +132,7 @@ func model(cfg *setup, shapes map[string]shape) ([]*table, []error) {
 	all := declarations(cfg.Config)
 	for _, d := range all {
 		if s, exists := shapes[d.table]; exists {
-			m.addTable(d, s, cfg.neverNull[d.Name])
+			m.addTable(d, s.ofUnion(d.members, shapes), cfg.neverNull[d.Name])
 		}
 	}
 	for _, d := range all {
@@ -151,7 +152,8 @@ func (m *modeler) report(at config.Section, err error) {
 func (m *modeler) addTable(d declaration, s shape, neverNull []string) {
 	t := &table{
 		name: graphqlName(d.table), description: d.description, sql: pgx.Identifier{s.Namespace, d.table}.Sanitize(),
-		declaredAs: d.section + "." + d.Name, streams: d.streams, fields: reserved("_and", "_or", "_not", cursorName),
+		declaredAs: d.section + "." + d.Name, streams: d.streams, isUnion: len(d.members) > 0,
+		fields: reserved("_and", "_or", "_not", cursorName),
 	}
 	if err := m.types.claimTable(d); err != nil {
 		m.report(d.At, err)

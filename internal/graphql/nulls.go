@@ -19,7 +19,20 @@ func findNeverNull(cfg *config.Config, plans []*plan.Plan) neverNull {
 	for _, r := range cfg.Rollups {
 		known[r.Name] = known.ofRollup(r)
 	}
+	for _, v := range cfg.Views {
+		known[v.Name] = known.ofUnion(v.Members)
+	}
 	return known
+}
+
+// ofUnion returns the columns that are never NULL in any of some streams.
+func (known neverNull) ofUnion(members []config.Stream) []string {
+	if len(members) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(known[members[0].Name]), func(column string) bool {
+		return slices.ContainsFunc(members, func(member config.Stream) bool { return !slices.Contains(known[member.Name], column) })
+	})
 }
 
 // ofRollup returns the columns that every input fills with a plain column which is never NULL.

@@ -135,13 +135,20 @@ func (r *rehearsal) views(ctx context.Context, complete bool) error {
 			errs   []error
 		)
 		for _, view := range waiting {
-			err := r.tx.Savepoint(ctx, func() error { return r.tx.Exec(ctx, "CREATE VIEW "+pg.Quote(pg.Temporary, view.Name)+" AS "+view.SQL) })
+			statement, hasMembers, err := selectOf(ctx, r.tx, pg.Temporary, view)
+			if err != nil {
+				return err
+			}
+			if !hasMembers {
+				continue // one of the union's streams has no plan
+			}
+			err = r.tx.Savepoint(ctx, func() error { return r.tx.Exec(ctx, "CREATE VIEW "+pg.Quote(pg.Temporary, view.Name)+" AS "+statement) })
 			switch {
 			case err == nil:
-				if err := r.refuseTraps(ctx, view.At, view.SQL, view.SQL); err != nil {
+				if err := r.refuseTraps(ctx, view.At, statement, statement); err != nil {
 					return err
 				}
-				r.ddl = append(r.ddl, "CREATE VIEW "+r.tx.Public(view.Name)+" AS\n"+strings.TrimRight(view.SQL, "; \r\n"))
+				r.ddl = append(r.ddl, "CREATE VIEW "+r.tx.Public(view.Name)+" AS\n"+strings.TrimRight(statement, "; \r\n"))
 			case pg.HasCode(err, pg.CodeUndefinedTable):
 				failed = append(failed, view)
 				errs = append(errs, missingTable(view, r.tx.Schema, err))

@@ -99,6 +99,10 @@ func (u *viewUpdate) defineOutdated(ctx context.Context, views []config.View) (p
 // define reports false for a view that has to wait for its tables.
 func (u *viewUpdate) define(ctx context.Context, view config.View) (bool, error) {
 	tx := u.tx
+	statement, complete, err := selectOf(ctx, tx, tx.Schema, view)
+	if err != nil || !complete {
+		return false, err
+	}
 	if u.defined[view.Name] == "" {
 		if err := store.ReserveName(ctx, tx, view.Name); err != nil {
 			return false, err
@@ -109,7 +113,7 @@ func (u *viewUpdate) define(ctx context.Context, view config.View) (bool, error)
 	if err != nil {
 		return false, err
 	}
-	create := "CREATE OR REPLACE VIEW " + relation.Name + " AS " + view.SQL
+	create := "CREATE OR REPLACE VIEW " + relation.Name + " AS " + statement
 	err = tx.Savepoint(ctx, func() error { return tx.Exec(ctx, create) })
 	switch {
 	case pg.HasCode(err, pg.CodeViewMismatch): // the SQL is right, but its columns have changed

@@ -66,7 +66,11 @@ func tablesOf(c *config.Config) (*tables, error) {
 		}
 	}
 	for _, s := range c.Streams {
+		t.taken[s.Name] = true
 		t.taken[s.Table] = true
+	}
+	for _, v := range c.Views {
+		t.taken[v.Name] = true
 	}
 	return t, graphql.CheckNames(c)
 }

@@ -83,7 +83,7 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		s.planned = offline
 		errs = append(errs, err)
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := joinDistinct(errs); err != nil {
 		return err
 	}
 	for _, s := range d.Streams {
@@ -91,7 +91,12 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 			errs = append(errs, s.checkFactory())
 		}
 	}
-	return errors.Join(errs...)
+	return joinDistinct(errs)
+}
+
+// joinDistinct reports a mistake once, though each source of a stream has met it.
+func joinDistinct(errs []error) error {
+	return errors.Join(slices.CompactFunc(errs, func(a, b error) bool { return fmt.Sprint(a) == fmt.Sprint(b) })...)
 }
 
 func (d *Deployment) nodeFor(cfg config.Source, previous *Deployment) (*node, error) {

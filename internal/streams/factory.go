@@ -14,7 +14,11 @@ import (
 // checkFactory finds the stream that names this one's addresses.
 func (s *Stream) checkFactory() error {
 	factory, at := s.offline.Info.Factory, s.Config.Selector()
-	parent, err := s.deployment.Stream(factory.Stream)
+	name, err := s.deployment.Config.StreamOn(s.Config.Source, factory.Stream)
+	if err != nil {
+		return at.Errorf("%v", err)
+	}
+	parent, err := s.deployment.Stream(name)
 	if err != nil {
 		return at.Errorf("%v", err)
 	}

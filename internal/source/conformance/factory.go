@@ -14,7 +14,11 @@ import (
 
 // findChildren reads the factory's stream through the end of the sample. Without a database it cannot apply `where`.
 func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
-	at := slices.IndexFunc(t.file.Streams, func(s config.Stream) bool { return s.Name == t.info.Factory.Stream })
+	name, err := t.file.StreamOn(t.stream.Source, t.info.Factory.Stream)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(t.file.Streams, func(s config.Stream) bool { return s.Name == name })
 	if at < 0 {
 		return nil, errors.New("the config has no such stream")
 	}
