@@ -56,8 +56,10 @@ func (s *Store) Format(ctx context.Context) (int, error) {
 }
 
 // Preview runs work on the stored data as it will be once it is migrated. Nothing is changed.
+// Running replicas of an older format wait for the preview, so it leaves out the steps of a migration that read whole tables.
 func (s *Store) Preview(ctx context.Context, step string, work pg.Work) error {
 	return s.DB.DryRun(ctx, step, func(ctx context.Context, tx *pg.Tx) error {
+		tx.Set("indexerd.preview", "on")
 		if err := migrate(ctx, tx); err != nil {
 			return err
 		}

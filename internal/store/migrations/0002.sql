@@ -31,6 +31,9 @@ DECLARE
     built record;
     marked boolean;
 BEGIN
+    IF current_setting('indexerd.preview', true) = 'on' THEN
+        RETURN;
+    END IF;
     FOR built IN
         SELECT b.id, indrelid::regclass AS relation, string_agg(format('strpos(%I::text, $1) > 0', c ->> 'name'), ' OR ') AS condition
         FROM book.builds b
