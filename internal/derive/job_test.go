@@ -282,3 +282,20 @@ func TestAPauseHoldsNoInputWhileItWaitsForAnother(t *testing.T) {
 		f.Must(<-paused)
 	}
 }
+
+func TestRemovingAnIndexBringsBackTheRowsThatItRefused(t *testing.T) {
+	const inputs = "[{from: trades, by: {n: n}, last: {who: who}}]"
+	f := newFixture(t, "{inputs: "+inputs+", indexes: [[who]]}")
+	f.catchUp()
+	random := rand.New(rand.NewPCG(1, 0))
+	var long strings.Builder
+	for range 1000 {
+		fmt.Fprintf(&long, "%x", random.Uint64())
+	}
+	f.trades.Append(2, trade(1, 0, `"a"`, 1), trade(2, 0, `"`+long.String()+`"`, 2))
+	f.Expect("SELECT n FROM totals", "1")
+	f.Configure(streams + inputs)
+	f.restart()
+	f.catchUp()
+	f.Expect("SELECT n FROM totals ORDER BY n", "1", "2")
+}

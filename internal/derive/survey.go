@@ -38,7 +38,7 @@ func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
 	for _, in := range s.inputs {
 		s.tables[in.Config.Name] = in.Table(tx.DB, in.Active())
 	}
-	digest := rollup.Define(j.Config, s.inputs).Digest()
+	def := rollup.Define(j.Config, s.inputs)
 	for _, b := range builds {
 		exists := true
 		if b.Serving {
@@ -50,7 +50,7 @@ func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
 		if exists && b.Serving {
 			s.serving = b
 		}
-		if exists && s.wanted == nil && !b.StandingStill && !b.Outdated && b.Digest() == digest {
+		if exists && s.wanted == nil && fits(b, def) {
 			s.wanted = b
 		}
 		if b != s.serving && b != s.wanted {
@@ -61,6 +61,13 @@ func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
 		s.rowless, err = store.RowlessDerived(ctx, tx, s.wanted.ID, s.wanted.Table())
 	}
 	return s, err
+}
+
+// fits reports whether a build has, or will come to have, the rows that a definition asks for.
+func fits(b *rollup.Build, def rollup.Definition) bool {
+	// An index that has left the config may be what refused the rows in the quarantine.
+	mayLackRows := b.Quarantined > 0 && !def.KeepsIndexesOf(b.Definition)
+	return !b.StandingStill && !b.Outdated && !mayLackRows && b.Digest() == def.Digest()
 }
 
 // sameAs reports whether a later survey has the same tables under the same names.

@@ -20,6 +20,8 @@ type Definition struct {
 	Inputs  []input  `json:"inputs"`
 	// ByTime orders `first` and `last` by time, since the inputs are on several chains.
 	ByTime bool `json:"by_time"`
+	// Indexes are those of the config. They decide no row, except by refusing one that is too long.
+	Indexes [][]string `json:"indexes,omitzero"`
 }
 
 type column struct {
@@ -66,7 +68,7 @@ func Reads(wanted config.Rollup, stream string) bool {
 
 // Define binds a rollup to the active builds of all its streams. Check completes the definition.
 func Define(wanted config.Rollup, streams []store.Input) Definition {
-	var d Definition
+	d := Definition{Indexes: wanted.Indexes}
 	for _, entry := range wanted.Inputs {
 		stream := streams[slices.IndexFunc(streams, func(s store.Input) bool { return s.Config.Name == entry.From })]
 		build := stream.Active()
@@ -123,6 +125,14 @@ func (d Definition) Digest() string {
 	}
 	selections := pg.Array(d.Inputs, func(in input) selection { return in.selection })
 	return table.Digest(funcs) + table.Digest(selections) + fmt.Sprint(d.ByTime)
+}
+
+// KeepsIndexesOf reports whether the definition has every index of another.
+func (d Definition) KeepsIndexesOf(other Definition) bool {
+	isGone := func(index []string) bool {
+		return !slices.ContainsFunc(d.Indexes, func(own []string) bool { return slices.Equal(own, index) })
+	}
+	return !slices.ContainsFunc(other.Indexes, isGone)
 }
 
 // Keys returns the names of the columns that identify a row.
