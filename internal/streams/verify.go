@@ -30,7 +30,7 @@ type Verification struct {
 	// tracer is nil unless the chain names keys by their hashes, and trace is what it found.
 	tracer *tracer
 	trace  store.Trace
-	// kept counts the stored events that the node lacks, and has not shown to be false.
+	// kept counts the stored records that the node lacks, and has not shown to be false.
 	kept int
 	// pending are some of the events whose content the node did not give.
 	pending []source.Raw
@@ -68,10 +68,18 @@ func (v *Verification) verifyRest(ctx context.Context) error {
 		return err
 	}
 	if v.kept > 0 {
-		return fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
-			"If they are false, read them again with `indexerd checkpoint set %s HEIGHT`", v.kept, v.Config.Name)
+		return v.keptError()
 	}
 	return nil
+}
+
+func (v *Verification) keptError() error {
+	command := "set " + v.Config.Name + " HEIGHT"
+	if v.feed.Plan.IsState() {
+		command = "delete " + v.Config.Name
+	}
+	return fmt.Errorf("stored records that the node lacks: %d. A repair keeps them, since a node may have lost them; verify against a node with the whole history. "+
+		"If they are false, read them again with `indexerd checkpoint %s`", v.kept, command)
 }
 
 func (v *Verification) prepare(ctx context.Context) (err error) {

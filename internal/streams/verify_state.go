@@ -28,6 +28,10 @@ func (v *Verification) verifyState(ctx context.Context) error {
 	if err := v.readState(ctx, node); err != nil {
 		return err
 	}
+	// A traced key's value is read from the node's head, and so does not rest on the walk.
+	if v.tracer == nil {
+		node.noteWalked()
+	}
 	return v.compareState(ctx, node, source.Raw{Deleted: true})
 }
 
@@ -137,6 +141,10 @@ func (v *Verification) compareKeys(ctx context.Context, node *snapshot, keys []s
 		}
 		exists := isStored && !old.Deleted
 		switch {
+		case isStored && node.isSilentAbout(old, fresh):
+			v.Report("key "+text, fmt.Sprintf("the node lacks its last change, at height %d, and does not show that it is false", old.Height))
+			v.kept++
+			fresh = old
 		case exists && fresh.Deleted:
 			found[text] = "it is stored, and not on the node"
 		case !exists && !fresh.Deleted:
@@ -186,6 +194,20 @@ type snapshot struct {
 	mu      sync.Mutex // guards the rest
 	records map[string]source.Raw
 	height  int64
+	// walked has the positions of the records, if they are only what a walk through history came upon.
+	walked map[source.Position]bool
+}
+
+func (s *snapshot) noteWalked() {
+	s.walked = make(map[source.Position]bool, len(s.records))
+	for _, r := range s.records {
+		s.walked[r.Position] = true
+	}
+}
+
+// isSilentAbout reports whether a walk has found neither a stored change of a key, nor a later one, nor another record in its place.
+func (s *snapshot) isSilentAbout(stored, fresh source.Raw) bool {
+	return s.walked != nil && fresh.Compare(stored.Position) <= 0 && !s.walked[stored.Position]
 }
 
 func (s *snapshot) Put(_ context.Context, records []source.Raw) error {
