@@ -53,6 +53,8 @@ func (a *Admin) GRPC(address net.Addr, options ...grpc.ServerOption) *grpc.Serve
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.InTapHandle(limitCalls()),
+		grpc.ChainUnaryInterceptor(containUnaryPanic),
+		grpc.ChainStreamInterceptor(containStreamPanic),
 		grpc.MaxConcurrentStreams(256),
 		grpc.ConnectionTimeout(readTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: 5 * time.Minute, Time: time.Minute}),

@@ -8,6 +8,8 @@ import (
 
 	"github.com/vektah/gqlparser/v2/gqlerror"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 const (
@@ -139,7 +141,7 @@ func (h *hub) wake(stream string) {
 // run takes an error for an answer like any other, so that a subscription outlasts an outage.
 func (h *hub) run(ctx context.Context, r request, q *liveQuery) {
 	for h.turns.Acquire(ctx, 1) == nil {
-		answer, t := h.engine.answer(ctx, r)
+		answer, t := h.answer(ctx, r)
 		rest := h.publish(q, answer, t)
 		h.turns.Release(1)
 		time.Sleep(livePause)
@@ -149,6 +151,18 @@ func (h *hub) run(ctx context.Context, r request, q *liveQuery) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// answer turns a panic into an error. A live query belongs to no request, so nothing else would keep the panic from ending the daemon.
+func (h *hub) answer(ctx context.Context, r request) (answer *response, t triggers) {
+	bug := source.Guard(func() error {
+		answer, t = h.engine.answer(ctx, r)
+		return nil
+	})
+	if bug != nil {
+		return failure(refusal(codeUnavailable, nil, "the query met a bug in indexerd, whose trace is in the log")), triggers{unlogged: true}
+	}
+	return answer, t
 }
 
 // publish takes over an answer, and returns how long the query may then rest.

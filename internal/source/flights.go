@@ -21,12 +21,16 @@ type flight[V any] struct {
 }
 
 // Do returns the answer of ask, or of the call for the same key that is under way.
+// A panic in ask is an error for all callers, since the first may be a goroutine that belongs to no stream.
 func (f *Flights[K, V]) Do(ctx context.Context, key K, ask func() (V, error)) (V, error) {
 	for {
 		current, first := f.join(key)
 		if first {
 			defer f.finish(key, current)
-			current.answer, current.err = ask()
+			current.err = Guard(func() (err error) {
+				current.answer, err = ask()
+				return err
+			})
 			current.answered = current.err == nil || ctx.Err() == nil
 			return current.answer, current.err
 		}
