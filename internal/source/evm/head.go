@@ -40,7 +40,7 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 		return source.Head{}, err
 	}
 	n.polled.Store(&polled)
-	n.known.notePoll(*c.followed(&polled))
+	n.known.notePoll(c.followed(polled))
 	latest := polled.latest
 	if before := c.latest.Swap(latest.height()); latest.height() < before-nearHead {
 		n.synced.Store(false)
@@ -58,16 +58,16 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 	return head, err
 }
 
-func (c *chain) followsFinalized(polled *polledTags) bool {
+func (c *chain) followsFinalized(polled polledTags) bool {
 	return !c.cfg.Follow.Tip && polled.finalized != nil
 }
 
-// followed returns the place of the block that the source's streams go by.
-func (c *chain) followed(polled *polledTags) **header {
+// followed returns the block that the source's streams go by.
+func (c *chain) followed(polled polledTags) *header {
 	if c.followsFinalized(polled) {
-		return &polled.finalized
+		return polled.finalized
 	}
-	return &polled.latest
+	return polled.latest
 }
 
 // pollTags asks only for the tag that the streams follow. Both are read now and then, and whenever the chain has fallen back or leapt.
@@ -76,8 +76,8 @@ func (c *chain) pollTags(ctx context.Context, n *node) (polledTags, error) {
 	if polled.pollsLeft == 0 || c.FinalityDepth != nil {
 		return c.readBothTags(ctx, n)
 	}
-	tag, before := "latest", *c.followed(&polled)
-	if c.followsFinalized(&polled) {
+	tag, before := "latest", c.followed(polled)
+	if c.followsFinalized(polled) {
 		tag = "finalized"
 	}
 	var now *header
@@ -87,7 +87,9 @@ func (c *chain) pollTags(ctx context.Context, n *node) (polledTags, error) {
 	if now == nil || now.height() < before.height() || now.height() > before.height()+nearLaggingHead {
 		return c.readBothTags(ctx, n)
 	}
-	*c.followed(&polled) = now
+	if c.followsFinalized(polled) {
+		polled.finalized = now
+	}
 	if now.height() >= polled.latest.height() {
 		polled.latest = now
 	}

@@ -81,7 +81,8 @@ func (r *reading) reuseHeaders() {
 	known := &r.node.known
 	for _, height := range r.heightsBeforeLast() {
 		// Above the final height all headers of a range are linked to its last.
-		if h := known.at(height); h.header != nil && (h.final || !r.final) {
+		h := known.at(height)
+		if h.header != nil && (h.final || !r.final) {
 			r.headers[height] = h.header
 		}
 	}
@@ -90,7 +91,8 @@ func (r *reading) reuseHeaders() {
 	isSound := !r.node.lags.Load() && !r.node.hasPoorBlooms.Load()
 	finalized := r.node.polled.Load().finalized
 	isSettled := !r.final || finalized != nil && r.to <= finalized.height()
-	if last := known.onPolledChain(r.to); last != nil && readsAllHeaders && isSound && isSettled {
+	last := known.onPolledChain(r.to)
+	if last != nil && readsAllHeaders && isSound && isSettled {
 		r.headers[r.to] = last
 		r.unguarded = true
 	}

@@ -117,7 +117,8 @@ func (r *reading) checkPromises(ctx context.Context) error {
 // mayLackLogs reports whether a block may have logs for a query whose answer showed none.
 func (r *reading) mayLackLogs(h *header) bool {
 	height := h.height()
-	if _, logged := r.blocks[height]; !logged && r.count(height) == 0 {
+	_, logged := r.blocks[height]
+	if !logged && r.count(height) == 0 {
 		return r.mayHaveLogs(h)
 	}
 	// A block with the logs of one query may still lack those of another, unless that answer reaches across the block.

@@ -37,7 +37,8 @@ func (f *feed) FetchShared(ctx context.Context, request source.Request, others [
 	members := []member{{f, own}}
 	for _, peer := range others {
 		// A peer with a bad address finds that out when it asks for itself.
-		if other, err := memberOf(peer, request.To); err == nil {
+		other, err := memberOf(peer, request.To)
+		if err == nil {
 			members = append(members, other)
 		}
 	}
