@@ -143,7 +143,7 @@ func (r *reading) isOutdated(err error) bool {
 func (f *feed) noteOutcome(r *reading, blocks int64, err error) {
 	n := r.node
 	f.throttles.Store(0)
-	n.addresses.Passed(int64(r.scope.mostAddresses()))
+	n.addresses.Passed(int64(r.mostAddresses()))
 	n.blocks.Passed(blocks)
 	n.widest.Store(max(n.widest.Load(), blocks))
 	if err == nil {
@@ -194,7 +194,7 @@ func (f *feed) shrink(n *node, refusal error, from, blocks int64) int64 {
 
 // regroup learns that the addresses in a reading's queries are too many or too few, and reports whether there is another way to ask.
 func (r *reading) regroup() bool {
-	if r.scope.mostAddresses() < 2 {
+	if r.mostAddresses() < 2 {
 		return false
 	}
 	byCount := func(a, b filter) int { return len(a.Addresses) - len(b.Addresses) }
