@@ -138,7 +138,8 @@ func (t *eventTable) replay(ctx context.Context) error {
 			st.TargetHeight = through
 		})
 		final := span{b.Height + 1, min(through, b.Dataset.Final.Height)}
-		if err := t.replayFinal(ctx, final); err != nil && !errors.Is(err, store.ErrStale) {
+		err := t.replayFinal(ctx, final)
+		if err != nil && !errors.Is(err, store.ErrStale) {
 			return err
 		}
 		began := time.Now()

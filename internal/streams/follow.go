@@ -149,7 +149,8 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 		return nil, err
 	}
 
-	switch height := f.checkpoint().Height; {
+	height := f.checkpoint().Height
+	switch {
 	case height < min(goal, f.target(head)):
 		return time.After(0), nil
 	case height < goal:

@@ -34,7 +34,7 @@ func (l *life) keepServingTable(ctx context.Context) {
 // keep runs the serving table's pipeline until the table is replaced. Its failures are no failures of the stream.
 func (l *life) keep(ctx context.Context, build int64, feed *Feed) error {
 	pace := l.stream.deployment.Config.Supervisor
-	backoff := backoff.Doubling(pace.InitialBackoff, pace.MaxBackoff)
+	waits := backoff.Doubling(pace.InitialBackoff, pace.MaxBackoff)
 	for failures := uint64(0); ; failures++ {
 		// Status tells of the table that is being built, so this pipeline reports to a tracker that nobody reads.
 		p := l.stream.newPipeline(l.publisher.Store, l.claim, build, feed, status.NewTracker(status.Stream{}))
@@ -57,7 +57,7 @@ func (l *life) keep(ctx context.Context, build int64, feed *Feed) error {
 		}
 		l.setStandingStill(true)
 		l.log.Warn("the table in use cannot take blocks", "error", err)
-		wait, _ := backoff(failures)
+		wait, _ := waits(failures)
 		if err := source.Sleep(ctx, wait); err != nil {
 			return err
 		}

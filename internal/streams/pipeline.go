@@ -133,10 +133,11 @@ func (p *pipeline) run(ctx context.Context) error {
 	for _, work := range workers {
 		group.Go(func() error { return work(ctx) })
 	}
-	if err := group.Wait(); !errors.Is(err, errFinished) {
-		return err
+	err = group.Wait()
+	if errors.Is(err, errFinished) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 func (p *pipeline) identify(ctx context.Context) error {

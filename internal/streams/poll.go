@@ -97,7 +97,9 @@ type rhythm struct {
 func (r *rhythm) observe(height int64, at time.Time) {
 	if !r.started || height < r.height {
 		// This is the first poll, or a node behind a balancer lags, or the chain was reset. The poll says nothing of when a block came.
-		r.started, r.height, r.movedAt = true, height, time.Time{}
+		r.started = true
+		r.height = height
+		r.movedAt = time.Time{}
 		return
 	}
 	if height == r.height {
@@ -112,7 +114,9 @@ func (r *rhythm) observe(height int64, at time.Time) {
 		}
 		r.gaps = append(r.gaps[max(len(r.gaps)-rememberedGaps+1, 0):], gap)
 	}
-	r.height, r.movedAt, r.missed = height, at, false
+	r.height = height
+	r.movedAt = at
+	r.missed = false
 }
 
 // nextBlock returns when another block is first worth asking for, given the interval of the polls that would follow. It may be long past.

@@ -110,8 +110,10 @@ func (w *walk) run(ctx context.Context, all span) error {
 	if w.cut == nil {
 		w.cut = w.cutter.cut
 	}
-	w.gaps, w.next = []span{all}, all.from
-	w.ready, w.claims = map[int64]*piece{}, map[int64]*claim{}
+	w.gaps = []span{all}
+	w.next = all.from
+	w.ready = map[int64]*piece{}
+	w.claims = map[int64]*claim{}
 	w.room.walks.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -124,7 +126,8 @@ func (w *walk) run(ctx context.Context, all span) error {
 		w.room.walks.Add(-1)
 	}()
 
-	fetched, committed := make(chan *fetch, w.workers), make(chan error, 1)
+	fetched := make(chan *fetch, w.workers)
+	committed := make(chan error, 1)
 	var (
 		failure         error
 		committing      []*piece
@@ -148,7 +151,8 @@ func (w *walk) run(ctx context.Context, all span) error {
 		case result := <-fetched:
 			err := w.receive(result)
 			if err != nil && result.asked.from <= all.to {
-				failure, all.to = err, result.asked.from-1
+				failure = err
+				all.to = result.asked.from - 1
 			}
 		case err := <-committed:
 			if err != nil {
@@ -283,8 +287,10 @@ func merge(pieces []*piece) (out table.Output, records int) {
 	}
 	out.Rows = make([]table.Row, 0, rows)
 	for _, p := range pieces {
-		out.Rows, out.Rejects = append(out.Rows, p.out.Rows...), append(out.Rejects, p.out.Rejects...)
-		out.Skips, records = out.Skips+p.out.Skips, records+p.count
+		out.Rows = append(out.Rows, p.out.Rows...)
+		out.Rejects = append(out.Rejects, p.out.Rejects...)
+		records += p.count
+		out.Skips += p.out.Skips
 		out.Misfits = append(out.Misfits, p.out.Misfits...)
 		out.Itemless += p.out.Itemless
 		p.out.Rows = nil
