@@ -111,6 +111,9 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if err := c.printProbes(ctx); err != nil {
+		return err
+	}
 	return printEstimates(ctx, out, c.deployment, c.stored, forecasts)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -35,37 +36,47 @@ type backfill struct {
 
 func (b backfill) heights() int64 { return b.to - b.from + 1 }
 
-// printEstimates describes the longest backfill of each source, if it is long. stored and forecasts may be nil.
+// printEstimates describes the long backfills of each source. stored and forecasts may be nil.
 // An estimate is only advice, so a node that does not answer fails nothing.
 func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store, forecasts forecasts) error {
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 	for _, node := range deployment.Config.Sources {
-		b, err := longestBackfill(ctx, deployment, stored, forecasts, node.Name)
+		longest, err := longestBackfills(ctx, deployment, stored, forecasts, node.Name)
 		if err != nil {
 			return err
 		}
-		if b.heights() < longBackfill {
-			continue
-		}
-		fmt.Fprintf(out, "\nThe stream %s has %s blocks to read. ", b.stream, humanize.Comma(b.heights()))
-		estimate, err := b.estimator.Estimate(ctx, b.from, b.to)
-		if err != nil {
-			fmt.Fprintf(out, "What that takes is not known: %s\n", printable(err.Error()))
-			continue
-		}
-		fmt.Fprintf(out, "That takes about %s requests, %s and %s, %s.\nStreams of the source %s that are at the same heights share that cost.\n",
-			humanize.Comma(twoDigits(estimate.Requests)), humanize.Bytes(uint64(twoDigits(estimate.Bytes))), roughly(estimate.Time), estimate.Pace, node.Name)
-		for _, advice := range estimate.Advice {
-			fmt.Fprintln(out, "-", advice)
+		for _, shareKey := range slices.Sorted(maps.Keys(longest)) {
+			if longest[shareKey].heights() >= longBackfill {
+				printEstimate(ctx, out, longest[shareKey], node.Name)
+			}
 		}
 	}
 	return nil
 }
 
-// longestBackfill has no heights if the source gives no estimates or is out of reach.
-func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored *store.Store, forecasts forecasts, sourceName string) (backfill, error) {
-	longest := backfill{to: -1}
+func printEstimate(ctx context.Context, out io.Writer, b backfill, sourceName string) {
+	fmt.Fprintf(out, "\nThe stream %s has %s blocks to read. ", b.stream, humanize.Comma(b.heights()))
+	estimate, err := b.estimator.Estimate(ctx, b.from, b.to)
+	if err != nil {
+		fmt.Fprintf(out, "What that takes is not known: %s\n", printable(err.Error()))
+		return
+	}
+	cost := fmt.Sprintf("%s requests, %s", humanize.Comma(twoDigits(estimate.Requests)), humanize.Bytes(uint64(twoDigits(estimate.Bytes))))
+	sharers := "Streams of the source " + sourceName
+	if estimate.Calls > 0 {
+		cost, sharers = humanize.Comma(twoDigits(estimate.Calls))+" calls", sharers+" and of this kind"
+	}
+	fmt.Fprintf(out, "That takes about %s and %s, %s.\n", cost, roughly(estimate.Time), estimate.Pace)
+	fmt.Fprintf(out, "%s that are at the same heights share that cost.\n", sharers)
+	for _, advice := range estimate.Advice {
+		fmt.Fprintln(out, "-", advice)
+	}
+}
+
+// longestBackfills has one for each group of streams that share their requests. It is empty if the source gives no estimates or is out of reach.
+func longestBackfills(ctx context.Context, deployment *streams.Deployment, stored *store.Store, forecasts forecasts, sourceName string) (map[string]backfill, error) {
+	longest := map[string]backfill{}
 	for _, s := range deployment.Streams {
 		feed := s.Planned()
 		if s.Config.Source != sourceName || feed == nil {
@@ -90,10 +101,15 @@ func longestBackfill(ctx context.Context, deployment *streams.Deployment, stored
 		if len(stretches) == 0 {
 			stretches = []streams.Stretch{{From: from, To: last}}
 		}
+		shareKey := ""
+		sharer, shares := feed.Feed.(source.Sharer)
+		if shares {
+			shareKey = sharer.ShareKey()
+		}
 		for _, stretch := range stretches {
 			b := backfill{stream: s.Config.Name, estimator: estimator, from: stretch.From, to: min(stretch.To, last)}
-			if len(stretch.Donors) == 0 && b.heights() > longest.heights() {
-				longest = b
+			if len(stretch.Donors) == 0 && b.heights() > longest[shareKey].heights() {
+				longest[shareKey] = b
 			}
 		}
 	}

@@ -41,7 +41,7 @@ func startNode(t *testing.T) devNode {
 	address := testkit.FreeAddress(t)
 	host, port, err := net.SplitHostPort(address)
 	must(t, err)
-	testkit.StartTool(t, address, "geth", "--dev", "--nodiscover", "--ipcdisable", "--http", "--http.addr", host, "--http.port", port)
+	testkit.StartTool(t, address, "geth", "--dev", "--nodiscover", "--ipcdisable", "--http", "--http.api", "eth,net,web3,debug,trace", "--http.addr", host, "--http.port", port)
 	return connect(t, "http://"+address, true)
 }
 
@@ -128,10 +128,11 @@ func (a devNode) finalize() {
 }
 
 type transaction struct {
-	From string `json:"from,omitempty"`
-	To   string `json:"to,omitempty"`
-	Data string `json:"data"`
-	Gas  string `json:"gas,omitempty"`
+	From  string `json:"from,omitempty"`
+	To    string `json:"to,omitempty"`
+	Data  string `json:"data"`
+	Gas   string `json:"gas,omitempty"`
+	Value string `json:"value,omitempty"`
 }
 
 // invoke spells a call. An address is given as the number for sim.Address.
@@ -142,21 +143,29 @@ func invoke(contract, function string, args ...int) transaction {
 // send mines a transaction, and returns the contract that it created, if any.
 func (a devNode) send(tx transaction) string {
 	a.t.Helper()
+	receipt := a.attempt(tx)
+	if receipt.Status != "0x1" {
+		a.t.Fatalf("the transaction %.10s reverted", tx.Data)
+	}
+	return receipt.Contract
+}
+
+type minedReceipt struct {
+	Status   string `json:"status"`
+	Contract string `json:"contractAddress"`
+}
+
+// attempt mines a transaction that may revert.
+func (a devNode) attempt(tx transaction) (receipt minedReceipt) {
+	a.t.Helper()
 	tx.From = a.account
 	hash := call[string](a, "eth_sendTransaction", tx)
-	var receipt struct {
-		Status   string `json:"status"`
-		Contract string `json:"contractAddress"`
-	}
 	// geth refuses the question until it has indexed its first block.
 	testkit.Eventually(a.t, "a receipt", func() bool {
 		result, _ := a.ask("eth_getTransactionReceipt", hash)
 		return json.Unmarshal(result, &receipt) == nil && receipt.Status != ""
 	})
-	if receipt.Status != "0x1" {
-		a.t.Fatalf("the transaction %.10s reverted", tx.Data)
-	}
-	return receipt.Contract
+	return receipt
 }
 
 func (a devNode) view(tx transaction) *big.Int {

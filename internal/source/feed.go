@@ -58,6 +58,8 @@ type Info struct {
 	AlwaysTx bool
 	// Columns are default columns, which come before the fields of the record's `data`.
 	Columns []Column
+	// OmitsData says that the fields of `data` are not default columns.
+	OmitsData bool
 	// Start is where the stream begins if its config gives no height.
 	Start int64
 	// Linked says that every batch names its parent, so that a seal vouches for all before it.

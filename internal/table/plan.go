@@ -182,7 +182,7 @@ func (p *Plan) defaultColumns(info source.Info) []config.Column {
 		add(column.Name, column.Path)
 	}
 	for _, root := range []string{"data", itemName} {
-		if !slices.Contains(p.shape.Names(), root) {
+		if !slices.Contains(p.shape.Names(), root) || root == "data" && info.OmitsData {
 			continue
 		}
 		shape, _ := p.shape.At(value.Path{value.Step(root)})

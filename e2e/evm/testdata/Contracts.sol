@@ -98,3 +98,58 @@ contract Zoo {
         emit Quiet(1, 2, 3, 4);
     }
 }
+
+// A Courier moves ether in each way that a trace can show.
+contract Courier {
+    event Hired(address courier);
+
+    receive() external payable {}
+
+    function pay(address to) public payable {
+        (bool paid, ) = to.call{value: msg.value}("");
+        require(paid);
+    }
+
+    function relay(Courier next, address to) external payable {
+        next.pay{value: msg.value / 2}(to);
+    }
+
+    function regret(address to) external payable {
+        pay(to);
+        revert();
+    }
+
+    // The inner payment has no error of its own, and the transaction succeeds.
+    function forgive(Courier next, address to) external payable {
+        try next.regret{value: msg.value}(to) {} catch {}
+    }
+
+    function borrow(address code, address to) external payable {
+        (bool done, ) = code.delegatecall(abi.encodeCall(this.pay, (to)));
+        require(done);
+    }
+
+    function hashAndPay(address to) external payable {
+        require(sha256("x") != 0);
+        pay(to);
+    }
+
+    function bequeath(address to) external payable {
+        new Mayfly{value: msg.value}(to, false);
+    }
+
+    function miscarry(address to) external payable {
+        try new Mayfly{value: msg.value}(to, true) {} catch {}
+    }
+
+    function hire(address courier) external {
+        emit Hired(courier);
+    }
+}
+
+contract Mayfly {
+    constructor(address heir, bool fails) payable {
+        require(!fails);
+        selfdestruct(payable(heir));
+    }
+}

@@ -1,4 +1,4 @@
-// Package evm reads event logs from Ethereum and the chains that share its JSON-RPC interface.
+// Package evm reads logs, blocks, transactions and calls from Ethereum and the chains that share its JSON-RPC interface.
 package evm
 
 import (

@@ -46,6 +46,13 @@ func (c *chain) Open(_ context.Context, selector source.Selector) (source.Feed, 
 	if selector.Start != "" {
 		return nil, section.Errorf("the stream's start is %q; an evm source starts at a block number or latest", selector.Start)
 	}
+	k, err := kindOf(section)
+	if err != nil {
+		return nil, err
+	}
+	if k != logKind {
+		return c.openBlockFeed(section, k)
+	}
 	f := &feed{chain: c}
 	if err := f.selectLogs(section); err != nil {
 		return nil, err
@@ -64,10 +71,7 @@ func (f *feed) describe() {
 		path, _ := value.ParsePath("address") // a plain name always parses
 		f.info.Columns = []source.Column{{Name: "address", Path: path}}
 	}
-	f.contracts = spell(f.addresses)
-	if factory := f.info.Factory; factory != nil {
-		f.contracts = fmt.Sprintf("the children in %s.%s", factory.Stream, factory.Column)
-	}
+	f.contracts = spellContracts(f.addresses, f.info.Factory)
 	f.info.FetchKey = "logs of " + f.contracts
 	for i, choices := range f.topics {
 		f.info.FetchKey += fmt.Sprintf("; topic %d is %s", i, spell(choices))
@@ -75,6 +79,13 @@ func (f *feed) describe() {
 	if f.info.DecodeKey = f.event.String(); len(f.lookalikes) > 0 {
 		f.info.DecodeKey += " unless " + spell(f.lookalikes)
 	}
+}
+
+func spellContracts(addresses []address, factory *source.Factory) string {
+	if factory != nil {
+		return fmt.Sprintf("the children in %s.%s", factory.Stream, factory.Column)
+	}
+	return spell(addresses)
 }
 
 // spell names a sorted list, and a long one by its digest.

@@ -82,18 +82,23 @@ type logFilter struct {
 
 // filterFor returns the logs that the feed wants through a height.
 func (f *feed) filterFor(children *source.Children, through int64) (logFilter, error) {
-	factory := f.info.Factory
+	wanted, err := emittersOf(f.addresses, f.info.Factory, children, through)
+	return logFilter{wanted, f.topics}, err
+}
+
+// emittersOf returns a list of addresses, or the children that a factory has named through a height.
+func emittersOf(addresses []address, factory *source.Factory, children *source.Children, through int64) (emitters, error) {
 	if factory == nil {
-		return logFilter{emitters{listed: f.addresses}, f.topics}, nil
+		return emitters{listed: addresses}, nil
 	}
 	named := children.Through(through)
 	e := emitters{listed: make([]address, len(named)), children: children}
 	for i, text := range named {
 		if abi.ParseHex(e.listed[i][:], text) != nil || text != strings.ToLower(text) {
-			return logFilter{}, source.Permanent(fmt.Errorf("column %s of stream %s holds %.80q, which is not an address in lower-case hex", factory.Column, factory.Stream, text))
+			return emitters{}, source.Permanent(fmt.Errorf("column %s of stream %s holds %.80q, which is not an address in lower-case hex", factory.Column, factory.Stream, text))
 		}
 	}
-	return logFilter{e, f.topics}, nil
+	return e, nil
 }
 
 // A scope is the logs that a request wants: those of any of its filters.

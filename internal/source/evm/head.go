@@ -187,9 +187,13 @@ func (f *feed) Disproves(ctx context.Context, stored source.Raw) (disproved bool
 	return disproved, err
 }
 
-// Check compares a seal with the block at its height. A fetch by hash would prove nothing, as nodes serve orphans.
-func (f *feed) Check(ctx context.Context, seal source.Seal) (verdict source.Verdict, err error) {
-	err = f.chain.try(ctx, func(n *node) error {
+func (f *feed) Check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
+	return f.chain.check(ctx, seal)
+}
+
+// check compares a seal with the block at its height. A fetch by hash would prove nothing, as nodes serve orphans.
+func (c *chain) check(ctx context.Context, seal source.Seal) (verdict source.Verdict, err error) {
+	err = c.try(ctx, func(n *node) error {
 		// A check may follow a broken link, and the header that broke it must not be used again.
 		n.known.forgetPoll()
 		switch headers, err := n.headers(ctx, seal.Height); {

@@ -26,6 +26,8 @@ type node struct {
 	takesBatches, needsAddresses, ignoresHashes atomic.Bool
 	hasFinalized, lacksFinalized                atomic.Bool
 	hasReceipts, lacksReceipts                  atomic.Bool
+	// tracesFlat says that trace_block is the way to trace.
+	tracesFlat atomic.Bool
 	// synced says that the node need not be asked whether it is syncing.
 	synced atomic.Bool
 	// hasPoorBlooms, lags and misnumbers are faults that the node has been caught in.

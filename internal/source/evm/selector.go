@@ -12,11 +12,15 @@ import (
 
 // A selection is a stream's `events`.
 type selection struct {
+	Kind      string              `yaml:"kind" doc:"What a record is: log, which is the default, block, transaction or call."`
 	Address   config.Section      `yaml:"address" doc:"A contract, a list of them, or {stream, column} for a factory's children. Absent means any."`
 	ABI       string              `yaml:"abi" doc:"A JSON ABI file, or a build artifact that holds one."`
-	Name      string              `yaml:"name" doc:"The event in the ABI; for an overload, with its types: Transfer(address,address,uint256)."`
-	Signature string              `yaml:"signature" doc:"In place of abi and name, the event as Solidity declares it."`
+	Name      string              `yaml:"name" doc:"The event or function in the ABI; for an overload, with its types: Transfer(address,address,uint256)."`
+	Signature string              `yaml:"signature" doc:"In place of abi and name, the event or function as Solidity declares it."`
 	Match     map[string][]string `yaml:"match" doc:"The values, one or a list, that indexed inputs must have."`
+	Every     int64               `yaml:"every" doc:"For blocks: take the heights that are a multiple of this."`
+	From      config.Section      `yaml:"from" doc:"For transactions and calls: a sender, or a list of them. With address, either is enough."`
+	Failed    bool                `yaml:"failed" doc:"For transactions and calls: add those that reverted, and the column status."`
 }
 
 func (f *feed) selectLogs(section config.Section) error {
@@ -25,12 +29,13 @@ func (f *feed) selectLogs(section config.Section) error {
 		return err
 	}
 	// A key that was left blank is a slip, and must not select every contract.
-	if slices.ContainsFunc(section.Entries(), func(e config.Entry) bool { return e.Name == "address" }) {
-		if err := f.selectAddresses(section.Get("address")); err != nil {
+	var err error
+	if hasKey(section, "address") {
+		f.addresses, f.info.Factory, err = parseContracts(section.Get("address"))
+		if err != nil {
 			return err
 		}
 	}
-	var err error
 	switch {
 	case s.Signature != "" && s.ABI == "" && s.Name == "":
 		err = f.selectBySignature(section.Get("signature"))
@@ -48,29 +53,33 @@ func (f *feed) selectLogs(section config.Section) error {
 	return f.selectTopics(section.Get("match"), s.Match)
 }
 
-func (f *feed) selectAddresses(section config.Section) error {
+// parseContracts returns either a sorted list of addresses, or the factory that names them.
+func parseContracts(section config.Section) ([]address, *source.Factory, error) {
 	if section.IsMapping() {
 		var factory struct {
 			Stream string `yaml:"stream,required"`
 			Column string `yaml:"column,required"`
 		}
 		err := section.Decode(&factory)
-		f.info.Factory = new(source.Factory(factory))
-		return err
+		return nil, new(source.Factory(factory)), err
 	}
+	addresses, err := parseAddresses(section)
+	return addresses, nil, err
+}
+
+func parseAddresses(section config.Section) (addresses []address, _ error) {
 	for _, item := range section.Items() {
 		var a address
 		if err := abi.ParseHex(a[:], item.Text()); err != nil {
-			return item.Errorf("%v", err)
+			return nil, item.Errorf("%v", err)
 		}
-		f.addresses = append(f.addresses, a)
+		addresses = append(addresses, a)
 	}
-	if len(f.addresses) == 0 {
-		return section.Errorf("is empty; to read the logs of every contract, leave the key out")
+	if len(addresses) == 0 {
+		return nil, section.Errorf("is empty; to take every address, leave the key out")
 	}
-	slices.SortFunc(f.addresses, compareAddresses)
-	f.addresses = slices.Compact(f.addresses)
-	return nil
+	slices.SortFunc(addresses, compareAddresses)
+	return slices.Compact(addresses), nil
 }
 
 func (f *feed) selectBySignature(section config.Section) error {

@@ -18,7 +18,7 @@ const maxOverlap = 4
 const AddressSize = 20
 
 var (
-	errOutside = errors.New("an offset or length leads outside the log's data")
+	errOutside = errors.New("an offset or length leads outside the data")
 	errOverlap = errors.New("offsets lead to the same data too many times")
 )
 

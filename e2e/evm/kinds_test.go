@@ -1,0 +1,292 @@
+package evm
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math/big"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+
+	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/source/conformance"
+	"github.com/indexerd/indexerd/internal/source/evm"
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+const friend = "0x00000000000000000000000000000000abcdef01"
+
+// A courierChain is a node with two contracts that pass ether on.
+type courierChain struct {
+	devNode
+	first, second string
+}
+
+func newCourierChain(t *testing.T, start func(*testing.T) devNode) courierChain {
+	t.Parallel()
+	a := start(t)
+	return courierChain{a, a.deploy("Courier"), a.deploy("Courier")}
+}
+
+// errand calls the first courier with some wei. All arguments are addresses.
+func (c courierChain) errand(wei int, function string, addresses ...string) transaction {
+	tx := invoke(c.first, function+"("+strings.TrimSuffix(strings.Repeat("address,", len(addresses)), ",")+")")
+	for _, address := range addresses {
+		tx.Data += fmt.Sprintf("%064s", address[2:])
+	}
+	tx.Value = fmt.Sprintf("%#x", wei)
+	return tx
+}
+
+// runErrands sends ether to an address in every way. Each amount is its own digit, so a sum shows which ones count.
+func (c courierChain) runErrands(to string) {
+	c.send(transaction{To: to, Data: "0x", Value: "0x1"})
+	c.send(c.errand(10, "pay", to))
+	c.send(c.errand(200, "relay", c.second, to))
+	c.attempt(c.errand(1_000, "regret", to))
+	c.send(c.errand(10_000, "forgive", c.second, to))
+	c.send(c.errand(100_000, "borrow", c.second, to))
+	c.send(c.errand(1_000_000, "hashAndPay", to))
+	c.send(c.errand(10_000_000, "bequeath", to))
+	c.send(c.errand(100_000_000, "miscarry", to))
+}
+
+func (a devNode) balance(address string, block any) *big.Int {
+	n, _ := new(big.Int).SetString(call[string](a, "eth_getBalance", address, block), 0)
+	return n
+}
+
+// transactions returns the node's own list, with each one's outcome.
+func (a devNode) transactions() (rows []string) {
+	for height := range a.head() + 1 {
+		block := fmt.Sprintf("%#x", height)
+		listed := call[struct {
+			Transactions []map[string]any `json:"transactions"`
+		}](a, "eth_getBlockByNumber", block, true).Transactions
+		for i, tx := range listed {
+			receipt := call[map[string]any](a, "eth_getTransactionReceipt", tx["hash"])
+			status := map[any]string{"0x0": "failed", "0x1": "succeeded"}[receipt["status"]]
+			to, _ := tx["to"].(string)
+			rows = append(rows, fmt.Sprintf("%d|%d|%s|%s|%s|%s", height, i, tx["hash"], to, number(tx["value"].(string)), status))
+		}
+	}
+	return rows
+}
+
+const sentRows = "SELECT _height, _index, _tx, coalesce(tx_to, ''), tx_value, status FROM sent ORDER BY 1, 2"
+
+func netOf(table, address string) string {
+	return fmt.Sprintf("SELECT sum(call_value * ((call_to = '%s')::int - (call_from = '%[1]s')::int)) FROM %s", address, table)
+}
+
+// A gateway stands before a node. It counts methods, and denies those with some prefixes.
+type gateway struct {
+	url    string
+	mu     sync.Mutex // guards counts
+	counts map[string]int
+}
+
+func newGateway(t *testing.T, node devNode, denied ...string) *gateway {
+	target, err := url.Parse(node.url)
+	must(t, err)
+	g, proxy := &gateway{counts: map[string]int{}}, httputil.NewSingleHostReverseProxy(target)
+	g.url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // the node refuses a request that was cut
+		for _, prefix := range denied {
+			body = bytes.ReplaceAll(body, []byte(`"method":"`+prefix), []byte(`"method":"no_`+prefix))
+		}
+		g.mu.Lock()
+		for _, rest := range strings.Split(string(body), `"method":"`)[1:] {
+			method, _, _ := strings.Cut(rest, `"`)
+			g.counts[method]++
+		}
+		g.mu.Unlock()
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		proxy.ServeHTTP(w, r)
+	}))
+	return g
+}
+
+func (g *gateway) count(method string) int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.counts[method]
+}
+
+func TestCallsAddUpToBalancesByEitherTracer(t *testing.T) {
+	c := newCourierChain(t, startNode)
+	c.runErrands(friend)
+	c.mine(32) // streams do not wait for each other to begin a shorter backfill
+	c.finalize()
+	const streams = `
+  moved: {source: chain, events: {kind: call}}
+  tried: {source: chain, events: {kind: call, failed: true}, extra_columns: {type: call_type, depth: call_depth, input: input}}
+  paid: {source: chain, events: {kind: call, signature: "pay(address to)"}}
+  sent: {source: chain, events: {kind: transaction, failed: true}}`
+	nested := newGateway(t, c.devNode)
+	p := project(t, nested.url, streams)
+	p.MustRun("run", "--once")
+	wantRows(t, p, netOf("moved", friend), "11100111")
+	for _, address := range []string{friend, c.first, c.second} {
+		wantRows(t, p, netOf("moved", address), c.balance(address, "latest").String())
+	}
+	wantRows(t, p, "SELECT call_value, depth FROM tried WHERE status = 'failed' AND call_to = '"+friend+"' ORDER BY 1", "1000|1", "10000|2")
+	wantRows(t, p, "SELECT call_value, call_to IS NULL FROM tried WHERE status = 'failed' AND type = 'create'", "100000000|t")
+	wantRows(t, p, `SELECT call_to, call_value, "to" FROM paid ORDER BY _height`, c.first+"|10|"+friend, c.second+"|100|"+friend)
+	sent := c.transactions()
+	wantRows(t, p, sentRows, sent...)
+	traced := nested.count("debug_traceBlockByHash")
+	t.Logf("%d traces for %d blocks with a transaction", traced, len(sent))
+	if traced < len(sent) || traced > 2*len(sent) {
+		t.Errorf("three streams had %d blocks traced %d times", len(sent), traced)
+	}
+
+	// verify compares the stored bytes and indexes with those that the other methods give.
+	other := newGateway(t, c.devNode, "debug_", "eth_getBlockReceipts")
+	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), nested.url, other.url, 1))
+	p.MustRun("verify", "tried")
+	p.MustRun("verify", "sent")
+	if other.count("trace_block") == 0 || other.count("eth_getTransactionReceipt") == 0 {
+		t.Errorf("the other methods were not used: %v", other.counts)
+	}
+}
+
+func TestAWalletsHistoryFollowsReorgs(t *testing.T) {
+	c := newCourierChain(t, startAnvil)
+	c.runErrands(c.account)
+	c.runErrands(friend)
+	p := example(t, "evm-wallet", c.url, "WALLET="+c.account, "FOLLOW=latest")
+	daemon := p.Start()
+	awaitHead := func() {
+		t.Helper()
+		awaitRows(t, p, sentRows, c.transactions()...)
+		// What the wallet has lost, apart from fees, is with the others.
+		lost := new(big.Int)
+		for _, address := range []string{friend, c.first, c.second} {
+			lost.Sub(lost, c.balance(address, "latest"))
+		}
+		awaitRows(t, p, netOf("payments", c.account), lost.String())
+	}
+	awaitHead()
+	c.reorg(5, c.errand(7, "regret", c.account), c.errand(70, "relay", c.second, c.account))
+	awaitHead()
+	c.send(c.errand(700, "bequeath", c.account))
+	c.reorg(1, c.errand(7000, "forgive", c.second, c.account))
+	awaitHead()
+	daemon.Stop()
+	c.finalize()
+	p.MustRun("run", "--once")
+	p.MustRun("verify", "payments")
+	p.MustRun("verify", "sent")
+}
+
+func TestFailedTransactionsAreAddedWithoutTheNode(t *testing.T) {
+	c := newCourierChain(t, startNode)
+	c.send(c.errand(5, "pay", friend))
+	c.attempt(c.errand(6, "pay", c.deploy("Token")))
+	cut := c.errand(7, "pay", friend)
+	cut.Data = cut.Data[:20]
+	c.attempt(cut)
+	c.send(c.errand(8, "hashAndPay", friend))
+	g := newGateway(t, c.devNode)
+	p := project(t, g.url, fmt.Sprintf("\n  paid: {source: chain, events: {kind: transaction, address: %s, signature: 'pay(address payee)', failed: false}}", c.first))
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT tx_from, tx_to, tx_value, payee FROM paid", c.account+"|"+c.first+"|5|"+friend)
+
+	before := g.count("eth_getBlockReceipts")
+	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), "failed: false", "failed: true", 1))
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT tx_value, status FROM paid ORDER BY 1", "5|succeeded", "6|failed")
+	wantText(t, p.MustRun("quarantine", "paid").Stdout, "needs 36 bytes of input")
+	if after := g.count("eth_getBlockReceipts"); before != 3 || after != before {
+		t.Errorf("three blocks' receipts were read %d times, and %d after the rebuild", before, after)
+	}
+}
+
+func wantText(t *testing.T, text, want string) {
+	t.Helper()
+	if !strings.Contains(text, want) {
+		t.Errorf("%q is not in:\n%s", want, text)
+	}
+}
+
+func TestAFactoryNamesTheAddressesOfEveryKind(t *testing.T) {
+	c := newCourierChain(t, startAnvil)
+	c.send(c.errand(2, "relay", c.second, friend))
+	c.send(c.errand(0, "hire", c.second))
+	c.send(c.errand(20, "relay", c.second, friend))
+	p := project(t, c.url, fmt.Sprintf(`
+  hired: {source: chain, events: {address: %s, signature: "Hired(address courier)"}}
+  visits: {source: chain, events: {kind: call, address: {stream: hired, column: courier}}}
+  orders: {source: chain, events: {kind: transaction, address: {stream: hired, column: courier}}}
+  ticks: {source: chain, events: {kind: block, every: 2, address: {stream: hired, column: courier}}, extra_columns: {hash: data.hash}}`, c.first))
+	daemon := p.Start()
+	tick := func(height int, address string) string {
+		return fmt.Sprintf("%d|%s|%s", height, address, call[map[string]any](c.devNode, "eth_getBlockByNumber", fmt.Sprintf("%#x", height), false)["hash"])
+	}
+	const ticks = "SELECT _height, address, hash FROM ticks ORDER BY _height, _index"
+	awaitRows(t, p, ticks, tick(4, c.second))
+	awaitRows(t, p, "SELECT call_value FROM visits", "10")
+
+	c.send(c.errand(0, "hire", friend))
+	c.send(transaction{To: friend, Data: "0x", Value: "0x3"})
+	awaitRows(t, p, ticks, tick(4, c.second), tick(6, friend), tick(6, c.second))
+	awaitRows(t, p, "SELECT tx_value FROM orders", "3")
+	awaitRows(t, p, "SELECT call_value FROM visits ORDER BY _height", "10", "3")
+
+	c.reorg(2)
+	awaitRows(t, p, ticks, tick(4, c.second), tick(6, c.second))
+	awaitRows(t, p, "SELECT count(*) FROM orders", "0")
+	daemon.Stop()
+	c.finalize()
+	p.MustRun("run", "--once")
+	p.MustRun("verify", "ticks")
+	p.MustRun("verify", "visits")
+}
+
+func TestEveryKindConforms(t *testing.T) {
+	c := newCourierChain(t, startNode)
+	c.runErrands(friend)
+	c.finalize()
+	conformance.Test(t, evm.Driver, `
+sources:
+  chain: {type: evm, url: `+c.url+`}
+streams:
+  blocks: {source: chain, events: {kind: block, every: 3, address: [`+friend+`, `+c.first+`]}}
+  sent: {source: chain, events: {kind: transaction, failed: true}}
+  paid: {source: chain, events: {kind: call, signature: "pay(address to)"}}
+`)
+}
+
+func TestCheckSaysThatTracesAreLacking(t *testing.T) {
+	c := newCourierChain(t, startNode)
+	const streams = "\n  calls: {source: chain, events: {kind: call}}"
+	if stderr := project(t, c.url, streams).MustRun("check").Stderr; strings.Contains(stderr, "warning") {
+		t.Errorf("a node with traces got %s", stderr)
+	}
+	p := project(t, newGateway(t, c.devNode, "debug_", "trace_").url, streams)
+	wantText(t, p.MustRun("check").Stderr, "warning: calls: the node gives no traces")
+	wantText(t, p.Run("run", "--once").Stderr, "the node gives no traces")
+}
+
+func TestCheckCountsTheCallsOfEachKind(t *testing.T) {
+	t.Parallel()
+	node := sim.New(sim.Behaviour{})
+	for range 30_000 {
+		node.Mine()
+	}
+	p := testkit.NewProject(t, `
+sources:
+  chain: {type: evm, url: `+serve(t, node)+`}
+streams:
+  ticks: {source: chain, events: {kind: block, every: 300}}
+  sent: {source: chain, events: {kind: transaction}}
+`)
+	out := p.MustRun("check").Stdout
+	wantText(t, out, "The stream ticks has 30,001 blocks to read. That takes about 100 calls")
+	wantText(t, out, "The stream sent has 30,001 blocks to read. That takes about 30,000 calls")
+}
