@@ -8,7 +8,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -149,6 +151,8 @@ func httpChain(linked bool) func(*testing.T, *testkit.Project) chain {
 		finality, parent := "final: 0", ""
 		if linked {
 			finality, parent = "final: 8, follow: latest", ", parent: parentHash"
+			counter := &blockCounter{node: node, asked: map[string]bool{}}
+			url, calls = serve(t, counter), counter.count
 		}
 		source := fmt.Sprintf(`type: http, url: %s, %s, identity: {method: eth_chainId},
     head: {method: eth_getBlockByNumber, params: '["latest", false]', path: number},
@@ -158,6 +162,49 @@ func httpChain(linked bool) func(*testing.T, *testkit.Project) chain {
 		}
 		return chain{source, events, grow, busyBlocks, calls}
 	}
+}
+
+// A blockCounter counts the calls that do not depend on the clock. A poll that finds no new height
+// is followed by a second look at the newest block, for a fork, and that look belongs to the poll.
+type blockCounter struct {
+	node *evm.Node
+
+	mu                      sync.Mutex // guards the rest
+	asked                   map[string]bool
+	calls, polled, looksDue int
+}
+
+var blockNumber = regexp.MustCompile(`"0x[0-9a-f]+"`)
+
+func (c *blockCounter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	c.note(body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	c.node.ServeHTTP(w, r)
+}
+
+func (c *blockCounter) note(call []byte) {
+	const mostLooksDue = 3
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	isPoll, blocks, number := bytes.Contains(call, []byte(`"latest"`)), len(c.node.Blocks()), string(blockNumber.Find(call))
+	switch {
+	case isPoll && blocks == c.polled:
+		c.looksDue = min(c.looksDue+1, mostLooksDue)
+	case isPoll:
+		c.polled = blocks
+	case c.asked[number] && c.looksDue > 0:
+		c.looksDue--
+	default:
+		c.asked[number] = true
+		c.calls++
+	}
+}
+
+func (c *blockCounter) count() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.calls
 }
 
 // pluginChain gives all streams one selector, since the protocol has no request for several.

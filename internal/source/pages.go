@@ -22,7 +22,7 @@ type Pages[B any] struct {
 	read      BlockReader[B]
 	longest   int64
 	cache     *Cache[[2]int64, []B]
-	// recent holds blocks that are not final, until the next poll.
+	// recent holds blocks that are not final, until the final height moves or a check for a fork clears them.
 	recent *Cache[[2]int64, []B]
 
 	length   Ceiling
@@ -44,10 +44,11 @@ func (p *Pages[B]) WithCacheShare(share float64) *Pages[B] {
 	return p
 }
 
-// SetFinal says, after each poll, how far a page may reach beyond a request.
+// SetFinal says how far a page may reach beyond a request.
 func (p *Pages[B]) SetFinal(height int64) {
-	p.final.Store(height)
-	p.recent.Clear()
+	if p.final.Swap(height) != height {
+		p.recent.Clear()
+	}
 }
 
 // SetIdentity forgets all blocks if the node has moved to another chain.

@@ -29,7 +29,7 @@ func TestPages(t *testing.T) {
 			requests: []source.Request{{From: 33, To: 34, Final: true}, {From: 33, To: 34, Final: true}},
 			reads:    "[33-34]", answers: "[[33 34] [33 34]]",
 		},
-		"unfinalized blocks are kept until the next poll": {
+		"unfinalized blocks are shared too": {
 			requests: []source.Request{{From: 11, To: 11}, {From: 11, To: 11}},
 			reads:    "[11-11]", answers: "[[11] [11]]",
 		},

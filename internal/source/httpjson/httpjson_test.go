@@ -117,7 +117,7 @@ func TestBadAnswersAreNotBelieved(t *testing.T) {
 	}
 }
 
-func TestBlocksThatAreNotFinalAreSharedUntilTheNextPoll(t *testing.T) {
+func TestFinalBlocksAndOthersAreSharedApart(t *testing.T) {
 	t.Parallel()
 	toy := newToy(t)
 	toy.mine(`"txs": []`)
