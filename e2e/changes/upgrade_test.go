@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -43,4 +44,19 @@ func TestARollingUpgradeFromFormatOneReadsNoHistory(t *testing.T) {
 	f.expectCount("transfers", 25)
 	f.expectExactRollup()
 	f.expectExit(0, "verify transfers")
+}
+
+func TestAFactorysChildrenKeepTheFetchKeysOfFormatOne(t *testing.T) {
+	r := newReuseRig(t, 10, sim.Behaviour{})
+	r.set("created", createdBy(oddFactory))
+	r.set("moves", transfersOf(ofChildren, ""))
+	r.set("onward", transfersOf("address: {stream: moves, column: address},", ""))
+	r.Program = testkit.Released(t, formatOne)
+	r.once()
+	const datasets = "SELECT id, fetch_key FROM public_indexerd.datasets ORDER BY 1"
+	released := r.Rows(datasets)
+
+	r.Program = ""
+	r.once()
+	r.expect(datasets, released...)
 }

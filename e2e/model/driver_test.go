@@ -94,7 +94,7 @@ func (c *chain) Open(_ context.Context, chosen source.Selector) (source.Feed, er
 		f.info.Key = &source.Key{Name: "key", Kind: value.ID, Value: value.OfText}
 	}
 	if f.Factory != "" {
-		f.info.Factory = &source.Factory{Stream: f.Factory, Column: "account"}
+		f.info.Factory = source.Factory{{Stream: f.Factory, Column: "account"}}
 	}
 	switch f.By {
 	case "mirror":

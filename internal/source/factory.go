@@ -1,13 +1,64 @@
 package source
 
 import (
+	"cmp"
+	"slices"
 	"sort"
+	"strings"
 	"sync"
+
+	"github.com/indexerd/indexerd/internal/config"
 )
 
-// A Factory is the column of another stream that names a feed's addresses.
-type Factory struct {
+// A Factory is the columns of other streams that name a feed's addresses. They are sorted, so their order in the config changes no key.
+type Factory []FactoryColumn
+
+// A FactoryColumn is one column of one stream.
+type FactoryColumn struct {
 	Stream, Column string
+}
+
+func (c FactoryColumn) String() string { return c.Stream + "." + c.Column }
+
+// String is part of fetch keys, and so must stay as it is.
+func (f Factory) String() string {
+	texts := make([]string, len(f))
+	for i, column := range f {
+		texts[i] = column.String()
+	}
+	return strings.Join(texts, " and ")
+}
+
+// NamesFactory reports whether a selector's addresses are given by other streams, and not listed.
+func NamesFactory(section config.Section) bool {
+	return slices.ContainsFunc(section.Items(), config.Section.IsMapping)
+}
+
+// DecodeFactory reads {stream, column}, or a list of them. Each may have a list of columns.
+func DecodeFactory(section config.Section) (Factory, error) {
+	var factory Factory
+	for _, item := range section.Items() {
+		if !item.IsMapping() {
+			return nil, item.Errorf("a list has either addresses or {stream, column}, not both; make two streams")
+		}
+		var parent struct {
+			Stream  string   `yaml:"stream,required"`
+			Columns []string `yaml:"column,required"`
+		}
+		if err := item.Decode(&parent); err != nil {
+			return nil, err
+		}
+		if len(parent.Columns) == 0 {
+			return nil, item.Get("column").Errorf("is empty; name the column that holds the addresses")
+		}
+		for _, column := range parent.Columns {
+			factory = append(factory, FactoryColumn{Stream: parent.Stream, Column: column})
+		}
+	}
+	slices.SortFunc(factory, func(a, b FactoryColumn) int {
+		return cmp.Or(strings.Compare(a.Stream, b.Stream), strings.Compare(a.Column, b.Column))
+	})
+	return slices.Compact(factory), nil
 }
 
 // Children is the growing set of addresses that a factory has named, spelled as in its column.

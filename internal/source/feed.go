@@ -68,8 +68,8 @@ type Info struct {
 	Page int64
 	// Key is set for a state feed.
 	Key *Key
-	// Factory is set for a feed that follows the addresses that another stream names.
-	Factory *Factory
+	// Factory is set for a feed that follows the addresses that other streams name.
+	Factory Factory
 	// Warnings tell what the feed cannot see, and what to do about it.
 	Warnings []string
 }

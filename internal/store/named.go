@@ -3,11 +3,9 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 )
@@ -18,7 +16,8 @@ var ErrUnnamed = errors.New("the factory has lost an address")
 // Named is the addresses that a factory's final rows name, for a child that mirrors state.
 // Such a child has no past to rewind, so nothing is stored of them.
 type Named struct {
-	factory  Factory
+	parents  Parents
+	reaches  []Reach
 	children source.Children
 	highest  int64 // of the children's heights
 	// Through is the height through which the addresses are complete, once Ready says that the factory has been read.
@@ -26,9 +25,9 @@ type Named struct {
 	Ready   bool
 }
 
-// NewNamed returns the addresses in a column of a stream, before any has been read.
-func NewNamed(parent config.Stream, column string) *Named {
-	return &Named{factory: Factory{Parent: parent, Column: column}, Through: -1}
+// NewNamed returns the addresses that some parents name, before any has been read.
+func NewNamed(parents Parents) *Named {
+	return &Named{parents: parents, Through: -1}
 }
 
 // Addresses returns those that were named through a height, in the order in which they were read. The slice is shared.
@@ -36,22 +35,19 @@ func (n *Named) Addresses(through int64) []string { return n.children.Through(th
 
 // Update appends the addresses that the factory has gained. It fails with ErrUnnamed if the factory has lost any.
 func (n *Named) Update(ctx context.Context, s *Store) error {
-	f := &n.factory
-	return s.DB.InTx(ctx, "reading the addresses that "+f.Parent.Name+" names", func(ctx context.Context, tx *pg.Tx) error {
-		parent, err := f.loadParent(ctx, tx)
-		if err != nil || !f.canRead(parent) {
+	return s.DB.InTx(ctx, "reading the addresses in "+n.parents.String(), func(ctx context.Context, tx *pg.Tx) error {
+		parents, err := n.parents.survey(ctx, tx)
+		if err != nil || parents == nil {
 			return err
 		}
-		whole, final := parent.Complete()
-		through, after := min(whole.Height, final.Height), n.Through
-		reload := !n.Ready || parent.revision != f.revision || through < after
+		through, after := min(parents.whole, parents.final), n.Through
+		reload := !n.Ready || !parents.keepsPast(n.reaches) || through < after
 		if reload {
 			after = -1
 		} else if through == after {
 			return nil
 		}
-		named, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[naming], fmt.Sprintf(`SELECT %s::text, min(_height) FROM %s
-			WHERE _height > $1 AND _height <= $2 AND %[1]s IS NOT NULL GROUP BY 1 ORDER BY 2`, pg.Quote(f.Column), parent.Table(tx.DB, parent.Serving)), after, through)
+		named, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[naming], parents.namedSQL("_height > $1 AND _height <= $2")+" ORDER BY 2", after, through)
 		if err != nil {
 			return err
 		}
@@ -65,7 +61,7 @@ func (n *Named) Update(ctx context.Context, s *Store) error {
 		}
 		n.Through = through
 		n.Ready = true
-		f.revision = parent.revision
+		n.reaches = parents.reaches
 		return nil
 	})
 }

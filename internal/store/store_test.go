@@ -240,7 +240,7 @@ func TestAChildGoesBackToWhereItsFactoryChangedAndOutlivesItsEnd(t *testing.T) {
   pools: {source: chain, end: 8, events: {a: 1}, columns: {pool: {path: data, type: text}}}
   swaps: {source: chain, events: {a: 2}}`)
 	pools, swaps := f.Claim("pools"), f.Claim("swaps")
-	factory := store.Factory{Parent: f.Config.Streams[0], Column: "pool"}
+	factory := store.Factory{Parents: store.Parents{{Stream: f.Config.Streams[0], Column: "pool"}}}
 	follow := func(wantRewind bool, want ...string) {
 		t.Helper()
 		rewound, err := swaps.Events.FollowFactory(t.Context(), &factory)
@@ -259,7 +259,36 @@ func TestAChildGoesBackToWhereItsFactoryChangedAndOutlivesItsEnd(t *testing.T) {
 
 	pools.Append(8)
 	follow(false, "a", "c", "b")
-	if factory.Checkpoint.Height <= 8 {
-		t.Errorf("the child may go only to %d", factory.Checkpoint.Height)
+	if factory.Whole <= 8 {
+		t.Errorf("the child may go only to %d", factory.Whole)
 	}
+}
+
+func TestAChildOfTwoParentsKeepsToTheSlower(t *testing.T) {
+	f := newFixture(t, `streams:
+  pools: {source: chain, events: {a: 1}, columns: {pool: {path: data, type: text}}}
+  vaults: {source: chain, events: {a: 2}, columns: {vault: {path: data, type: text}}}
+  swaps: {source: chain, events: {a: 3}}`)
+	pools, vaults, swaps := f.Claim("pools"), f.Claim("vaults"), f.Claim("swaps")
+	factory := store.Factory{Parents: store.Parents{{Stream: f.Config.Streams[0], Column: "pool"}, {Stream: f.Config.Streams[1], Column: "vault"}}}
+	follow := func(wantWhole int64, want ...string) {
+		t.Helper()
+		_, err := swaps.Events.FollowFactory(t.Context(), &factory)
+		f.Must(err)
+		if got := factory.Children.Through(100); factory.Whole != wantWhole || !slices.Equal(got, want) {
+			t.Errorf("through %d, children: %v", factory.Whole, got)
+		}
+	}
+	pools.Append(9, event(2, 0, `"a"`), event(7, 0, `"b"`), event(8, 0, `"c"`))
+	vaults.Append(4, event(3, 0, `"a"`))
+	follow(4, "a")
+
+	vaults.Append(12, event(5, 0, `"c"`), event(11, 0, `"d"`))
+	follow(9, "a", "c", "b")
+	swaps.Append(9, event(3, 0, "1"), event(6, 0, "2"))
+
+	// Without the vault, c is named only later.
+	vaults.Write(store.Heights(5, 5))
+	follow(9, "a", "b", "c")
+	f.Expect("SELECT _height FROM swaps", "3")
 }

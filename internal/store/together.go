@@ -189,7 +189,7 @@ func (j *jointWrite) write(ctx context.Context, i int) (err error) {
 			return err
 		}
 		if part.FinalThrough != nil {
-			part.FinalThrough = new(min(*part.FinalThrough, j.factories[i].Final.Height))
+			part.FinalThrough = new(min(*part.FinalThrough, j.factories[i].Final))
 		}
 	}
 	j.results[i], err = c.write(ctx, part.Write)

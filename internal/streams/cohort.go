@@ -53,8 +53,8 @@ func (n *node) cohortFor(info source.Info) *cohort {
 func (c *cohort) mayJoin(f *follower, head source.Head) bool {
 	atHead := f.checkpoint().Height == f.target(head) && head.SyncingTo == 0
 	serves := f.writer.Build().ID == f.claim.State().Serving.ID
-	hasParent := f.factory == nil || f.factory.hasEnded() || c.has(f.factory.Parent.Name)
-	return atHead && f.hasCaughtUp() && serves && hasParent
+	hasParents := f.factory == nil || f.factory.keepsUpWith(c)
+	return atHead && f.hasCaughtUp() && serves && hasParents
 }
 
 // followTogether keeps an event table current as a member of its cohort, if it may join. It returns when the table has to go on alone.
@@ -108,7 +108,7 @@ func (c *cohort) snapshot() []*member {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	members := slices.Clone(c.members)
-	slices.SortStableFunc(members, func(a, b *member) int { return a.stream.generation() - b.stream.generation() })
+	slices.SortStableFunc(members, func(a, b *member) int { return lockOrder(a.stream, b.stream) })
 	return members
 }
 

@@ -87,16 +87,22 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		return err
 	}
 	for _, s := range d.Streams {
-		if s.offline != nil && s.offline.Info.Factory != nil {
-			errs = append(errs, s.checkFactory())
-		}
+		errs = append(errs, s.traceAncestry(nil))
 	}
 	return joinDistinct(errs)
 }
 
-// joinDistinct reports a mistake once, though each source of a stream has met it.
+// joinDistinct reports a mistake once, though several sources or children of a stream have met it.
 func joinDistinct(errs []error) error {
-	return errors.Join(slices.CompactFunc(errs, func(a, b error) bool { return fmt.Sprint(a) == fmt.Sprint(b) })...)
+	told := map[string]bool{}
+	var distinct []error
+	for _, err := range errs {
+		if err != nil && !told[err.Error()] {
+			told[err.Error()] = true
+			distinct = append(distinct, err)
+		}
+	}
+	return errors.Join(distinct...)
 }
 
 func (d *Deployment) nodeFor(cfg config.Source, previous *Deployment) (*node, error) {
@@ -217,10 +223,7 @@ func (s *Stream) digest() string {
 // fingerprint covers what a stream's attempt acts on: itself, its source and factories, its rollups, and the views that may read them.
 func (s *Stream) fingerprint() string {
 	cfg := s.deployment.Config
-	parts := []string{s.digest(), s.node.cfg.At.Digest()}
-	for ancestor := s.parent; ancestor != nil; ancestor = ancestor.parent {
-		parts = append(parts, ancestor.digest())
-	}
+	parts := []string{s.digest(), s.node.cfg.At.Digest(), table.Digest(s.ancestors)}
 	ownTables := []string{s.Config.Table}
 	var allTables []string
 	for _, other := range cfg.Streams {

@@ -1,9 +1,13 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
@@ -11,74 +15,111 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// checkFactory finds the stream that names this one's addresses.
-func (s *Stream) checkFactory() error {
-	factory, at := s.offline.Info.Factory, s.Config.Selector()
-	name, err := s.deployment.Config.StreamOn(s.Config.Source, factory.Stream)
-	if err != nil {
-		return at.Errorf("%v", err)
+// An ancestry is what a stream has from the factories above it.
+type ancestry struct {
+	// parents is nil for a stream without a factory.
+	parents store.Parents
+	// generation counts the factories above the stream.
+	generation int
+	// lineage changes when the stream's addresses may, so that they are fetched again beside the old table.
+	lineage string
+	// ancestors holds the digest of each stream above, by its name.
+	ancestors map[string]string
+}
+
+// traceAncestry finds the streams that name this one's addresses, and theirs. descendants are those that wait for the answer.
+func (s *Stream) traceAncestry(descendants []*Stream) error {
+	if s.offline == nil || s.offline.Info.Factory == nil || s.parents != nil {
+		return nil
 	}
-	parent, err := s.deployment.Stream(name)
-	if err != nil {
-		return at.Errorf("%v", err)
+	if slices.Contains(descendants, s) {
+		return s.Config.Selector().Errorf("the stream would take its addresses from itself")
 	}
-	for ancestor := parent; ancestor != nil; ancestor = ancestor.parent {
-		if ancestor == s {
-			return at.Errorf("the stream would take its addresses from itself")
+	found := ancestry{ancestors: map[string]string{}}
+	var lineages []string
+	streams := map[string]*Stream{}
+	for _, column := range s.offline.Info.Factory {
+		parent, err := s.findParent(column)
+		if err != nil {
+			return s.Config.Selector().Errorf("%v", err)
 		}
+		if err := parent.traceAncestry(append(descendants, s)); err != nil {
+			return err
+		}
+		streams[parent.Config.Name] = parent
+		found.parents = append(found.parents, store.Parent{Stream: parent.Config, Column: column.Column})
+		found.generation = max(found.generation, parent.generation+1)
+		lineages = append(lineages, parent.lineageOf(column.Column))
+		found.ancestors[parent.Config.Name] = parent.digest()
+		maps.Copy(found.ancestors, parent.ancestors)
 	}
-	if parent.node != s.node || parent.Config.State.Present() || parent.offline == nil {
-		return at.Errorf("the addresses must come from an event stream of the source %s, and %s is not one", s.Config.Source, factory.Stream)
-	}
-	plan := parent.offline.Plan
-	_, exists := plan.Column(factory.Column)
-	if !exists {
-		return at.Errorf("%s has no column %q; %s", factory.Stream, factory.Column, config.Suggest(factory.Column, plan.Names()))
-	}
-	s.parent = parent
+	slices.SortStableFunc(found.parents, func(a, b store.Parent) int { return lockOrder(streams[a.Stream.Name], streams[b.Stream.Name]) })
+	found.lineage = strings.Join(lineages, " and ")
+	s.ancestry = found
 	return nil
 }
 
-// generation counts the factories above the stream.
-func (s *Stream) generation() int {
-	if s.parent == nil {
-		return 0
+func (s *Stream) findParent(column source.FactoryColumn) (*Stream, error) {
+	name, err := s.deployment.Config.StreamOn(s.Config.Source, column.Stream)
+	if err != nil {
+		return nil, err
 	}
-	return 1 + s.parent.generation()
+	parent, err := s.deployment.Stream(name)
+	if err != nil {
+		return nil, err
+	}
+	if parent.node != s.node || parent.Config.State.Present() || parent.offline == nil {
+		return nil, fmt.Errorf("the addresses must come from an event stream of the source %s, and %s is not one", s.Config.Source, column.Stream)
+	}
+	plan := parent.offline.Plan
+	_, exists := plan.Column(column.Column)
+	if !exists {
+		return nil, fmt.Errorf("%s has no column %q; %s", column.Stream, column.Column, config.Suggest(column.Column, plan.Names()))
+	}
+	return parent, nil
 }
 
-// bindTo makes a feed the child of a stream.
-func (f *Feed) bindTo(parent *Stream) {
-	f.parent = parent
-	f.FetchKey += " of " + parent.lineage(f.Info.Factory.Column)
+// lockOrder puts factories before their children. A cohort's commit and a child that holds several parents both keep to it.
+func lockOrder(a, b *Stream) int {
+	return cmp.Or(a.generation-b.generation, strings.Compare(a.Config.Name, b.Config.Name))
 }
 
-// lineage changes when the addresses in a factory's column may, so that its children are fetched again beside their old tables.
-func (s *Stream) lineage(column string) string {
+// lineageOf changes when the addresses in one of the stream's columns may.
+func (s *Stream) lineageOf(column string) string {
 	plan := s.offline.Plan
 	named, _ := plan.Column(column)
-	lineage := fmt.Sprint(s.offline.FetchKey, s.Config.Start, plan.Each, plan.Where, named.Path, named.SQL)
-	if s.parent != nil {
-		lineage += s.parent.lineage(s.offline.Info.Factory.Column)
-	}
-	return table.Digest(lineage)
+	return table.Digest(fmt.Sprint(s.offline.FetchKey, s.Config.Start, plan.Each, plan.Where, named.Path, named.SQL) + s.lineage)
 }
 
-// A factory keeps a child's addresses in line with its parent's table.
+// bindTo makes a feed the child of some parents.
+func (f *Feed) bindTo(a ancestry) {
+	f.parents = a.parents
+	f.FetchKey += " of " + a.lineage
+}
+
+// A factory keeps a child's addresses in line with its parents' tables.
 type factory struct {
 	store.Factory
 	child *eventTable
 }
 
 func (t *eventTable) newFactory() *factory {
-	if t.feed.parent == nil {
+	if t.feed.parents == nil {
 		return nil
 	}
-	return &factory{Factory: store.Factory{Parent: t.feed.parent.Config, Column: t.feed.Info.Factory.Column}, child: t}
+	return &factory{Factory: store.Factory{Parents: t.feed.parents}, child: t}
 }
 
-// hasEnded reports whether the parent will name no more addresses.
-func (f *factory) hasEnded() bool { return f.Final.Height == math.MaxInt64 }
+// keepsUpWith reports whether each parent is in a cohort, or will name no more addresses.
+func (f *factory) keepsUpWith(c *cohort) bool {
+	for i, parent := range f.Parents {
+		hasEnded := f.Reaches != nil && f.Reaches[i].Final.Height == math.MaxInt64
+		if !hasEnded && !c.has(parent.Stream.Name) {
+			return false
+		}
+	}
+	return true
+}
 
 // followFactory is the factory's update, of which the pool learns too.
 func (f *follower) followFactory(ctx context.Context) (known int64, err error) {
@@ -89,7 +130,7 @@ func (f *follower) followFactory(ctx context.Context) (known int64, err error) {
 	return known, err
 }
 
-// update returns the height through which the parent's addresses are known, and on the node's fork.
+// update returns the height through which the parents' addresses are known, and on the node's fork.
 func (f *factory) update(ctx context.Context) (int64, error) {
 	const none = -2 // below every checkpoint
 	rewound, err := f.child.events.FollowFactory(ctx, &f.Factory)
@@ -99,13 +140,20 @@ func (f *factory) update(ctx context.Context) (int64, error) {
 	if err != nil || f.Children == nil {
 		return none, err
 	}
-	seal := f.Checkpoint
-	if seal == f.Final || seal.Hash == "" || seal.Height <= f.child.checkpoint().Height {
-		return seal.Height, nil
+	if f.Whole <= f.child.checkpoint().Height {
+		return f.Whole, nil
 	}
-	verdict, err := f.child.feed.Check(ctx, seal)
-	if verdict != source.Stands || err != nil {
-		return f.Final.Height, err
+	var checked []source.Seal
+	for _, parent := range f.Reaches {
+		seal := parent.Whole
+		if seal == parent.Final || seal.Hash == "" || slices.Contains(checked, seal) {
+			continue
+		}
+		verdict, err := f.child.feed.Check(ctx, seal)
+		if verdict != source.Stands || err != nil {
+			return f.Final, err
+		}
+		checked = append(checked, seal)
 	}
-	return seal.Height, nil
+	return f.Whole, nil
 }

@@ -125,11 +125,11 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 			return nil, err
 		}
 		if known < reachable && known <= f.checkpoint().Height {
-			f.explain("waiting for the stream " + f.factory.Parent.Name)
+			f.explain("waiting for " + f.factory.Parents.String())
 			return time.After(min(recheckAfter, f.node.pollInterval)), nil
 		}
 		reachable = min(reachable, known)
-		head.Final = min(head.Final, f.factory.Final.Height)
+		head.Final = min(head.Final, f.factory.Final)
 	}
 
 	// Fetch and commit the new heights. Without any, look for a fork.

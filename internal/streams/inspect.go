@@ -21,7 +21,7 @@ func (s *Stream) Sample(ctx context.Context, db *store.Store, height int64) (*Fe
 		return nil, table.Output{}, err
 	}
 	_, mirrors := feed.Feed.(source.Mirror)
-	if mirrors || s.parent != nil {
+	if mirrors || s.parents != nil {
 		return nil, table.Output{}, ErrNoSample
 	}
 	head, err := s.node.head(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/source"
@@ -105,11 +106,11 @@ func (s *Stream) openStored(ctx context.Context, db *store.Store, b store.Build,
 	if err != nil {
 		return nil, fmt.Errorf("its selector no longer opens: %w", err)
 	}
-	factory, now := feed.Info.Factory, current.Info.Factory
-	if factory != nil && now != nil && *factory == *now {
-		feed.bindTo(s.parent)
+	factory := feed.Info.Factory
+	if factory != nil && slices.Equal(factory, current.Info.Factory) {
+		feed.bindTo(s.ancestry)
 	}
-	if factory != nil && feed.parent == nil {
+	if factory != nil && feed.parents == nil {
 		return nil, errors.New("its factory has left the config")
 	}
 	return feed, nil

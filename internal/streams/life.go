@@ -330,9 +330,7 @@ func (l *life) mayAwait(stream string) bool {
 	return l.keeping != nil && !slices.ContainsFunc(l.stream.deployment.Streams, isDescendant)
 }
 
-func (s *Stream) descendsFrom(ancestor *Stream) bool {
-	return s.parent != nil && (s.parent == ancestor || s.parent.descendsFrom(ancestor))
-}
+func (s *Stream) descendsFrom(ancestor *Stream) bool { return s.ancestors[ancestor.Config.Name] != "" }
 
 func (l *life) pause(ctx context.Context, detail string, d time.Duration) error {
 	defer l.attempt.Busy(detail)()

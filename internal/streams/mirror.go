@@ -26,7 +26,7 @@ func (t *stateTable) mirror(ctx context.Context, feed source.Mirror) error {
 	defer stop(nil)
 	own := &replica{stateTable: t, stop: stop}
 	var target source.Replica = own
-	if t.feed.parent != nil {
+	if t.feed.parents != nil {
 		named, err := t.awaitFactory(ctx)
 		if err != nil {
 			return err
@@ -53,8 +53,8 @@ func (t *stateTable) awaitFactory(ctx context.Context) (*store.Named, error) {
 	if t.isSingleRun() {
 		target = t.target(*t.node.firstHead.Load())
 	}
-	t.explain("waiting for the stream " + t.feed.parent.Config.Name)
-	named := store.NewNamed(t.feed.parent.Config, t.feed.Info.Factory.Column)
+	t.explain("waiting for " + t.feed.parents.String())
+	named := store.NewNamed(t.feed.parents)
 	for {
 		before := named.Through
 		if err := named.Update(ctx, t.db); err != nil {

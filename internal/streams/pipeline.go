@@ -174,7 +174,7 @@ func (p *pipeline) swapHeight() int64 {
 // hasEnded reports whether nothing can change the table any more. A factory's child can still be rewound with its parent.
 func (p *pipeline) hasEnded() bool {
 	d := p.dataset()
-	return d.Final.Height >= p.stream.end() && d.Pending == 0 && p.feed.parent == nil
+	return d.Final.Height >= p.stream.end() && d.Pending == 0 && p.feed.parents == nil
 }
 
 func (p *pipeline) hasCaughtUp() bool { return isClosed(p.caughtUp) }

@@ -146,7 +146,7 @@ func (m *poolMember) canJoin(cutting *poolMember, from int64) bool {
 // hasAddressesFor reports whether a request is likely to have all the member's addresses. At the tip a factory names a new one in few blocks.
 func (m *poolMember) hasAddressesFor(cutting *poolMember, from int64) bool {
 	own, other := m.feed.Info.Factory, cutting.feed.Info.Factory
-	return own == nil || other != nil && *own == *other || from <= m.childrenThrough || m.isCaughtUp() && m.checkpoint().Height == from-1
+	return own == nil || slices.Equal(own, other) || from <= m.childrenThrough || m.isCaughtUp() && m.checkpoint().Height == from-1
 }
 
 // lastFrom returns the last height of the longest range from a height that the member can take whole.

@@ -129,7 +129,7 @@ func (r *round) gather(members []*member, enough int, again bool) {
 			waiting = nil
 		}
 	}
-	slices.SortStableFunc(r.proposals, func(a, b *proposal) int { return a.stream.generation() - b.stream.generation() })
+	slices.SortStableFunc(r.proposals, func(a, b *proposal) int { return lockOrder(a.stream, b.stream) })
 	for _, p := range slices.Clone(r.proposals) {
 		if p.err != nil && !isBrokenLink(p.err) {
 			r.expel(p, p.err)

@@ -88,7 +88,7 @@ func (s *Stream) holdsTheSame(feed *Feed, d store.Donor) bool {
 		return d.Start == feed.Plan.Start && d.Final.Height <= s.end()
 	}
 	// A factory may have named other addresses since.
-	return feed.parent == nil
+	return feed.parents == nil
 }
 
 // asWiderDonor returns nil unless the feed can pick records out of a dataset.
@@ -106,7 +106,7 @@ func (s *Stream) asWiderDonor(ctx context.Context, db *store.Store, feed *Feed, 
 	}
 	held := addressed.AddressesOf(filter)
 	wider.addresses = fromTheStart(held.Listed)
-	takesAll := feed.parent == nil && addressed.AddressesOf(addressed.Filter()).Listed == nil
+	takesAll := feed.parents == nil && addressed.AddressesOf(addressed.Filter()).Listed == nil
 	if takesAll && (held.OfFactory || held.Listed != nil) {
 		return nil, nil
 	}

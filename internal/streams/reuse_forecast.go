@@ -93,7 +93,7 @@ func (s *Stream) isOnNodesChain(ctx context.Context, db *store.Store, feed *Feed
 // divideAll plans all of some heights. A factory's children are not known yet, so a child's plan goes by heights alone.
 func divideAll(donors []*donor, heights span, feed *Feed) (plans []division) {
 	wanted := feed.listedAddresses()
-	if feed.parent != nil {
+	if feed.parents != nil {
 		wanted = &source.Children{}
 	}
 	for heights.length() > 0 {
@@ -114,7 +114,7 @@ func (s *Stream) describeStretches(plans []division, feed *Feed) []Stretch {
 		stretch := Stretch{From: plan.from, To: plan.to, Endless: s.Config.End == nil && i == len(plans)-1}
 		for _, share := range plan.shares {
 			stretch.Missing = plan.missing
-			stretch.MayMissChildren = feed.parent != nil && share.addresses != nil
+			stretch.MayMissChildren = feed.parents != nil && share.addresses != nil
 			if !slices.Contains(stretch.Donors, share.Stream) {
 				stretch.Donors = append(stretch.Donors, share.Stream)
 			}

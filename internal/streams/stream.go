@@ -24,7 +24,7 @@ type Stream struct {
 
 	deployment *Deployment
 	node       *node
-	parent     *Stream
+	ancestry
 	// offline is nil if the feed needs its node to open. planned is nil until the feed has been opened, with or without the node.
 	offline, planned *Feed
 	// fetched holds what the node has told by name, so that a check and the run after it share one request.
@@ -39,8 +39,8 @@ type Feed struct {
 	// FetchKey names the feed's raw records among those of all sources.
 	FetchKey string
 
-	// parent is the stream that names the feed's addresses, or nil.
-	parent *Stream
+	// parents name the feed's addresses. They are nil without a factory.
+	parents store.Parents
 }
 
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
@@ -93,8 +93,8 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 	}
 	feed := *shared
 	feed.Plan = new(*shared.Plan)
-	if s.parent != nil {
-		feed.bindTo(s.parent)
+	if s.parents != nil {
+		feed.bindTo(s.ancestry)
 	}
 	if s.Config.Start == startLatest {
 		feed.Plan.Start, err = s.pinnedStart(ctx, feed.Info, recall(false))

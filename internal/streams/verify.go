@@ -147,7 +147,7 @@ func (s *Stream) reread(ctx context.Context, feed *Feed, children *source.Childr
 
 func (v *Verification) verifyEvents(ctx context.Context) (err error) {
 	var children *source.Children
-	if v.parent != nil {
+	if v.parents != nil {
 		children, err = v.db.Children(ctx, v.state.Serving.Dataset.ID)
 		if err != nil {
 			return err

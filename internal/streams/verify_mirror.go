@@ -43,13 +43,13 @@ func (v *Verification) settled(repaired []source.Raw) []source.Raw {
 // Whatever the mirror then leaves alone stays as it is stored, since a node's silence removes nothing.
 func (v *Verification) readMirror(ctx context.Context, mirror source.Mirror, node *snapshot) (unreadable []source.Raw, err error) {
 	var named *store.Named
-	if v.parent != nil {
-		named = store.NewNamed(v.parent.Config, v.feed.Info.Factory.Column)
+	if v.parents != nil {
+		named = store.NewNamed(v.parents)
 		if err := named.Update(ctx, v.db); err != nil {
 			return nil, err
 		}
 		if !named.Ready {
-			return nil, fmt.Errorf("the table of %s is yet to be built for this config; let `indexerd run` finish that first", v.parent.Config.Name)
+			return nil, fmt.Errorf("a table of %s is yet to be built for this config; let `indexerd run` finish that first", v.parents)
 		}
 	}
 	// An address that was named above the checkpoint need not be stored yet, but may be.

@@ -1,8 +1,8 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,22 +12,44 @@ import (
 	"github.com/indexerd/indexerd/internal/value"
 )
 
-// findChildren reads the factory's stream through the end of the sample. Without a database it cannot apply `where`.
+// findChildren reads the factory's streams through the end of the sample. Without a database it cannot apply `where`.
 func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
-	name, err := t.file.StreamOn(t.stream.Source, t.info.Factory.Stream)
+	var all []naming
+	for _, column := range t.info.Factory {
+		named, err := t.readColumn(ctx, column)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, named...)
+	}
+	slices.SortStableFunc(all, func(a, b naming) int { return cmp.Compare(a.height, b.height) })
+	children := &source.Children{}
+	for _, named := range all {
+		children.Add(named.address, named.height)
+	}
+	return children, nil
+}
+
+type naming struct {
+	address string
+	height  int64
+}
+
+func (t *trial) readColumn(ctx context.Context, column source.FactoryColumn) ([]naming, error) {
+	name, err := t.file.StreamOn(t.stream.Source, column.Stream)
 	if err != nil {
 		return nil, err
 	}
 	at := slices.IndexFunc(t.file.Streams, func(s config.Stream) bool { return s.Name == name })
 	if at < 0 {
-		return nil, errors.New("the config has no such stream")
+		return nil, fmt.Errorf("the config has no stream %s", name)
 	}
 	parent := t.file.Streams[at]
 	feed, err := t.source.Open(ctx, t.selector(parent, t.recall))
 	if err != nil {
 		return nil, err
 	}
-	path, err := columnPath(parent, feed.Info().Shape, t.info.Factory.Column)
+	path, err := columnPath(parent, feed.Info().Shape, column.Column)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +58,7 @@ func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
 	if err != nil {
 		return nil, err
 	}
-	children := &source.Children{}
+	var named []naming
 	for _, batch := range batches {
 		decoded, err := source.DecodeAll(ctx, feed, batch.Records)
 		if err != nil {
@@ -45,11 +67,11 @@ func (t *trial) findChildren(ctx context.Context) (*source.Children, error) {
 		for i, d := range decoded {
 			address, err := d.Value.At(path)
 			if err == nil && d.Err == nil && !address.IsNull() {
-				children.Add(address.String(), batch.Records[i].Height)
+				named = append(named, naming{address.String(), batch.Records[i].Height})
 			}
 		}
 	}
-	return children, nil
+	return named, nil
 }
 
 func columnPath(stream config.Stream, shape value.Type, name string) (value.Path, error) {

@@ -92,7 +92,7 @@ func (t *trial) checkFetch(ctx context.Context) (err error) {
 	if t.info.Factory != nil {
 		t.children, err = t.findChildren(ctx)
 		if err != nil {
-			return fmt.Errorf("factory %s: %w", t.info.Factory.Stream, err)
+			return fmt.Errorf("factory %s: %w", t.info.Factory, err)
 		}
 	}
 	batches, err := read(ctx, t.feed, t.sample())

@@ -78,7 +78,7 @@ func (s *toy) Open(ctx context.Context, selector source.Selector) (source.Feed, 
 	case "mirror":
 		return toyMirror{f}, nil
 	case "child":
-		f.info.Factory = &source.Factory{Stream: "events", Column: "n"}
+		f.info.Factory = source.Factory{{Stream: "events", Column: "n"}}
 	}
 	return toyFetcher{f}, nil
 }

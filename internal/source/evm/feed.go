@@ -81,9 +81,9 @@ func (f *feed) describe() {
 	}
 }
 
-func spellContracts(addresses []address, factory *source.Factory) string {
+func spellContracts(addresses []address, factory source.Factory) string {
 	if factory != nil {
-		return fmt.Sprintf("the children in %s.%s", factory.Stream, factory.Column)
+		return "the children in " + factory.String()
 	}
 	return spell(addresses)
 }

@@ -87,7 +87,7 @@ func (f *feed) filterFor(children *source.Children, through int64) (logFilter, e
 }
 
 // emittersOf returns a list of addresses, or the children that a factory has named through a height.
-func emittersOf(addresses []address, factory *source.Factory, children *source.Children, through int64) (emitters, error) {
+func emittersOf(addresses []address, factory source.Factory, children *source.Children, through int64) (emitters, error) {
 	if factory == nil {
 		return emitters{listed: addresses}, nil
 	}
@@ -95,7 +95,7 @@ func emittersOf(addresses []address, factory *source.Factory, children *source.C
 	e := emitters{listed: make([]address, len(named)), children: children}
 	for i, text := range named {
 		if abi.ParseHex(e.listed[i][:], text) != nil || text != strings.ToLower(text) {
-			return emitters{}, source.Permanent(fmt.Errorf("column %s of stream %s holds %.80q, which is not an address in lower-case hex", factory.Column, factory.Stream, text))
+			return emitters{}, source.Permanent(fmt.Errorf("%.80q, a value of %s, is not an address in lower-case hex", text, factory))
 		}
 	}
 	return e, nil

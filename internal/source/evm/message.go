@@ -76,7 +76,7 @@ func sizeOfMessages(blocks []*scannedBlock) (size int) {
 // selectMessages sets up a feed of transactions or calls.
 func (f *blockFeed) selectMessages(section config.Section, s selection) (err error) {
 	if hasKey(section, "from") {
-		if section.Get("from").IsMapping() {
+		if source.NamesFactory(section.Get("from")) {
 			return section.Get("from").Errorf("must be an address or a list of them; only `address` can name a factory")
 		}
 		f.senders, err = parseAddresses(section.Get("from"))

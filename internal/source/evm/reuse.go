@@ -15,7 +15,7 @@ var _ source.Addressed = (*feed)(nil)
 func (f *feed) Filter() string {
 	addresses := spellInFull(f.addresses)
 	if factory := f.info.Factory; factory != nil {
-		addresses = fmt.Sprintf("the children in %s.%s", factory.Stream, factory.Column)
+		addresses = "the children in " + factory.String()
 	}
 	filter := "logs of " + addresses
 	for i, choices := range f.topics {

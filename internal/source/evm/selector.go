@@ -54,14 +54,10 @@ func (f *feed) selectLogs(section config.Section) error {
 }
 
 // parseContracts returns either a sorted list of addresses, or the factory that names them.
-func parseContracts(section config.Section) ([]address, *source.Factory, error) {
-	if section.IsMapping() {
-		var factory struct {
-			Stream string `yaml:"stream,required"`
-			Column string `yaml:"column,required"`
-		}
-		err := section.Decode(&factory)
-		return nil, new(source.Factory(factory)), err
+func parseContracts(section config.Section) ([]address, source.Factory, error) {
+	if source.NamesFactory(section) {
+		factory, err := source.DecodeFactory(section)
+		return nil, factory, err
 	}
 	addresses, err := parseAddresses(section)
 	return addresses, nil, err

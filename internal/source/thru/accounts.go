@@ -100,13 +100,9 @@ func (f *accountFeed) selectSizes(section config.Section) error {
 }
 
 func (f *accountFeed) selectAddresses(section config.Section) error {
-	if section.IsMapping() {
-		var factory struct {
-			Stream string `yaml:"stream,required"`
-			Column string `yaml:"column,required"`
-		}
-		err := section.Decode(&factory)
-		f.info.Factory = &source.Factory{Stream: factory.Stream, Column: factory.Column}
+	if source.NamesFactory(section) {
+		factory, err := source.DecodeFactory(section)
+		f.info.Factory = factory
 		f.info.FetchKey += " at the addresses"
 		return err
 	}

@@ -76,7 +76,7 @@ func (m *mirror) adopt(ctx context.Context) error {
 	for _, text := range named[c.adopted:] {
 		key, err := abi.ParseAddress(text)
 		if err != nil {
-			m.warnings.set("factory", fmt.Sprintf("a value of %s.%s is passed over: %s", m.info.Factory.Stream, m.info.Factory.Column, err))
+			m.warnings.set("factory", fmt.Sprintf("a value of %s is passed over: %s", m.info.Factory, err))
 			continue
 		}
 		next.keys = append(next.keys, string(key))

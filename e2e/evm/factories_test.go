@@ -1,0 +1,85 @@
+package evm
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	sim "github.com/indexerd/indexerd/internal/sim/evm"
+)
+
+func TestChildrenOfSeveralColumnsAndStreams(t *testing.T) {
+	t.Parallel()
+	a := startAnvil(t)
+	factory, registry := a.deploy("Factory"), a.deploy("Token")
+	left, right, stranger := a.deploy("Pair"), a.deploy("Pair"), a.deploy("Pair")
+	swap := func(pair string, amount int) transaction { return invoke(pair, "swap(uint256,uint256)", amount, 1) }
+	// A transfer of the registry names two pairs.
+	name := func(first, second string) transaction {
+		tx := invoke(registry, "move(address,address,uint256)")
+		tx.Data += fmt.Sprintf("%064x%064x%064x", number(first), number(second), 0)
+		return tx
+	}
+	streams := func(address string) string {
+		return fmt.Sprintf(`
+  pairs: {source: chain, events: {address: %s, signature: "PairCreated(address indexed token0, address indexed token1, address pair, uint number)"}}
+  named: {source: chain, events: {address: %s, signature: %q}}
+  swaps: {source: chain, events: {address: %s, signature: %q}}`, factory, registry, transferSignature, address, swapSignature)
+	}
+	p := project(t, a.url, streams("[{stream: pairs, column: pair}, {stream: named, column: [from, to]}]"))
+	// A swap of 1 is by a pair that nothing has named yet.
+	awaitChain := func() {
+		t.Helper()
+		all := a.logs("Swap(address,uint256,uint256,uint256,uint256,address)", math.MaxInt64)
+		awaitRows(t, p, logRows("swaps", "amount0_in"), slices.DeleteFunc(all, func(row string) bool { return strings.HasSuffix(row, "|1") })...)
+	}
+	a.send(swap(left, 1))
+	a.send(invoke(factory, "create(uint256)", 10))
+	a.send(name(left, left))
+	a.send(swap(left, 20))
+	a.send(swap(right, 1))
+	daemon := p.Start()
+	awaitChain()
+
+	created := fmt.Sprintf("0x%040x", a.view(invoke(factory, "pairs(uint256)", 0)))
+	a.send(name(created, right))
+	a.send(swap(created, 30))
+	a.send(swap(right, 40))
+	a.send(swap(stranger, 1))
+	awaitChain()
+
+	a.reorg(4, swap(right, 1), swap(created, 50), name(sim.Address(0), stranger), swap(stranger, 60))
+	a.send(invoke(factory, "create(uint256)", 70))
+	awaitChain()
+	daemon.Stop()
+	p.MustRun("verify", "swaps")
+
+	// The order of the columns is no part of the fetch key.
+	const fetchKeys = "SELECT fetch_key FROM public_indexerd.datasets ORDER BY 1"
+	before := p.Rows(fetchKeys)
+	reordered := project(t, a.url, streams("[{stream: named, column: [to, from, to]}, {stream: pairs, column: pair}]"))
+	p.WriteFile("indexerd.yaml", reordered.ReadFile("indexerd.yaml"))
+	p.MustRun("run", "--once")
+	wantRows(t, p, fetchKeys, before...)
+}
+
+func TestMistakesInFactories(t *testing.T) {
+	t.Parallel()
+	url := serve(t, sim.New(sim.Behaviour{}))
+	for address, want := range map[string]string{
+		"[{stream: root, column: x}, " + sim.Token + "]":         "address[1]: a list has either addresses or {stream, column}",
+		"{stream: root, column: []}":                             "address.column: is empty",
+		"{stream: root, column: [x, y]}":                         `root has no column "y"`,
+		"[{stream: root, column: x}, {stream: leaf, column: x}]": "would take its addresses from itself",
+	} {
+		p := project(t, url, `
+  root: {source: chain, events: {signature: A(address x)}}
+  middle: {source: chain, events: {signature: B(address x), address: `+address+`}}
+  leaf: {source: chain, events: {signature: C(address x), address: {stream: middle, column: x}}}`)
+		if got := p.Run("check").Stderr; !strings.Contains(got, "indexerd.yaml:5:") || !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", address, got)
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A Parent is a stream with a column that names a child's addresses.
+type Parent struct {
+	Stream config.Stream
+	Column string
+}
+
+// Parents are all that name one child's addresses, in the order in which their streams are locked.
+type Parents []Parent
+
+func (p Parents) String() string {
+	names := slices.Compact(pg.Array(p, func(parent Parent) string { return parent.Stream.Name }))
+	if len(names) == 1 {
+		return "the stream " + names[0]
+	}
+	return "the streams " + strings.Join(names, " and ")
+}
+
+// A Reach is how far a parent's serving table is whole, and how far no fork can change it.
+type Reach struct {
+	Whole, Final source.Seal
+	revision     int64
+}
+
+// A survey is the parents as one transaction sees them.
+type survey struct {
+	reaches []Reach
+	// whole and final are the lowest heights among the parents.
+	whole, final int64
+	// selects has a query for each parent's addresses and their heights, which ends within its WHERE.
+	selects []string
+}
+
+// survey returns nil unless every parent's serving table names the addresses that the config means, as it does during most rebuilds.
+func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
+	inputs, err := LoadInputs(ctx, tx, pg.Array(p, func(parent Parent) config.Stream { return parent.Stream }))
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{whole: math.MaxInt64, final: math.MaxInt64}
+	for i, input := range inputs {
+		if !p[i].canRead(input) {
+			return nil, nil
+		}
+		whole, final := input.Complete()
+		s.reaches = append(s.reaches, Reach{Whole: whole, Final: final, revision: input.revision})
+		s.whole = min(s.whole, whole.Height)
+		s.final = min(s.final, final.Height)
+		s.selects = append(s.selects, fmt.Sprintf(`SELECT %s::text COLLATE "C" AS address, _height FROM %s WHERE %[1]s IS NOT NULL`,
+			pg.Quote(p[i].Column), input.Table(tx.DB, input.Serving)))
+	}
+	return s, nil
+}
+
+func (p Parent) canRead(input Input) bool {
+	return input.Started() && input.Serving.ID != 0 && p.origin(input.Serving) == p.origin(input.Active())
+}
+
+// origin sums up what decides the addresses in a build of the parent.
+func (p Parent) origin(b Build) string {
+	def := b.Definition
+	column, _ := def.Column(p.Column)
+	return table.Digest(fmt.Sprint(b.Dataset.ID, def.Start, def.Each, def.Where, column.Path, column.SQL))
+}
+
+// keepsPast reports whether the parents have done nothing but grow since an earlier survey.
+func (s *survey) keepsPast(earlier []Reach) bool {
+	return slices.EqualFunc(s.reaches, earlier, func(a, b Reach) bool { return a.revision == b.revision })
+}
+
+// namedSQL is a query for each address with the first height that names it, among the heights that meet a condition.
+func (s *survey) namedSQL(condition string) string {
+	rows := pg.Join(s.selects, " UNION ALL ", func(query string) string { return query + " AND " + condition })
+	return "SELECT address, min(_height) AS height FROM (" + rows + ") AS _rows GROUP BY 1"
+}
