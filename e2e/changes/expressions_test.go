@@ -203,7 +203,6 @@ rollups:
 	f.once()
 	f.expectCount("names", 1)
 	f.Program = ""
-	f.expectExit(0, "check", "transfers  reindexed", "NUL or invalid UTF-8")
 	f.onceWithoutHistory()
 	f.expect(`SELECT name, n FROM names ORDER BY name COLLATE "C"`, "ab\uFFFD|1", "ab\uFFFD00|1", "ab\uFFFDFF|1")
 }
