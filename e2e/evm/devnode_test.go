@@ -217,7 +217,9 @@ func compile(t *testing.T) map[string]artifact {
 	t.Helper()
 	code, err := os.ReadFile("testdata/Contracts.sol")
 	must(t, err)
-	quoted, err := json.Marshal(string(code))
+	reads, err := os.ReadFile("testdata/Reads.sol")
+	must(t, err)
+	quoted, err := json.Marshal(string(code) + string(reads))
 	must(t, err)
 	const script = "console.log(require(process.argv[1]).compile(process.argv[2]))"
 	input := `{"language":"Solidity","sources":{"all":{"content":` + string(quoted) + `}},"settings":{"outputSelection":{"*":{"*":["abi","evm.bytecode.object"]}}}}`

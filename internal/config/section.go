@@ -54,6 +54,9 @@ func (s Section) Present() bool { return s.node != nil }
 // IsMapping reports whether the value has keys.
 func (s Section) IsMapping() bool { return s.kind() == mapping }
 
+// IsList reports whether the value is written as a list.
+func (s Section) IsList() bool { return s.kind() == list }
+
 // Text returns a scalar as it was written, and "" for anything else.
 func (s Section) Text() string {
 	if s.node == nil {

@@ -22,6 +22,7 @@ const (
 	KindView    Kind = "view"
 	KindRollup  Kind = "rollup"
 	KindDataset Kind = "dataset"
+	KindAnswers Kind = "answers"
 	KindStream  Kind = "stream"
 	KindWebhook Kind = "webhook"
 )
@@ -63,8 +64,11 @@ func leftovers(ctx context.Context, tx *pg.Tx, cfg *config.Config) ([]Leftover, 
 		UNION ALL SELECT 'dataset', stream, format('retired: heights %s to %s of %s', start, height, left(fetch_key, 80)), bytes::bigint, d.id
 			FROM datasets d JOIN book.streams s ON s.name = d.stream
 			WHERE s.name NOT IN (TABLE gone) AND NOT EXISTS (SELECT FROM book.builds b WHERE b.dataset = d.id AND b.id IN (s.serving, s.next))
+		UNION ALL SELECT 'answers', stream, 'no longer asked for: ' || string_agg(subject, ', ' ORDER BY subject), sum(bytes)::bigint, 0
+			FROM (`+store.UnusedAnswers+`) AS unused WHERE stream NOT IN (TABLE gone) GROUP BY stream
 		UNION ALL SELECT 'stream', name, 'not in the config: its table and raw records',
-			(SELECT coalesce(sum(bytes), 0)::bigint FROM datasets WHERE stream = name), 0 FROM gone
+			(SELECT coalesce(sum(bytes), 0)::bigint FROM datasets WHERE stream = name) +
+			(SELECT coalesce(sum(pg_column_size(a.*)), 0) FROM book.answers a WHERE stream = name), 0 FROM gone
 		UNION ALL SELECT 'webhook', reader, 'not in the config: its place in the write log', 0, 0 FROM book.cursors
 			WHERE reader <> ALL ($6) AND 'webhook:' || reader NOT IN (TABLE running)`),
 		tx.Schema, tx.Book,
@@ -80,7 +84,7 @@ func Prune(ctx context.Context, s *store.Store, cfg *config.Config, listed []Lef
 	return s.DB.InTx(ctx, "pruning", func(ctx context.Context, tx *pg.Tx) error {
 		tx.LockLayout()
 		// No stream may bring a dataset back between the listing and the dropping.
-		streams := slices.Concat(ofKind(listed, KindDataset), ofKind(listed, KindStream))
+		streams := slices.Concat(ofKind(listed, KindDataset), ofKind(listed, KindAnswers), ofKind(listed, KindStream))
 		tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = ANY ($1) ORDER BY name FOR UPDATE"), pg.Array(streams, func(l Leftover) string { return l.Name }))
 		found, err := leftovers(ctx, tx, cfg)
 		if err != nil {
@@ -92,7 +96,7 @@ func Prune(ctx context.Context, s *store.Store, cfg *config.Config, listed []Lef
 		if err := dropViews(ctx, tx, ofKind(found, KindView)); err != nil {
 			return err
 		}
-		for _, kind := range []Kind{KindRollup, KindDataset, KindStream, KindWebhook} {
+		for _, kind := range []Kind{KindRollup, KindDataset, KindAnswers, KindStream, KindWebhook} {
 			for _, l := range ofKind(found, kind) {
 				if err := drop(ctx, s, tx, cfg, l); err != nil {
 					return fmt.Errorf("dropping the %s %s: %w", l.Kind, l.Name, err)
@@ -127,6 +131,9 @@ func drop(ctx context.Context, s *store.Store, tx *pg.Tx, cfg *config.Config, l 
 		return nil
 	case KindDataset:
 		return s.DropDatasets(ctx, tx, l.Name, func(d store.Dataset) bool { return d.ID == l.ID })
+	case KindAnswers:
+		store.DropUnusedAnswers(tx, l.Name)
+		return nil
 	case KindRollup:
 		builds, err := rollup.LockBuilds(ctx, tx, l.Name)
 		if err != nil {
@@ -142,6 +149,7 @@ func drop(ctx context.Context, s *store.Store, tx *pg.Tx, cfg *config.Config, l 
 			return err
 		}
 		tx.Queue(tx.SQL("DELETE FROM book.metadata WHERE stream = $1"), l.Name)
+		store.ForgetAnswers(tx, l.Name, -1)
 		tx.Queue(tx.SQL("UPDATE book.streams SET serving = NULL, next = NULL WHERE name = $1"), l.Name)
 	}
 	forgetName(tx, cfg, l.Name)

@@ -70,6 +70,8 @@ type Info struct {
 	Key *Key
 	// Factory is set for a feed that follows the addresses that other streams name.
 	Factory Factory
+	// Inquiry, unless nil, adds fields of Shape to what Decode returns.
+	Inquiry Inquiry
 	// Warnings tell what the feed cannot see, and what to do about it.
 	Warnings []string
 }

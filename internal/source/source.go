@@ -64,7 +64,9 @@ type Selector struct {
 	// A source that knows such a form resolves it in Info.Start.
 	Start    string
 	HasStart bool
-	Recall   Recall
+	// Each is the stream's `each`, or empty.
+	Each   string
+	Recall Recall
 }
 
 // Recall returns what fetch returned when the stream first asked for name, so that

@@ -59,6 +59,7 @@ func (s *Store) SetCheckpoint(ctx context.Context, stream string, height int64, 
 		if to.Height != height {
 			to = source.Seal{Height: height}
 		}
+		ForgetAnswers(c.tx, stream, height)
 		return newEventChange(c).rewind(ctx, to)
 	})
 }
@@ -89,6 +90,7 @@ func (s *Store) DeleteCheckpoint(ctx context.Context, stream string) error {
 	return s.intervene(ctx, stream, "deleting the checkpoint", func(_ context.Context, c change) error {
 		c.tx.Queue(c.tx.SQL("UPDATE book.datasets SET abandoned = true WHERE stream = $1"), stream)
 		c.tx.Queue(c.tx.SQL("DELETE FROM book.metadata WHERE stream = $1"), stream)
+		ForgetAnswers(c.tx, stream, -1)
 		return nil
 	})
 }

@@ -52,7 +52,7 @@ func (c change) tables() []*Build {
 // shapedSibling returns the sibling if the change has to give it rows too, or nil.
 func (c change) shapedSibling() *Build {
 	sibling := c.sibling()
-	if sibling == nil || c.shapers[sibling.ID].Plan == nil {
+	if sibling == nil || c.shapers[sibling.ID].Rows == nil {
 		return nil
 	}
 	return sibling

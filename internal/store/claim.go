@@ -32,6 +32,7 @@ type Claim struct {
 // A Shaper makes the rows of one table from raw records.
 type Shaper struct {
 	Plan *table.Plan
+	// Rows is nil if it could not run within a transaction. The table then gets rows only from its own writer.
 	Rows func(context.Context, []source.Raw) (table.Output, error)
 }
 

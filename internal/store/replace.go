@@ -122,6 +122,10 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	}
 	c.tx.Queue(c.tx.SQL("DELETE FROM book.seals WHERE dataset = $1 AND height > $2"), d.ID, to.Height)
 	d.Seals = d.Seals[:countThrough(d.Seals, to.Height)]
+	// These answers are about blocks that have been replaced, unless another dataset of the stream has the new ones already.
+	if to.Height >= d.Final.Height && !c.stream.Rebuilding() {
+		ForgetAnswers(c.tx, c.stream.Stream, to.Height)
+	}
 	c.unmarkSkipped(to.Height+1, d.Final.Height)
 	if to.Height < d.Final.Height {
 		d.Final = to

@@ -19,9 +19,12 @@ func (st State) SwapHeight(end int64) int64 {
 }
 
 // isBehind reports whether the next table lacks heights of the serving one.
-// A table of the same dataset never does: it has been replayed, and has kept in step since.
+// A table of the same dataset has been replayed, and has kept in step since unless its Shaper has no Rows.
 func (st State) isBehind(end int64) bool {
-	return st.Next.Dataset.ID != st.Serving.Dataset.ID && st.Next.Height < st.SwapHeight(end)
+	if st.Next.Dataset.ID == st.Serving.Dataset.ID {
+		return !st.Next.Definition.IsState() && st.Next.Height < min(st.Next.Dataset.Tip, end)
+	}
+	return st.Next.Height < st.SwapHeight(end)
 }
 
 // TakeOver makes the next build the serving one. exchange has to give the table its name, in the same transaction.

@@ -128,6 +128,7 @@ func (t *eventTable) commitArrived(ctx context.Context, due, arrived []source.Ra
 // replay reads the final heights in parallel. The table in use may be adding and changing the newest meanwhile, so those are read in turn with it.
 func (t *eventTable) replay(ctx context.Context) error {
 	for {
+		t.events.BeginReplay()
 		b := t.writer.Build()
 		through := min(b.Dataset.Tip, t.stream.end())
 		if b.Height >= through {
@@ -137,10 +138,17 @@ func (t *eventTable) replay(ctx context.Context) error {
 			st.Detail = rebuilding
 			st.TargetHeight = through
 		})
-		final := span{b.Height + 1, min(through, b.Dataset.Final.Height)}
-		err := t.replayFinal(ctx, final)
+		// An inquiry may need the node, which no transaction may wait for.
+		asks := t.feed.Info.Inquiry != nil
+		if !asks {
+			through = min(through, b.Dataset.Final.Height)
+		}
+		err := t.replayInParallel(ctx, span{b.Height + 1, through})
 		if err != nil && !errors.Is(err, store.ErrStale) {
 			return err
+		}
+		if asks {
+			continue
 		}
 		began := time.Now()
 		result, records, err := t.events.ReplayRest(ctx, t.stream.end())
@@ -152,12 +160,11 @@ func (t *eventTable) replay(ctx context.Context) error {
 	}
 }
 
-func (t *eventTable) replayFinal(ctx context.Context, all span) error {
+func (t *eventTable) replayInParallel(ctx context.Context, all span) error {
 	if all.length() <= 0 {
 		return nil
 	}
 	const mostWorkers = 4
-	t.events.BeginReplay()
 	dataset := t.dataset().ID
 	w := t.stream.newWalk(newCutter(0, source.MaxBatchBytes/2), min(runtime.GOMAXPROCS(0), mostWorkers))
 	w.load = func(ctx context.Context, asked span) (*piece, error) {

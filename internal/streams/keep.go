@@ -102,7 +102,7 @@ func (s *Stream) openStored(ctx context.Context, db *store.Store, b store.Build,
 	if err != nil {
 		return nil, err
 	}
-	feed, err := s.openSelector(ctx, source.Selector{State: b.Definition.IsState(), Section: section, HasStart: true, Recall: db.Recall(s.Config.Name, false)})
+	feed, err := s.openSelector(ctx, source.Selector{State: b.Definition.IsState(), Section: section, HasStart: true, Each: b.Definition.Each, Recall: db.Recall(s.Config.Name, false)})
 	if err != nil {
 		return nil, fmt.Errorf("its selector no longer opens: %w", err)
 	}

@@ -195,9 +195,9 @@ func (l *life) prepareTables(ctx context.Context) error {
 	return l.publisher.Views(ctx)
 }
 
-// replay gives the table the rows of all raw records that it lacks. It needs no node.
+// replay gives the table the rows of all raw records that it lacks. It needs the node only for answers that are not stored.
 func (l *life) replay(ctx context.Context) error {
-	if err := l.table.kind.replay(ctx); err != nil {
+	if err := l.replayRecords(ctx); err != nil {
 		return err
 	}
 	l.replayed = true
@@ -304,6 +304,9 @@ func (l *life) indexedTable() publish.Table {
 // swap gives the new table the name, together with the rollups that have been built from it.
 func (l *life) swap(ctx context.Context) error {
 	for began := time.Now(); l.stage() == swapping; {
+		if err := l.keepUpWithServingTable(ctx); err != nil {
+			return err
+		}
 		awaited, err := l.publisher.AwaitedRollup(ctx, l.claim.State(), l.mayAwait)
 		if err != nil {
 			return err

@@ -23,6 +23,7 @@ type node struct {
 	users          atomic.Int32
 	timeouts       *timeouts
 
+	questions questionsUnderWay
 	poller    *poller
 	firstHead atomic.Pointer[source.Head]
 	// identities lets one caller at a time use lastIdentity.

@@ -102,6 +102,12 @@ func (s *Stream) newPipeline(db *store.Store, claim *store.Claim, build int64, f
 		triggered: make(chan struct{}, 1),
 	}
 	shaper := store.Shaper{Plan: feed.Plan, Rows: feed.Rows}
+	if feed.Info.Inquiry != nil {
+		keeper := s.answerKeeper(db, feed)
+		keeper.advanced = tracker.Advanced
+		feed.answer = keeper.answerOnce
+		shaper.Rows = nil
+	}
 	if feed.Plan.IsState() {
 		keys := claim.Keys(build, shaper)
 		p.writer = keys.Writer

@@ -41,6 +41,8 @@ type Feed struct {
 
 	// parents name the feed's addresses. They are nil without a factory.
 	parents store.Parents
+	// answer answers the questions of the feed's inquiry. While it is nil, the node is asked and nothing is stored.
+	answer answerer
 }
 
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
@@ -143,7 +145,7 @@ func (s *Stream) pinnedStart(ctx context.Context, info source.Info, recall sourc
 }
 
 func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) {
-	selector := source.Selector{State: s.Config.State.Present(), Section: s.Config.Selector(), Start: s.Config.Start, Recall: recall}
+	selector := source.Selector{State: s.Config.State.Present(), Section: s.Config.Selector(), Start: s.Config.Start, Each: s.Config.Each, Recall: recall}
 	start, err := strconv.ParseInt(s.Config.Start, 10, 64)
 	startIsHeight := err == nil
 	if startIsHeight || s.Config.Start == startLatest {
@@ -207,9 +209,15 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	if remote {
 		size = remoteChunk
 	}
+	if f.Info.Inquiry != nil {
+		size = inquiryChunk
+	}
 	out.Rows = make([]table.Row, 0, len(wanted))
 	for chunk := range slices.Chunk(wanted, size) {
 		decoded, err := source.DecodeAll(ctx, f.Feed, chunk)
+		if err == nil && f.Info.Inquiry != nil {
+			err = f.extend(ctx, chunk, decoded)
+		}
 		if err != nil {
 			return out, err
 		}

@@ -98,6 +98,9 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if v.Repair {
+		v.feed.answer = v.answerKeeper(v.db, v.feed).answerAnew
+	}
 	v.table = v.db.Compare(v.state, v.feed.Plan)
 	served := v.state.Serving
 	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)

@@ -23,9 +23,11 @@ type Plan struct {
 	// IDs is how the chain spells addresses and hashes.
 	IDs value.IDSpelling
 
-	key      *source.Key
-	each     value.Path
-	shape    value.Type
+	key   *source.Key
+	each  value.Path
+	shape value.Type
+	// perItem are the paths at which a record has a list, with a value for each item.
+	perItem  []value.Path
 	alwaysTx bool
 	picks    []pick
 	width    int // of a tuple, in fields
@@ -54,6 +56,9 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 		shape:      info.Shape,
 		alwaysTx:   info.AlwaysTx,
 		places:     map[string]config.Section{},
+	}
+	if info.Inquiry != nil {
+		p.perItem = info.Inquiry.PerItem()
 	}
 	if err := p.planEach(); err != nil {
 		return nil, err
@@ -165,7 +170,7 @@ func (p *Plan) planSystemColumns() {
 	}
 }
 
-// defaultColumns are the feed's own, the fields of data, and the fields of the element of `each`.
+// defaultColumns are the feed's own, the fields of data, the fields of the element of `each`, and those of the feed's inquiry.
 func (p *Plan) defaultColumns(info source.Info) []config.Column {
 	var columns []config.Column
 	taken := p.Names()
@@ -192,6 +197,11 @@ func (p *Plan) defaultColumns(info source.Info) []config.Column {
 		}
 		for _, field := range shape.Fields {
 			add(field.Name, value.Path{value.Step(root), value.Step(field.Name)})
+		}
+	}
+	if info.Inquiry != nil {
+		for _, column := range info.Inquiry.Columns() {
+			add(column.Name, column.Path)
 		}
 	}
 	return columns
@@ -280,6 +290,11 @@ func columnKind(kind value.Kind) value.Kind {
 }
 
 func (p *Plan) addPick(column Column, path value.Path) error {
+	for _, list := range p.perItem {
+		if len(path) >= len(list) && slices.Equal(path[:len(list)], list) {
+			path = slices.Concat(list, value.Path{value.ItemStep}, path[len(list):])
+		}
+	}
 	pick := pick{name: column.Name, kind: column.Kind(), path: path, required: column.Required, parallel: slices.Contains(path, value.ItemStep)}
 	if p.Each != "" && path[0] == itemName {
 		pick.fromItem, pick.path = true, path[1:]

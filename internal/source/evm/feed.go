@@ -51,14 +51,14 @@ func (c *chain) Open(_ context.Context, selector source.Selector) (source.Feed, 
 		return nil, err
 	}
 	if k != logKind {
-		return c.openBlockFeed(section, k)
+		return c.openBlockFeed(selector, k)
 	}
 	f := &feed{chain: c}
 	if err := f.selectLogs(section); err != nil {
 		return nil, err
 	}
 	f.describe()
-	return f, nil
+	return f, c.inquire(selector, &f.info)
 }
 
 func (f *feed) describe() {

@@ -96,7 +96,8 @@ var (
 	_ source.Prober    = (*blockFeed)(nil)
 )
 
-func (c *chain) openBlockFeed(section config.Section, k kind) (source.Feed, error) {
+func (c *chain) openBlockFeed(selector source.Selector, k kind) (source.Feed, error) {
+	section := selector.Section
 	var s selection
 	err := section.Decode(&s)
 	if err != nil {
@@ -120,7 +121,7 @@ func (c *chain) openBlockFeed(section config.Section, k kind) (source.Feed, erro
 		return nil, err
 	}
 	f.fields = f.info.Shape.Names()
-	return f, nil
+	return f, c.inquire(selector, &f.info)
 }
 
 func (f *blockFeed) hasAddresses() bool { return len(f.addresses) > 0 || f.info.Factory != nil }

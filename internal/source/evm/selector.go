@@ -21,6 +21,8 @@ type selection struct {
 	Every     int64               `yaml:"every" doc:"For blocks: take the heights that are a multiple of this."`
 	From      config.Section      `yaml:"from" doc:"For transactions and calls: a sender, or a list of them. With address, either is enough."`
 	Failed    bool                `yaml:"failed" doc:"For transactions and calls: add those that reverted, and the column status."`
+	With      []string            `yaml:"with" doc:"Any of transaction, receipt and block, which become paths of the record."`
+	Reads     []readSelection     `yaml:"reads" doc:"Contract reads at the end of the record's block, by name. Each is a column, and the path reads.NAME."`
 }
 
 func (f *feed) selectLogs(section config.Section) error {

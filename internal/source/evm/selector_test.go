@@ -24,6 +24,11 @@ const (
 	inMenu = "address: " + sim.Token + ", abi: abi.json, name: "
 )
 
+// reading selects transfers, with a read that has some further keys.
+func reading(keys string) string {
+	return transfer + `, reads: {a: {signature: "f(uint8) returns (uint8)", ` + keys + "}}"
+}
+
 func TestMistakesInTheConfig(t *testing.T) {
 	for _, c := range []struct{ keys, events, want string }{
 		{", chain_id: 0", transfer, "chain_id: must be"},
@@ -58,6 +63,25 @@ func TestMistakesInTheConfig(t *testing.T) {
 		{"", inMenu + "Set", `"Set(uint8 indexed a)" or "Set(bool indexed a)"`},
 		{"", inMenu + `"Set(bool)"`, "say which"},
 		{"", inMenu + "Left", "cannot be told apart"},
+		{"", transfer + ", with: receipts", `did you mean "receipt"`},
+		{"", "kind: block, with: transaction", "belong to no transaction"},
+		{"", `kind: block, reads: {a: {signature: "f() returns (bool)"}}`, "needs an address"},
+		{"", transfer + `, reads: {a: {signature: "f()"}}`, "returns nothing"},
+		{"", transfer + `, reads: {a: {abi: abi.json}}`, "either abi and name, or signature"},
+		{"", transfer + `, reads: {a: {abi: abi.json, name: f}}`, `has no function "f"`},
+		{"", reading("address: null, args: [1]"), "has no value"},
+		{"", reading("address: dta.to, args: [1]"), "neither a path of the record nor an address"},
+		{"", reading("address: data.value, args: [1]"), "not an address"},
+		{"", reading("gas: 5, args: [1]"), "at least 100000"},
+		{"", reading("args: []"), "one value for each input of f(uint8)"},
+		{"", reading("args: [256]"), "not a valid uint8"},
+		{"", reading("args: [[1]]"), "not a valid uint8"},
+		{"", reading("args: [{value: data.value}]"), "not a valid uint8"},
+		{"", reading("args: [data]"), "takes uint8"},
+		{"", reading("args: [data.valu]"), `did you mean "value"`},
+		{"", reading("args: [item]"), "has no `each`"},
+		{"", reading("args: [block.number]"), "add it to `with`"},
+		{"", reading("args: [reads.a]"), "needs its own result"},
 	} {
 		_, err := tryOpen(t, offline+c.keys, c.events, menu)
 		if _, placed := errors.AsType[*config.Error](err); !placed || !strings.Contains(err.Error(), c.want) {

@@ -29,7 +29,7 @@ type transactionTrace struct {
 type tracer func(n *node, ctx context.Context, blocks []*scannedBlock) ([][]transactionTrace, error)
 
 // lacksState matches what nodes say of a block that they can no longer execute.
-var lacksState = matching(`prun(ed|ing)|missing trie node|historical state|state .*not available|no state available`)
+var lacksState = matching(`prun(ed|ing)|missing trie node|historical state|state .*not available|no state available|blockoutofrange`)
 
 // readCalls makes messages of the blocks' traces. Blocks are traced whole, since trace_filter hides that a call's ancestor reverted.
 func (n *node) readCalls(ctx context.Context, blocks []*scannedBlock, final bool) error {

@@ -17,6 +17,8 @@ type Call struct {
 	Params []any
 	// Result points to what the result is decoded into. A pointer to a pointer tells null from a value.
 	Result any
+	// Accept, unless nil, says which refusals are answers, and so no errors.
+	Accept func(*Error) bool
 	// Err is the node's *Error for this call, or ErrUnanswered.
 	Err error
 }

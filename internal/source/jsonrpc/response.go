@@ -151,6 +151,8 @@ func (a *answer) settle() error {
 	case a.call == nil && a.refusal == nil:
 		return errors.New("the answer is to a call that was not made")
 	case a.call == nil: // a stray refusal
+	case a.refusal != nil && a.call.Accept != nil && a.call.Accept(a.refusal):
+		a.call.Err = nil
 	case a.refusal != nil:
 		a.call.Err = a.refusal
 	case a.decoded:

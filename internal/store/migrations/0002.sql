@@ -114,6 +114,16 @@ ALTER TABLE book.datasets
     ADD voucher_hash   text NOT NULL DEFAULT '';
 ALTER TABLE book.datasets ALTER may_hide_skips SET DEFAULT false;
 
+-- The node's answers to the questions that a stream's records raise, such as contract reads. See answers.go.
+CREATE TABLE book.answers (
+    stream   text NOT NULL,
+    height   bigint NOT NULL,
+    question bytea NOT NULL,   -- a digest, which covers the block's hash
+    subject  text NOT NULL,    -- what was asked, in the words of the decode key
+    answer   bytea NOT NULL,
+    PRIMARY KEY (stream, height, question)
+);
+
 -- The keys of a state stream by their hashes, on a chain whose blocks name keys that way.
 CREATE TABLE book.key_hashes (
     dataset bigint NOT NULL,

@@ -1,0 +1,337 @@
+package evm
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/testkit"
+)
+
+// A relay stands before a node, counts its calls, and can misreport its answers.
+type relay struct {
+	url     string
+	rewrite atomic.Pointer[strings.Replacer]
+	// isPruned has every eth_call refused as geth refuses one for old state.
+	isPruned, isDown atomic.Bool
+	// lacksIndex has no transaction found by its hash.
+	lacksIndex atomic.Bool
+
+	mu       sync.Mutex // guards requests
+	requests []byte
+}
+
+var byTransactionHash = regexp.MustCompile(`("eth_getTransaction\w+","params":\["0x)....`)
+
+func newRelay(t *testing.T, node devNode) *relay {
+	t.Helper()
+	target, err := url.Parse(node.url)
+	must(t, err)
+	r, proxy := &relay{}, httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // a daemon that stops breaks its requests off
+	r.rewrite.Store(strings.NewReplacer())
+	r.url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body) // a request that broke off fails further on
+		r.mu.Lock()
+		r.requests = append(r.requests, body...)
+		r.mu.Unlock()
+		if r.lacksIndex.Load() {
+			body = byTransactionHash.ReplaceAll(body, []byte(`${1}0000`))
+		}
+		switch {
+		case r.isDown.Load():
+			w.WriteHeader(http.StatusBadGateway)
+		case r.isPruned.Load() && bytes.Contains(body, []byte(`"eth_call"`)):
+			fmt.Fprint(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"missing trie node 5e1f (path )"}}`)
+		default:
+			request.Body = io.NopCloser(bytes.NewReader(body))
+			request.Header.Del("Accept-Encoding")
+			answer := httptest.NewRecorder()
+			proxy.ServeHTTP(answer, request)
+			w.WriteHeader(answer.Code)
+			fmt.Fprint(w, r.rewrite.Load().Replace(answer.Body.String()))
+		}
+	}))
+	return r
+}
+
+// wantCalls compares the counts of some methods since the last time.
+func (r *relay) wantCalls(t *testing.T, want map[string]int) {
+	t.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for method, count := range want {
+		got := bytes.Count(r.requests, []byte(`"`+method+`"`))
+		if got != count {
+			t.Errorf("%s was called %d times, and not %d", method, got, count)
+		}
+	}
+	r.requests = nil
+}
+
+func edit(p *testkit.Project, old, replacement string) {
+	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), old, replacement, 1))
+}
+
+// invokeOn spells a call whose arguments are all addresses.
+func invokeOn(contract, function string, addresses ...string) transaction {
+	tx := invoke(contract, function)
+	for _, a := range addresses {
+		tx.Data += fmt.Sprintf("%064x", number(a))
+	}
+	return tx
+}
+
+// viewAt is the first word of the node's own answer at a height.
+func (a devNode) viewAt(height string, tx transaction) string {
+	return number(call[string](a, "eth_call", tx, fmt.Sprintf("%#x", number(height)))[:66]).String()
+}
+
+func TestWhateverATokenDoesIsAnAnswer(t *testing.T) {
+	t.Parallel()
+	node := startNode(t)
+	exchange, coin := node.deploy("Exchange"), node.deploy("Coin")
+	old, noCode := node.deploy("OldCoin"), sim.Address(0x1234)
+	for _, token := range []string{old, node.deploy("Reverter"), node.deploy("Looper"), noCode, coin} {
+		node.send(invokeOn(exchange, "create(address,address)", token, coin))
+	}
+	node.send(invokeOn(exchange, "list(address,address)", old, coin))
+	node.finalize()
+	relay := newRelay(t, node)
+	p := example(t, "evm-reads", relay.url, "FACTORY="+exchange)
+	edit(p, "streams:\n", `streams:
+  listed:
+    source: chain
+    each: data.tokens
+    events:
+      signature: Listed(address[] tokens)
+      reads:
+        symbol: {address: item, signature: symbol() returns (string)}
+        places: {address: "data.tokens[_item]", signature: decimals() returns (uint8)}
+`)
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT coalesce(symbol0, 'null'), coalesce(decimals0, -1), symbol1, decimals1 FROM pairs ORDER BY _height",
+		"MKR|18|COIN|6", "null|-1|COIN|6", "null|-1|COIN|6", "null|-1|COIN|6", "COIN|6|COIN|6")
+	wantRows(t, p, "SELECT item, symbol, places FROM listed ORDER BY _item", old+"|MKR|18", coin+"|COIN|6")
+	// The last pair asks the same token twice.
+	relay.wantCalls(t, map[string]int{"eth_call": 4*4 + 2 + 4})
+	p.MustRun("verify", "pairs")
+}
+
+// An allowanceChain has a token whose holders 1 and 2 let the node's account spend, and a stream of its transfers.
+type allowanceChain struct {
+	devNode
+	*testkit.Project
+	relay  *relay
+	coin   string
+	spends int
+}
+
+const allowanceStream = `
+  spends:
+    source: chain
+    events:
+      signature: ` + transferSignature + `
+      with: [transaction, receipt, block]
+      reads:
+        remaining: {signature: "allowance(address, address) returns (uint256)", args: [data.from, transaction.from]}
+        #more
+    extra_columns: {spender: transaction.from, nonce: transaction.nonce, gas: receipt.gasUsed, fee: block.baseFeePerGas, bloom: receipt.logsBloom}`
+
+const balanceRead = `held: {signature: "balanceOf(address) returns (uint256)", args: [data.to]}`
+
+func newAllowanceChain(t *testing.T, start func(*testing.T) devNode, spends int) *allowanceChain {
+	t.Parallel()
+	c := &allowanceChain{devNode: start(t)}
+	c.coin = c.deploy("Coin")
+	c.send(invoke(c.coin, "approveFor(address,uint256)", 1, 1_000_000))
+	c.send(invoke(c.coin, "approveFor(address,uint256)", 2, 2_000_000))
+	c.spend(spends)
+	c.relay = newRelay(t, c.devNode)
+	c.Project = project(t, c.relay.url, strings.Replace(allowanceStream, "    events:\n", "    events:\n      address: "+c.coin+"\n", 1))
+	return c
+}
+
+func (c *allowanceChain) nextSpend() transaction {
+	c.spends++
+	return invoke(c.coin, "transferFrom(address,address,uint256)", 1+c.spends%2, 3, 7*c.spends)
+}
+
+func (c *allowanceChain) spend(count int) {
+	for range count {
+		c.send(c.nextSpend())
+	}
+}
+
+const (
+	spendRows   = "SELECT _height, remaining, spender, nonce, gas, fee FROM spends ORDER BY 1"
+	balanceRows = "SELECT _height, held FROM spends ORDER BY 1"
+)
+
+// truth asks the node for what spendRows and balanceRows select.
+func (c *allowanceChain) truth() (spends, balances []string) {
+	filter := map[string]any{"fromBlock": "0x0", "address": c.coin, "topics": []string{sim.Topic("Transfer(address,address,uint256)")}}
+	for _, event := range call[[]map[string]any](c.devNode, "eth_getLogs", filter) {
+		member := func(name, method string, params ...any) string {
+			return number(call[map[string]any](c.devNode, method, params...)[name].(string)).String()
+		}
+		height, owner, tx := number(event["blockNumber"].(string)).String(), event["topics"].([]any)[1].(string), event["transactionHash"]
+		spends = append(spends, strings.Join([]string{
+			height, c.viewAt(height, invokeOn(c.coin, "allowance(address,address)", owner, c.account)), c.account,
+			member("nonce", "eth_getTransactionByHash", tx), member("gasUsed", "eth_getTransactionReceipt", tx),
+			member("baseFeePerGas", "eth_getBlockByHash", event["blockHash"], false),
+		}, "|"))
+		balances = append(balances, height+"|"+c.viewAt(height, invoke(c.coin, "balanceOf(address)", 3)))
+	}
+	return spends, balances
+}
+
+func (c *allowanceChain) awaitSpends() {
+	c.t.Helper()
+	spends, _ := c.truth()
+	awaitRows(c.t, c.Project, spendRows, spends...)
+}
+
+func (c *allowanceChain) awaitBalances() {
+	c.t.Helper()
+	_, balances := c.truth()
+	awaitRows(c.t, c.Project, balanceRows, balances...)
+}
+
+func TestAnswersFollowReorgs(t *testing.T) {
+	c := newAllowanceChain(t, startAnvil, 6)
+	daemon := c.Start()
+	c.awaitSpends()
+	for depth := 1; depth <= 3; depth++ {
+		c.reorg(depth, c.nextSpend())
+		c.spend(2)
+		c.awaitSpends()
+	}
+	wantRows(t, c.Project, "SELECT (SELECT count(*) FROM public_indexerd.answers) - 4 * count(*) FROM spends", "0")
+	daemon.Stop()
+
+	// The new read cannot be asked of the stored blocks that are gone.
+	c.reorg(2, c.nextSpend(), c.nextSpend())
+	edit(c.Project, "#more", balanceRead)
+	c.MustRun("run", "--once")
+	c.awaitSpends()
+	c.awaitBalances()
+}
+
+func TestEachQuestionIsAskedOnce(t *testing.T) {
+	const spends = 5
+	c := newAllowanceChain(t, startNode, spends)
+	c.finalize()
+	config := c.ReadFile("indexerd.yaml")
+	stream := config[strings.Index(config, "\n  spends:"):strings.Index(config, impatient)]
+	edit(c.Project, impatient, strings.Replace(stream, "spends:", "twin:", 1)+impatient)
+	c.MustRun("run", "--once")
+	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getTransactionByHash": spends, "eth_getTransactionReceipt": spends, "eth_getBlockByHash": spends})
+	c.awaitSpends()
+
+	edit(c.Project, "#more", balanceRead)
+	wantText(t, c.MustRun("check").Stdout, "of spends take about 5 calls for stored records, and about 0 for")
+	c.relay.wantCalls(t, nil)
+	c.MustRun("run", "--once")
+	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getTransactionByHash": 0, "eth_getLogs": 0})
+	c.awaitBalances()
+
+	c.relay.isDown.Store(true)
+	edit(c.Project, balanceRead, "#more")
+	edit(c.Project, "extra_columns: {", "extra_columns: {miner: block.miner, ")
+	daemon := c.Start()
+	awaitRows(t, c.Project, "SELECT count(miner), count(remaining) FROM spends", "5|5")
+	daemon.Stop()
+	wantText(t, c.MustRun("prune", "--yes").Stdout, "no longer asked for: call balanceOf(address)")
+	wantRows(t, c.Project, "SELECT subject, count(*) FROM public_indexerd.answers WHERE stream = 'spends' GROUP BY 1 ORDER BY 1",
+		"call allowance(address,address)|5", "with block|5", "with receipt|5", "with transaction|5")
+}
+
+func TestAPrunedNodeGivesNoNullAndStopsNoTable(t *testing.T) {
+	c := newAllowanceChain(t, startAnvil, 3)
+	edit(c.Project, "remaining: {", "#remaining: {")
+	daemon := c.Start()
+	awaitRows(t, c.Project, "SELECT count(spender) FROM spends", "3")
+	daemon.Stop()
+
+	c.relay.isPruned.Store(true)
+	edit(c.Project, "#remaining: {", "remaining: {")
+	wantText(t, c.MustRun("check").Stderr, "the node lacks the state of block 4")
+	daemon = c.Start()
+	awaitStream(t, daemon, "spends", "to name the cause", func(s status.Stream) bool {
+		return s.LastError != nil && strings.Contains(s.LastError.Message, "archive node")
+	})
+	c.spend(2)
+	awaitRows(t, c.Project, "SELECT count(spender) FROM spends", "5")
+
+	c.relay.isPruned.Store(false)
+	c.spend(20)
+	c.reorg(2, c.nextSpend())
+	c.awaitSpends()
+}
+
+func TestTransactionsThatTheNodeHasNotIndexedAreFoundInTheirBlocks(t *testing.T) {
+	c := newAllowanceChain(t, startNode, 3)
+	c.finalize()
+	c.relay.lacksIndex.Store(true)
+	c.MustRun("run", "--once")
+	c.relay.wantCalls(t, map[string]int{"eth_getBlockByHash": 2 * 3})
+	c.awaitSpends()
+}
+
+func TestVerifyRepairsAWrongAnswer(t *testing.T) {
+	c := newAllowanceChain(t, startNode, 2)
+	c.finalize()
+	c.relay.rewrite.Store(strings.NewReplacer(fmt.Sprintf("%064x", 2_000_000-7), fmt.Sprintf("%064x", 1)))
+	c.MustRun("run", "--once")
+	c.relay.rewrite.Store(strings.NewReplacer())
+	wantText(t, c.Run("verify", "spends").Stdout, "and should be")
+	c.MustRun("verify", "spends", "--repair")
+	c.awaitSpends()
+
+	c.relay.wantCalls(t, nil)
+	edit(c.Project, "extra_columns: {", "extra_columns: {miner: block.miner, ")
+	c.MustRun("run", "--once")
+	c.relay.wantCalls(t, map[string]int{"eth_call": 0})
+	c.awaitSpends()
+}
+
+func TestASharePriceFollowsTheVault(t *testing.T) {
+	t.Parallel()
+	node := startAnvil(t)
+	node.mine(2)
+	vault := node.deploy("Vault")
+	earn := func(amount int) transaction { return invoke(vault, "earn(uint256)", amount) }
+	for amount := range 6 {
+		node.send(earn(amount))
+	}
+	p := example(t, "evm-vault", node.url, "VAULT="+vault, "EVERY=2", "FOLLOW=latest")
+	edit(p, "        asset:\n", "        totals: {abi: vault.json, name: totals}\n        asset:\n")
+	edit(p, "    events:\n", "    extra_columns: {held: reads.totals.held}\n    events:\n")
+	p.WriteFile("vault.json", string(compiled(t, "Vault").ABI))
+	awaitPrices := func() {
+		want := []string{"0|-1|-1|-1", "2|-1|-1|-1"}
+		for height := int64(4); height <= node.head(); height += 2 {
+			at := fmt.Sprint(height)
+			want = append(want, at+"|"+node.viewAt(at, invoke(vault, "convertToAssets(uint256)", 1e18))+"|"+node.viewAt(at, invoke(vault, "totals()"))+"|6")
+		}
+		awaitRows(t, p, "SELECT _height, coalesce(assets, -1), coalesce(held, -1), coalesce(decimals, -1) FROM share_prices ORDER BY 1", want...)
+	}
+	p.Start()
+	awaitPrices()
+	node.reorg(4, earn(100), earn(200), earn(300))
+	node.send(earn(1))
+	awaitPrices()
+}
