@@ -279,14 +279,19 @@ func TestCheckCountsTheCallsOfEachKind(t *testing.T) {
 	for range 30_000 {
 		node.Mine()
 	}
-	p := testkit.NewProject(t, `
-sources:
-  chain: {type: evm, url: `+serve(t, node)+`}
-streams:
-  ticks: {source: chain, events: {kind: block, every: 300}}
-  sent: {source: chain, events: {kind: transaction}}
-`)
+	g := newGateway(t, devNode{url: serve(t, node)})
+	ticks := "sources:\n  chain: {type: evm, finality_depth: 0, url: " + g.url + "}\nstreams:\n  ticks: {source: chain, events: {kind: block, every: 300}}\n"
+	p := testkit.NewProject(t, ticks+"  sent: {source: chain, events: {kind: transaction}}\n")
 	out := p.MustRun("check").Stdout
 	wantText(t, out, "The stream ticks has 30,001 blocks to read. That takes about 100 calls")
 	wantText(t, out, "The stream sent has 30,001 blocks to read. That takes about 30,000 calls")
+
+	before := g.count("eth_getBlockByNumber")
+	p.WriteFile("indexerd.yaml", ticks)
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT count(*), max(_height % 300) FROM ticks", "101|0")
+	calls := g.count("eth_getBlockByNumber") - before
+	if calls > 200 {
+		t.Errorf("101 rows took %d calls", calls)
+	}
 }
