@@ -15,6 +15,7 @@ import (
 const initExamples = `  indexerd init thru --url URL --program ADDRESS [--abi token.abi.yaml]
   indexerd init aleo --url URL --program token_registry.aleo
   indexerd init evm  --url URL --address 0x… --abi Token.json
+  indexerd init evm  --url URL --address 0x… --abi Factory.json --child-abi Pair.json --child PairCreated.pair
   indexerd init xl1  --url URL --program com.example.move --abi move.schema.json --set datalake=URL`
 
 // scaffoldedTypes are those whose programs describe themselves.
@@ -66,8 +67,10 @@ func (a *app) initCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&r.URL, "url", "", "the node's `URL`; write '${NAME}' to keep a key out of the file")
 	flags.StringVar(&r.Hints.Program, "program", "", "the `program`: a Thru address, an Aleo id or an XL1 schema name")
-	flags.StringVar(&r.Hints.Address, "address", "", "the `address` of an EVM contract, an XL1 sender or a Thru ABI account")
+	flags.StringSliceVar(&r.Hints.Addresses, "address", nil, "the `address` of an XL1 sender, a Thru ABI account, or an EVM contract; repeat it for several contracts")
 	flags.StringVar(&r.Hints.ABI, "abi", "", "a `file` with the ABI, the Aleo program or the XL1 JSON Schema")
+	flags.StringVar(&r.Hints.ChildABI, "child-abi", "", "a `file` with the ABI of the contracts that an EVM factory creates")
+	flags.StringSliceVar(&r.Hints.Children, "child", nil, "the `EVENT.INPUT` in which the factory names a child, such as PairCreated.pair; repeatable")
 	flags.StringVar(&r.Start, "start", "", "the first `height` of the new streams, or latest")
 	flags.StringVar(&r.Prefix, "prefix", "", "a `word` to put before the name of each new stream")
 	flags.StringArrayVar(&headers, "header", nil, "a `'NAME: VALUE'` to send to the node")

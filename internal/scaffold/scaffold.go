@@ -3,7 +3,6 @@ package scaffold
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ type Request struct {
 	Start string
 	// Prefix goes before the name of each new stream.
 	Prefix string
-	// Hints.ABI is relative to the working directory.
+	// The files in Hints are relative to the working directory.
 	Hints source.Hints
 }
 
@@ -45,24 +44,46 @@ type Result struct {
 
 // Write adds each proposed stream that the file lacks. It changes nothing if the outcome would not be a valid config.
 func Write(ctx context.Context, r Request) (Result, error) {
-	// A value that was pasted often brings a space along.
-	for _, flag := range []*string{&r.URL, &r.Start, &r.Prefix, &r.Hints.Start, &r.Hints.Program, &r.Hints.Address, &r.Hints.ABI} {
-		*flag = strings.TrimSpace(*flag)
-	}
+	r.trim()
 	d, err := readDocument(r.File)
 	if err != nil {
 		return Result{}, err
 	}
 	isNew := d.isBlank()
+	original := slices.Clone(d.lines)
 	c, node, err := r.chooseSource(d)
 	if err != nil {
 		return Result{}, err
 	}
-	proposed, err := r.ask(ctx, c, node)
+	transport, err := source.NewTransport(node, nil)
+	if err != nil {
+		return Result{}, config.Section{}.Errorf("--url: %w", err)
+	}
+	defer transport.Close()
+	chain, err := r.Driver.New(node, transport)
 	if err != nil {
 		return Result{}, err
 	}
-	streams, err := r.addStreams(d, c, node.Name, proposed.Streams)
+	defer func() { _ = chain.Close() }()
+	proposed, err := r.ask(ctx, c, chain)
+	if err != nil {
+		return Result{}, err
+	}
+
+	// Only a source that is new gets the settings that its node needs.
+	if len(d.lines) == len(original) {
+		proposed.Warnings = append(proposed.Warnings, adviseSettings(node, proposed.Settings)...)
+	} else if len(proposed.Settings) > 0 {
+		maps.Copy(proposed.Settings, r.Settings)
+		r.Settings = proposed.Settings
+		d.lines = original
+		c, node, err = r.chooseSource(d)
+		if err != nil {
+			return Result{}, err
+		}
+	}
+	w := streamWriter{Request: r, document: d, config: c, source: node.Name, chain: chain}
+	streams, err := w.addAll(ctx, proposed.Streams)
 	if err != nil || len(streams) == 0 {
 		return Result{}, err
 	}
@@ -77,6 +98,23 @@ func Write(ctx context.Context, r Request) (Result, error) {
 		return Result{}, err
 	}
 	return Result{Streams: streams, Files: files, Warnings: proposed.Warnings}, d.save()
+}
+
+// trim removes the spaces that pasted values often bring along.
+func (r *Request) trim() {
+	for _, flag := range []*string{&r.URL, &r.Start, &r.Prefix, &r.Hints.Start, &r.Hints.Program, &r.Hints.ABI, &r.Hints.ChildABI} {
+		*flag = strings.TrimSpace(*flag)
+	}
+	r.Hints.Addresses = strings.Fields(strings.Join(r.Hints.Addresses, " "))
+	r.Hints.Children = strings.Fields(strings.Join(r.Hints.Children, " "))
+}
+
+func adviseSettings(node config.Source, settings map[string]string) []string {
+	var warnings []string
+	for _, line := range pairLines("", settings) {
+		warnings = append(warnings, fmt.Sprintf("for this node, the source %s should have `%s`", node.Name, line))
+	}
+	return warnings
 }
 
 // chooseSource returns a source of the file that fits the request, and adds one if there is none.
@@ -115,23 +153,14 @@ func (r Request) chooseSource(d *document) (*config.Config, config.Source, error
 	return c, added, nil
 }
 
-func (r Request) ask(ctx context.Context, c *config.Config, node config.Source) (source.Scaffold, error) {
-	transport, err := source.NewTransport(node, nil)
-	if err != nil {
-		return source.Scaffold{}, config.Section{}.Errorf("--url: %w", err)
-	}
-	defer transport.Close()
-	chain, err := r.Driver.New(node, transport)
-	if err != nil {
-		return source.Scaffold{}, err
-	}
-	defer func() { _ = chain.Close() }()
+func (r Request) ask(ctx context.Context, c *config.Config, chain source.Source) (source.Scaffold, error) {
 	scaffolder, ok := chain.(source.Scaffolder)
 	if !ok {
-		return source.Scaffold{}, fmt.Errorf("a source of type %s cannot propose streams; write them by hand", node.Type)
+		return source.Scaffold{}, fmt.Errorf("a source of type %s cannot propose streams; write them by hand", r.Driver.Type)
 	}
 	hints := r.Hints
 	hints.Dir, hints.ABI = c.Dir(), relativeTo(c.Dir(), hints.ABI)
+	hints.ChildABI = relativeTo(c.Dir(), hints.ChildABI)
 	return scaffolder.Scaffold(ctx, hints)
 }
 
@@ -144,34 +173,6 @@ func relativeTo(dir, path string) string {
 	absolute, _ := filepath.Abs(path)
 	relative, _ := filepath.Rel(dir, absolute)
 	return relative
-}
-
-func (r Request) addStreams(d *document, c *config.Config, sourceName string, proposals []source.Proposal) ([]string, error) {
-	taken, err := tablesOf(c)
-	if err != nil {
-		return nil, err
-	}
-	var added, lines []string
-	for _, p := range proposals {
-		if slices.ContainsFunc(c.Streams, func(s config.Stream) bool { return s.Source == sourceName && selects(s, p) }) {
-			continue
-		}
-		p.Name, p.Start = taken.unique(streamName(r.Prefix, p.Name)), cmp.Or(r.Start, p.Start)
-		if added = append(added, p.Name); len(added) > 1 {
-			lines = append(lines, "")
-		}
-		lines = append(lines, streamLines(sourceName, p)...)
-	}
-	return added, d.add("streams", lines)
-}
-
-func selects(s config.Stream, p source.Proposal) bool {
-	selector := s.Events
-	if p.State {
-		selector = s.State
-	}
-	differs := func(pair [2]string) bool { return selector.Get(pair[0]).Text() != pair[1] }
-	return selector.Present() && len(selector.Entries()) == len(p.Selector) && !slices.ContainsFunc(p.Selector, differs)
 }
 
 // writeFiles never replaces a file, since its content may be the user's own.

@@ -83,12 +83,12 @@ func TestAChainsWordsStayText(t *testing.T) {
 func TestNamesDoNotClashInGraphQL(t *testing.T) {
 	p := proposing("Vote", "VoteAggregate", "Numeric", "OrderBy", "timestamp", "PoolByPk", "Pool")
 	r := p.request(filepath.Join(t.TempDir(), "indexerd.yaml"))
-	r.URL, r.Hints.Address = " "+r.URL+" ", " 0x11\n"
+	r.URL, r.Hints.Addresses = " "+r.URL+" ", []string{" 0x11\n"}
 	result, err := Write(t.Context(), r)
 	check(t, err)
 	want := []string{"vote", "vote_aggregate_2", "numeric_2", "order_by_2", "timestamp_2", "pool_by_pk", "pool_2"}
-	if !slices.Equal(result.Streams, want) || p.hints.Address != "0x11" {
-		t.Errorf("got %q for the address %q, want %q", result.Streams, p.hints.Address, want)
+	if !slices.Equal(result.Streams, want) || !slices.Equal(p.hints.Addresses, []string{"0x11"}) {
+		t.Errorf("got %q for the address %q, want %q", result.Streams, p.hints.Addresses, want)
 	}
 }
 

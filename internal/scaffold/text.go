@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/indexerd/indexerd/internal/source"
 )
 
 var opening = []string{
@@ -41,7 +39,7 @@ func pairLines(indent string, pairs map[string]string) []string {
 	return lines
 }
 
-func streamLines(sourceName string, p source.Proposal) []string {
+func streamLines(sourceName string, p draft) []string {
 	var lines []string
 	// The comment may hold the chain's words, so nothing in it may end a line unseen.
 	for _, comment := range strings.FieldsFunc(p.Comment, func(r rune) bool { return !unicode.IsPrint(r) }) {
@@ -55,12 +53,34 @@ func streamLines(sourceName string, p source.Proposal) []string {
 	if p.State {
 		selector = "\t\tstate:"
 	}
-	if len(p.Selector) == 0 {
+	if len(p.Selector)+len(p.Addresses)+len(p.factory) == 0 {
 		selector += " {}"
 	}
 	lines = append(lines, selector)
+	lines = append(lines, addressLines(p)...)
 	for _, pair := range p.Selector {
 		lines = append(lines, "\t\t\t"+literal(pair[0])+": "+literal(pair[1]))
+	}
+	return lines
+}
+
+func addressLines(p draft) []string {
+	var values []string
+	for _, address := range p.Addresses {
+		values = append(values, literal(address))
+	}
+	for _, column := range p.factory {
+		values = append(values, "{stream: "+quote(column.Stream)+", column: "+quote(column.Column)+"}")
+	}
+	switch len(values) {
+	case 0:
+		return nil
+	case 1:
+		return []string{"\t\t\taddress: " + values[0]}
+	}
+	lines := []string{"\t\t\taddress:"}
+	for _, value := range values {
+		lines = append(lines, "\t\t\t\t- "+value)
 	}
 	return lines
 }

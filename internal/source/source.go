@@ -82,18 +82,37 @@ type Scaffolder interface {
 	Scaffold(ctx context.Context, hints Hints) (Scaffold, error)
 }
 
-// Hints are the flags of `indexerd init`. ABI is a file's path, which Dir resolves.
+// Hints are the flags of `indexerd init`. ABI and ChildABI are files' paths, which Dir resolves.
 type Hints struct {
-	Program, Address, ABI string
+	Program, ABI string
+	Addresses    []string
+	// ChildABI is that of a factory's children. Children say where the factory names them, each as Event.input.
+	ChildABI string
+	Children []string
 	// Start, unless empty, replaces the start of every proposal, so the source need not find one.
 	Start string
 	// Dir is the config file's directory.
 	Dir string
 }
 
+// OneAddress returns the address, if any, for a type that proposes neither lists of addresses nor factories.
+func (h Hints) OneAddress() (string, error) {
+	switch {
+	case h.ChildABI != "" || len(h.Children) > 0:
+		return "", errors.New("--child-abi and --child are for the type evm only")
+	case len(h.Addresses) > 1:
+		return "", errors.New("this type takes one --address; run init again for each further one")
+	case len(h.Addresses) == 0:
+		return "", nil
+	}
+	return h.Addresses[0], nil
+}
+
 // A Scaffold is a proposal that runs unedited.
 type Scaffold struct {
 	Streams []Proposal
+	// Settings are keys that the source lacks, and needs for this node.
+	Settings map[string]string
 	// Files are to be written beside the config, such as an ABI that was read from the chain.
 	Files map[string][]byte
 	// Warnings tell what was left out, or could not be found.
@@ -108,4 +127,14 @@ type Proposal struct {
 	Start   string
 	// Selector holds the keys and values of the stream's `events` or `state`, in order.
 	Selector [][2]string
+	// Addresses or Parents, if either is set, give the selector's `address`.
+	Addresses []string
+	Parents   []ProposedParent
+}
+
+// A ProposedParent is a field of an earlier proposal's records that names a stream's addresses.
+type ProposedParent struct {
+	// Stream is a position in the scaffold's Streams, and Field is a field of data.
+	Stream int
+	Field  string
 }

@@ -13,6 +13,9 @@ import (
 
 // Scaffold proposes a stream for each function and each mapping.
 func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffold, error) {
+	if _, err := hints.OneAddress(); err != nil {
+		return source.Scaffold{}, err
+	}
 	p, err := c.hinted(ctx, hints)
 	if err != nil {
 		return source.Scaffold{}, err

@@ -139,7 +139,7 @@ func TestAnAnonymousEventSkipsItsNeighbours(t *testing.T) {
 
 func propose(t *testing.T, node *sim.Node, abiText string) source.Scaffold {
 	t.Helper()
-	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Address: sim.Token}
+	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Addresses: []string{sim.Token}}
 	must(t, os.WriteFile(filepath.Join(hints.Dir, hints.ABI), []byte(abiText), 0o644))
 	scaffold, err := open(t, node, transfer).Source.(source.Scaffolder).Scaffold(t.Context(), hints)
 	must(t, err)
@@ -169,19 +169,19 @@ func TestAnEventOfAnUnknownTypeCostsOnlyItsOwnStream(t *testing.T) {
 	if len(scaffold.Streams) != 1 || len(scaffold.Warnings) != 1 || !strings.Contains(scaffold.Warnings[0], "Ballot.Kind") {
 		t.Fatalf("scaffold = %+v", scaffold)
 	}
-	_, err := tryOpen(t, offline, fmt.Sprintf("abi: abi.json, name: %q", scaffold.Streams[0].Selector[2][1]), text)
+	_, err := tryOpen(t, offline, fmt.Sprintf("abi: abi.json, name: %q", scaffold.Streams[0].Selector[1][1]), text)
 	must(t, err)
 }
 
 func TestEveryProposalOpens(t *testing.T) {
-	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Address: sim.Token}
+	hints := source.Hints{Dir: t.TempDir(), ABI: "abi.json", Addresses: []string{sim.Token}}
 	must(t, os.WriteFile(filepath.Join(hints.Dir, hints.ABI), []byte(menu), 0o644))
 	scaffolder := open(t, sim.New(sim.Behaviour{}), transfer).Source.(source.Scaffolder)
 	scaffold, err := scaffolder.Scaffold(t.Context(), hints)
 	must(t, err)
 	var names []string
 	for _, stream := range scaffold.Streams {
-		var keys []string
+		keys := []string{"address: " + stream.Addresses[0]}
 		for _, pair := range stream.Selector {
 			keys = append(keys, fmt.Sprintf("%s: %q", pair[0], pair[1]))
 		}
@@ -193,6 +193,6 @@ func TestEveryProposalOpens(t *testing.T) {
 	if want := []string{"Note", "Set", "Set_2", "Set_3", "Quiet"}; !slices.Equal(names, want) {
 		t.Errorf("streams = %q, want %q", names, want)
 	}
-	_, err = scaffolder.Scaffold(t.Context(), source.Hints{Address: sim.Token})
+	_, err = scaffolder.Scaffold(t.Context(), source.Hints{Addresses: []string{sim.Token}})
 	wantError(t, err, "give --abi")
 }

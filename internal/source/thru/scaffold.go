@@ -19,7 +19,7 @@ import (
 var lastWord = regexp.MustCompile(`\w{1,64}$`)
 
 // Scaffold proposes a stream for each event and each kind of account in a program's ABI, or failing those for each instruction.
-// Without a file it reads the published ABI, from hints.Address if that is set.
+// Without a file it reads the published ABI, from the hinted address if there is one.
 func (c *chain) Scaffold(ctx context.Context, hints source.Hints) (source.Scaffold, error) {
 	if hints.Program == "" {
 		return source.Scaffold{}, errors.New("--program is needed: the address of the program to index")
@@ -93,12 +93,16 @@ func (c *chain) startAtFirstBlock(ctx context.Context, proposals []source.Propos
 }
 
 func (c *chain) scaffoldText(ctx context.Context, hints source.Hints, path string) ([]byte, error) {
+	address, err := hints.OneAddress()
+	if err != nil {
+		return nil, err
+	}
 	if hints.ABI != "" {
 		return config.ReadText(path)
 	}
 	where := abi.Import{Address: hints.Program}
-	if hints.Address != "" {
-		where = abi.Import{Address: hints.Address, Target: "abi"}
+	if address != "" {
+		where = abi.Import{Address: address, Target: "abi"}
 	}
 	text, err := c.published(ctx, where)
 	if errors.Is(err, errUnpublished) {

@@ -14,6 +14,10 @@ import (
 
 // Scaffold proposes a stream of the payloads that the hints describe, or else of transfers.
 func (c *chain) Scaffold(_ context.Context, hints source.Hints) (source.Scaffold, error) {
+	address, err := hints.OneAddress()
+	if err != nil {
+		return source.Scaffold{}, err
+	}
 	schema := hints.Program
 	if hints.ABI != "" {
 		path := hints.ABI
@@ -44,10 +48,10 @@ func (c *chain) Scaffold(_ context.Context, hints source.Hints) (source.Scaffold
 	if hints.ABI != "" {
 		stream.Selector = append(stream.Selector, [2]string{"json_schema", hints.ABI})
 	}
-	if hints.Address != "" {
-		sender, ok := fixedHex(hints.Address, addressDigits)
+	if address != "" {
+		sender, ok := fixedHex(address, addressDigits)
 		if !ok {
-			return source.Scaffold{}, fmt.Errorf("--address %q is not a sender's address of %d hex digits", hints.Address, addressDigits)
+			return source.Scaffold{}, fmt.Errorf("--address %q is not a sender's address of %d hex digits", address, addressDigits)
 		}
 		stream.Selector = append(stream.Selector, [2]string{"from", sender})
 	}
