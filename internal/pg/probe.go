@@ -32,20 +32,21 @@ const probedColumns = `SELECT array_agg(attname::text ORDER BY attnum),
 
 // probedCalls counts the functions of extensions, which are written in C, as built in.
 const probedCalls = `WITH tree AS (SELECT ev_action::text AS nodes FROM pg_rewrite WHERE ev_class = to_regclass('pg_temp.ixd_probe')),
-	called AS (SELECT p.*, pronamespace = 'pg_catalog'::regnamespace OR probin IS NOT NULL AS built_in
+	called AS (SELECT proname, pronargs, prorettype, provolatile, pronamespace = 'pg_catalog'::regnamespace OR probin IS NOT NULL AS built_in
 		FROM tree, regexp_matches(nodes, ':funcid (\d+)', 'g') AS id JOIN pg_proc p ON p.oid = id[1]::oid)
 	SELECT nodes ~ 'SQLVALUEFUNCTION' OR EXISTS (SELECT FROM called WHERE built_in AND (provolatile = 'v' AND prorettype <> 'void'::regtype
 			OR (proname, pronargs) IN (('now', 0), ('transaction_timestamp', 0), ('statement_timestamp', 0), ('age', 1)))),
 		EXISTS (SELECT FROM called WHERE NOT built_in AND provolatile <> 'i')
 	FROM tree`
 
+// probedReads has subqueries in place of joins, for which the planner would read the whole catalog.
 const probedReads = `WITH RECURSIVE used(id) AS (
 		SELECT to_regclass('pg_temp.ixd_probe')::oid
-		UNION SELECT d.refobjid FROM used JOIN pg_rewrite r ON r.ev_class = used.id
-		JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_class'::regclass),
-	read AS (SELECT c.* FROM used JOIN pg_class c ON c.oid = used.id WHERE relname <> 'ixd_probe')
+		UNION SELECT unnest(ARRAY(SELECT refobjid FROM pg_depend WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass
+			AND objid = (SELECT oid FROM pg_rewrite WHERE ev_class = used.id AND rulename = '_RETURN'))) FROM used),
+	read AS (SELECT oid, relname, relnamespace FROM pg_class WHERE oid = ANY (ARRAY(TABLE used)) AND relname <> 'ixd_probe')
 	SELECT ARRAY(SELECT CASE WHEN relnamespace IN (pg_my_temp_schema(), to_regnamespace($1)) THEN '' ELSE relnamespace::regnamespace || '.' END || relname FROM read),
-		ARRAY(SELECT attname::text FROM read JOIN pg_attribute ON attrelid = read.oid AND attnum > 0)`
+		ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM read)) AND attnum > 0)`
 
 // Probe has PostgreSQL check a query without running it.
 func (tx *Tx) Probe(ctx context.Context, query string) (shape Shape, err error) {
