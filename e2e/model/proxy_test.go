@@ -47,6 +47,10 @@ func newProxy(t *testing.T, databaseURL string, seed uint64) *proxy {
 			if err != nil {
 				return
 			}
+			if p.isClosed() {
+				_ = client.Close()
+				continue
+			}
 			server, err := net.Dial(network, address)
 			if err != nil {
 				_ = client.Close()
@@ -63,6 +67,11 @@ func (p *proxy) with(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
+}
+
+func (p *proxy) isClosed() (closed bool) {
+	p.with(func() { closed = p.closed })
+	return closed
 }
 
 // sever drops every connection, and with closed also those that follow.
