@@ -142,6 +142,17 @@ func TestTheRolesTimeoutsCutNothingShort(t *testing.T) {
 	})
 }
 
+func TestNoStatementIsCompiled(t *testing.T) {
+	directAndPooled(t, func(s server, url string) {
+		const failIfCompiled = "SELECT 1 / (current_setting('jit') = 'off')::int"
+		db := s.open(url)
+		s.must(s.exec(db, failIfCompiled))
+		batch := &pgx.Batch{}
+		batch.Queue(failIfCompiled)
+		s.must(db.Control(s.t.Context(), "testing", batch))
+	})
+}
+
 func TestAReadOnlySessionIsNotUsedAgain(t *testing.T) {
 	s := newServer(t)
 	const insert = "INSERT INTO t VALUES (1)"

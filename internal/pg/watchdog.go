@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -74,6 +75,9 @@ func (db *DB) isWorking(ctx context.Context, tag string) bool {
 func (db *DB) Control(ctx context.Context, step string, batch *pgx.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, min(db.Timeout, controlTimeout))
 	defer cancel()
+	// The small tables of bookkeeping may never be analyzed, and the planner then takes their joins for dear enough to compile.
+	noJIT := &pgx.QueuedQuery{SQL: "SELECT set_config('jit', 'off', true)"}
+	batch.QueuedQueries = slices.Insert(batch.QueuedQueries, 0, noJIT)
 	err := db.control.SendBatch(ctx, batch).Close()
 	if HasCode(err, CodeReadOnly) {
 		db.control.Reset()
