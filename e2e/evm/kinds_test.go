@@ -164,12 +164,8 @@ func TestAWalletsHistoryFollowsReorgs(t *testing.T) {
 	awaitHead := func() {
 		t.Helper()
 		awaitRows(t, p, sentRows, c.transactions()...)
-		// What the wallet has lost, apart from fees, is with the others.
-		lost := new(big.Int)
-		for _, address := range []string{friend, c.first, c.second} {
-			lost.Sub(lost, c.balance(address, "latest"))
-		}
-		awaitRows(t, p, netOf("payments", c.account), lost.String())
+		balance := fmt.Sprintf("SELECT %s + (%s) - sum(gas_fee) FROM sent", c.balance(c.account, "0x0"), netOf("payments", c.account))
+		awaitRows(t, p, balance, c.balance(c.account, "latest").String())
 	}
 	awaitHead()
 	c.reorg(5, c.errand(7, "regret", c.account), c.errand(70, "relay", c.second, c.account))
