@@ -130,6 +130,33 @@ func TestWhateverATokenDoesIsAnAnswer(t *testing.T) {
 	p.MustRun("verify", "pairs")
 }
 
+func TestEveryWayToHaltIsAnAnswer(t *testing.T) {
+	t.Parallel()
+	node := startNode(t)
+	exchange := node.deploy("Exchange")
+	tokens := []string{sim.Address(8), sim.Address(9)} // precompiles that refuse the input
+	for _, code := range []string{
+		"0c",         // an undefined opcode
+		"01",         // an empty stack
+		"5b5f5f56",   // a full stack
+		"600556",     // a jump to nowhere
+		"60015f5f3e", // return data that is not there
+		"5f1951",     // memory beyond any gas
+		"5f195ff3",   // a result beyond any gas
+		"5f5ffd",     // a revert without words
+	} {
+		padded := code + strings.Repeat("0", 16-len(code))
+		tokens = append(tokens, node.send(transaction{Data: "0x67" + padded + "5f5260086018f3"}))
+	}
+	for _, token := range tokens {
+		node.send(invokeOn(exchange, "create(address,address)", token, token))
+	}
+	node.finalize()
+	p := example(t, "evm-reads", node.url, "FACTORY="+exchange)
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT count(*), count(symbol0), count(decimals0) FROM pairs", fmt.Sprint(len(tokens), "|0|0"))
+}
+
 // An allowanceChain has a token whose holders 1 and 2 let the node's account spend, and a stream of its transfers.
 type allowanceChain struct {
 	devNode

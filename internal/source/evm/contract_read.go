@@ -3,6 +3,7 @@ package evm
 import (
 	"encoding/binary"
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/config"
@@ -157,6 +158,9 @@ func (r *read) find(at blockAnswers, within pathScope) (value.Value, error) {
 	if err := abi.ParseHex(contract[:], operands.Items()[0].String()); err != nil {
 		return value.Value{}, fmt.Errorf("address: %w", err)
 	}
+	if isEthereumPrecompile(contract) {
+		return value.Value{}, nil
+	}
 	input, err := r.function.EncodeCall(operands.Items()[1:])
 	if err != nil {
 		return value.Value{}, fmt.Errorf("args: %w", err)
@@ -170,6 +174,15 @@ func (r *read) find(at blockAnswers, within pathScope) (value.Value, error) {
 		return value.Value{}, fmt.Errorf("the result is longer than %d KiB", maxResult>>10)
 	}
 	return value.Value{}, nil
+}
+
+// isEthereumPrecompile reports whether an address is one of Ethereum's built-in functions, which have no ABI. Anyone can
+// name one as a token, and geth gives its failure in words that cannot be told from a failure of the node.
+func isEthereumPrecompile(a address) bool {
+	const lastNumbered, p256Verify = 0x11, 0x100
+	number := new(big.Int).SetBytes(a[:])
+	n := number.Uint64()
+	return number.IsUint64() && (n >= 1 && n <= lastNumbered || n == p256Verify)
 }
 
 // readCall returns the call for the question of a read. A call that the contract has failed is answered with no bytes.
