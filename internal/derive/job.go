@@ -151,10 +151,14 @@ func (j *job) act(ctx context.Context, s survey, finished bool) (worked bool, er
 func (j *job) prepare(ctx context.Context, s survey) error {
 	name := j.Config.Name
 	def := rollup.Define(j.Config, s.inputs)
+	// The check locks the inputs' tables, which a stream may drop while it holds the builds. So those locks end before the builds are locked.
+	err := j.db.InJobTx(ctx, name, "checking the rollup "+name, func(ctx context.Context, tx *pg.Tx) error {
+		return def.Check(ctx, tx, j.Config, s.tables)
+	})
+	if err != nil {
+		return err
+	}
 	return j.db.InJobTx(ctx, name, "preparing the rollup "+name, func(ctx context.Context, tx *pg.Tx) error {
-		if err := def.Check(ctx, tx, j.Config, s.tables); err != nil {
-			return err
-		}
 		builds, err := rollup.LockBuilds(ctx, tx, name)
 		if err != nil {
 			return err
