@@ -89,7 +89,7 @@ func TestAWrongOrDeadDatalakePassesNothing(t *testing.T) {
 				t.Errorf("synced: %d %s", code, body)
 			}
 			node.SetFaults(sim.Faults{})
-			await(t, daemon, "moves", "the bodies", func(s status.Stream) bool { return s.Counters.Pending == 0 && s.Healthy() })
+			await(t, daemon, "moves", "the bodies", func(s status.Stream) bool { return s.CaughtUp && s.Counters.Pending == 0 && s.Healthy() })
 			p.MustRun("verify", "moves")
 		})
 	}
