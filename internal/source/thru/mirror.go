@@ -21,6 +21,8 @@ import (
 type mirror struct {
 	*accountFeed
 	replica source.Replica
+	// resumed says that the replica had keys when the mirror began.
+	resumed bool
 
 	mu       sync.Mutex // guards the next two
 	coverage coverage
@@ -62,6 +64,11 @@ func (f *accountFeed) Mirror(ctx context.Context, replica source.Replica) error 
 	feed := *f
 	m := &mirror{accountFeed: &feed, replica: replica, coverage: coverage{gap: openEnded}, evidence: noBlock, reached: -1, ceiling: openEnded, checkpoint: -1}
 	m.heard.Store(-1)
+	first, err := replica.Versions(ctx, "", 1)
+	if err != nil {
+		return fmt.Errorf("looking for stored accounts: %w", err)
+	}
+	m.resumed = len(first) > 0
 	if f.info.Factory != nil {
 		child, ok := replica.(source.ChildReplica)
 		if !ok {
@@ -116,6 +123,11 @@ func (m *mirror) look(ctx context.Context) (at cursor, err error) {
 		m.evidence = newest
 	}
 	return at, err
+}
+
+// confirmChain shows that what has just been read is of the table's chain.
+func (m *mirror) confirmChain(ctx context.Context) error {
+	return m.try(ctx, func(n *node) error { return m.sameChain(ctx, n) })
 }
 
 func (m *mirror) sameChain(ctx context.Context, n *node) error {

@@ -306,6 +306,12 @@ func (m *mirror) storeReads(ctx context.Context, listed, found []*account) error
 			doubts = append(doubts, doubt{key: a.key, told: a, read: found[i]})
 		}
 	}
+	// The network may have been reset since the listing began. Only a first fill has no rows that this could spoil.
+	if len(records) > 0 && (m.resumed || m.reachedSlot() >= 0) {
+		if err := m.confirmChain(ctx); err != nil {
+			return err
+		}
+	}
 	if err := m.put(ctx, records); err != nil {
 		return err
 	}
@@ -339,7 +345,7 @@ func (m *mirror) storeDoubts(ctx context.Context, doubts []doubt) error {
 	}
 	// A network that was reset has lost its accounts too, and that deletes nothing.
 	if slices.ContainsFunc(records, func(r source.Raw) bool { return r.Deleted }) {
-		if err := m.try(ctx, func(n *node) error { return m.sameChain(ctx, n) }); err != nil {
+		if err := m.confirmChain(ctx); err != nil {
 			return err
 		}
 	}
