@@ -32,7 +32,7 @@ func (f *fixture) reconfigure(keys string) (serving *storetest.Table) {
 func (f *fixture) swap() {
 	f.t.Helper()
 	publisher := publish.Publisher{Store: f.stored.Store, InForce: func() *config.Config { return f.stored.Config }}
-	must(f.t, publisher.SwapStream(f.t.Context(), f.Claim, math.MaxInt64))
+	must(f.t, publisher.SwapStream(f.t.Context(), f.Claim, *cmp.Or(f.Plan.Stream.End, new(int64(math.MaxInt64)))))
 }
 
 // expectBrief compares a reader's messages, each spelled as its type, the height that it rewinds from, its deleted keys and its rows' n.

@@ -309,7 +309,7 @@ func TestAChildMustBeAnAddress(t *testing.T) {
 	children := new(source.Children)
 	children.Add("42", 0)
 	_, err := open(t, sim.New(sim.Behaviour{}), childTransfers).Fetch(t.Context(), source.Request{Children: children})
-	wantError(t, err, `column child of stream parent holds "42"`)
+	wantError(t, err, `"42", a value of parent.child, is not an address`)
 }
 
 func TestAddressesAndMatch(t *testing.T) {

@@ -105,16 +105,16 @@ func TestScaffold(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(dir, "named.json"), []byte("\ufeff"+`{"properties": {"schema": {"const": "com.example.bid"}}}`), 0o644))
 	must(t, os.WriteFile(filepath.Join(dir, "free.json"), []byte(`{}`), 0o644))
-	for hints, want := range map[source.Hints]string{
+	for hints, want := range map[*source.Hints]string{
 		{}:                                 "transfers [[schema network.xyo.transfer]]",
-		{Address: "0x" + bob}:              "transfers [[schema network.xyo.transfer] [from " + bob + "]]",
+		{Addresses: []string{"0x" + bob}}:  "transfers [[schema network.xyo.transfer] [from " + bob + "]]",
 		{ABI: "named.json"}:                "bid [[schema com.example.bid] [json_schema named.json]]",
 		{ABI: "free.json", Program: "a.b"}: "b [[schema a.b] [json_schema free.json]]",
 		{ABI: "free.json"}:                 "--program com.example.move",
 		{Program: "A"}:                     "lower-case",
 	} {
 		hints.Dir = dir
-		scaffold, err := new(chain).Scaffold(t.Context(), hints)
+		scaffold, err := new(chain).Scaffold(t.Context(), *hints)
 		if err != nil {
 			expectError(t, err, want)
 		} else if s := scaffold.Streams[0]; fmt.Sprint(s.Name, " ", s.Selector) != want {
