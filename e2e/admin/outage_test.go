@@ -73,9 +73,10 @@ func waitForError(t *testing.T, daemon *testkit.Process, phase status.Phase) {
 	})
 }
 
-func expectProbes(t *testing.T, daemon *testkit.Process, ready, synced int) {
+// expectUnsynced checks the probes of a daemon that is alive and not synced.
+func expectUnsynced(t *testing.T, daemon *testkit.Process, ready int) {
 	t.Helper()
-	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": ready, "/readyz?synced": synced} {
+	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": ready, "/readyz?synced": http.StatusServiceUnavailable} {
 		if code, body := daemon.Get(path); code != want {
 			t.Errorf("%s: %d %s", path, code, body)
 		}
@@ -96,7 +97,7 @@ func TestSwallowedDatabaseReplies(t *testing.T) {
 	database.swallowing.Store(true)
 	d.mine(5)
 	waitForError(t, daemon, status.PhaseDatabase)
-	expectProbes(t, daemon, 503, 503)
+	expectUnsynced(t, daemon, 503)
 	expectHealth(t, daemon, "", "NOT_SERVING")
 	if code, body := daemon.Get("/v1/checkpoints"); code != http.StatusServiceUnavailable || !strings.Contains(body, "database") {
 		t.Errorf("checkpoints: %d %s", code, body)
@@ -113,7 +114,7 @@ func TestStartsWhileTheDatabaseIsDown(t *testing.T) {
 	database.resetting.Store(true)
 	daemon := d.Start()
 	waitForError(t, daemon, status.PhaseDatabase)
-	expectProbes(t, daemon, 503, 503)
+	expectUnsynced(t, daemon, 503)
 	database.resetting.Store(false)
 	d.waitForRows([2]int{1, height})
 }
@@ -126,7 +127,7 @@ func TestNodeOutageIsSeenFromEveryReplicaAsText(t *testing.T) {
 	})
 	for _, daemon := range replicas {
 		waitForError(t, daemon, status.PhaseFetch)
-		expectProbes(t, daemon, 200, 503)
+		expectUnsynced(t, daemon, 200)
 		expectHealth(t, daemon, "transfers", "NOT_SERVING")
 		expectHealth(t, daemon, "nothing", "NotFound")
 	}

@@ -169,7 +169,7 @@ rollups:
 				t.Errorf("%s: %s", name, s.Trouble())
 			}
 		}
-		expectProbes(t, daemon, 200, 503)
+		expectUnsynced(t, daemon, 200)
 		contains(t, daemon.Logs(), "the log has 1 topic")
 	}
 	expectFaults()
@@ -228,7 +228,7 @@ func TestAStartAboveTheHeadIsNotCaughtUp(t *testing.T) {
 			t.Errorf("%s is caught up", name)
 		}
 	}
-	expectProbes(t, daemon, 200, 503)
+	expectUnsynced(t, daemon, 200)
 	d.mine(12)
 	d.waitForRows([2]int{60, 62})
 	daemon.WaitSynced()

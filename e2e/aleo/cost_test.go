@@ -116,12 +116,11 @@ func TestABlockAtTheHeadCostsItsPollsAndOneRequest(t *testing.T) {
 	p.MustRun("init", "aleo", "--url", nodeURL(p), "--program", sim.MoneyMarket)
 	daemon := p.Start()
 	daemon.WaitSynced()
-	mine := func() int64 {
+	mine := func() {
 		head := node.Mine()
 		testkit.Eventually(t, "every stream to reach the head", func() bool {
 			return !slices.ContainsFunc(daemon.Status().Streams, func(s status.Stream) bool { return s.CheckpointHeight < head })
 		})
-		return head
 	}
 	// The counted blocks include the last of a page of 50.
 	node.Skip(45 - node.Mine())

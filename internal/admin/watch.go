@@ -26,7 +26,7 @@ const sendTimeout = time.Minute
 func (s *service) Watch(request *pb.WatchRequest, stream grpc.ServerStreamingServer[pb.Change]) error {
 	return s.watch(stream.Context(), request, func(m *deliver.Message) error {
 		return stream.Send(&pb.Change{
-			Type: string(m.Type), Stream: m.Stream, Cursor: m.Cursor, From: position(m.From), To: position(m.To),
+			Type: m.Type, Stream: m.Stream, Cursor: m.Cursor, From: position(m.From), To: position(m.To),
 			Rows: convert(m.Rows, jsontext.Value.String), Deleted: convert(m.Deleted, jsontext.Value.String),
 		})
 	})
