@@ -35,7 +35,6 @@ func addRollup(b *bench) {
 	for node.end = blocks; !value[bool](db, added); time.Sleep(100 * time.Millisecond) {
 		mined := time.Now()
 		node.control("/mine?n=1")
-		node.end++
 		b.await("the new block", func() bool { return value[int](db, "SELECT max(_height) FROM transfers") == node.end })
 		slowest = max(slowest, time.Since(mined))
 	}
