@@ -289,14 +289,13 @@ func TestEachQuestionIsAskedOnce(t *testing.T) {
 func TestAPrunedNodeGivesNoNullAndStopsNoTable(t *testing.T) {
 	c := newAllowanceChain(t, startAnvil, 3)
 	edit(c.Project, "remaining: {", "#remaining: {")
-	daemon := c.Start()
+	c.MustRun("run", "--once") // only a table that has caught up goes on during a rebuild
 	awaitRows(t, c.Project, "SELECT count(spender) FROM spends", "3")
-	daemon.Stop()
 
 	c.relay.isPruned.Store(true)
 	edit(c.Project, "#remaining: {", "remaining: {")
 	wantText(t, c.MustRun("check").Stderr, "the node lacks the state of block 4")
-	daemon = c.Start()
+	daemon := c.Start()
 	awaitStream(t, daemon, "spends", "to name the cause", func(s status.Stream) bool {
 		return s.LastError != nil && strings.Contains(s.LastError.Message, "archive node")
 	})
