@@ -23,7 +23,8 @@ func (n *evmNode) expectBalances(db *database) {
 func addRollup(b *bench) {
 	const blocks = 50_000
 	node, db := b.evmNode(blocks-finalMargin, 100, "-holders", "1000000"), b.newDatabase()
-	config := strings.NewReplacer("type: evm,", "type: evm, follow: latest, poll_interval: 50ms,", fmt.Sprintf("    end: %d\n", node.end), "").Replace(node.config())
+	config := strings.Replace(node.config(), "type: evm,", "type: evm, follow: latest, poll_interval: 50ms,", 1)
+	config = strings.Replace(config, fmt.Sprintf("    end: %d\n", node.end), "", 1)
 	d := b.serve(db, config)
 	defer d.signal(syscall.SIGTERM)
 	db.exec("CHECKPOINT")
@@ -53,6 +54,7 @@ func growingBalances(b *bench) {
 		node.expectBalances(r.db)
 		return r
 	}
-	small, large := b.median(func() result { return backfill(400_000) }), backfill(4_000_000)
+	small := b.median(func() result { return backfill(400_000) })
+	large := backfill(4_000_000)
 	reportShare("A balances rollup over four million rows", "s", large.took.Seconds(), "a tenth of them", small.took.Seconds(), 12)
 }

@@ -75,7 +75,7 @@ func (db *DB) isWorking(ctx context.Context, tag string) bool {
 func (db *DB) Control(ctx context.Context, step string, batch *pgx.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, min(db.Timeout, controlTimeout))
 	defer cancel()
-	// The small tables of bookkeeping may never be analyzed, and the planner then takes their joins for dear enough to compile.
+	// The bookkeeping tables may have no statistics. The planner then overestimates a join, and JIT takes far longer than the query.
 	noJIT := &pgx.QueuedQuery{SQL: "SELECT set_config('jit', 'off', true)"}
 	batch.QueuedQueries = slices.Insert(batch.QueuedQueries, 0, noJIT)
 	err := db.control.SendBatch(ctx, batch).Close()

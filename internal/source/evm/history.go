@@ -120,7 +120,7 @@ func (r *reading) checkHistory(ctx context.Context) error {
 	if shown, err := r.askEnds(ctx, silentTo); shown || err != nil {
 		return err
 	}
-	if shown, err := r.askReceipts(ctx, arrived); shown || err != nil {
+	if shown, err := r.proveByReceipts(ctx, arrived); shown || err != nil {
 		return err
 	}
 	return r.search(ctx, silentTo)
@@ -171,8 +171,9 @@ func (r *reading) askEnds(ctx context.Context, silentTo int64) (bool, error) {
 	return false, err
 }
 
-// askReceipts serves on a quiet chain, where a block with logs is hard to find. Most pruned nodes deny even an empty block's receipts.
-func (r *reading) askReceipts(ctx context.Context, arrived time.Time) (bool, error) {
+// proveByReceipts reports whether receipts show that the node holds the range. It serves on a quiet chain,
+// where a block with logs is hard to find. Most pruned nodes deny even an empty block's receipts.
+func (r *reading) proveByReceipts(ctx context.Context, arrived time.Time) (bool, error) {
 	n, history := r.node, &r.node.history
 	from := max(r.from, 1) // block 0 has no receipts
 	if history.inDoubt || n.lacksReceipts.Load() || from > r.to {
