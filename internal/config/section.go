@@ -39,6 +39,9 @@ type node struct {
 	entries []Entry
 	// taken are keys that the enclosing struct has read. They are still worth suggesting.
 	taken []string
+	// line is where a scalar begins. One that keepsLines is a block after |, whose text begins on the next line.
+	line       int
+	keepsLines bool
 }
 
 func (s Section) kind() kind {
@@ -173,7 +176,9 @@ func (s Section) spell(w io.Writer) {
 
 // Errorf returns an *Error at this place. Where the message quotes the value of an
 // environment variable, which may be a secret, it shows the variable's name.
-func (s Section) Errorf(format string, args ...any) error {
+func (s Section) Errorf(format string, args ...any) error { return s.errorf(format, args...) }
+
+func (s Section) errorf(format string, args ...any) *Error {
 	cause := fmt.Errorf(format, args...)
 	e := &Error{Line: s.line, Key: s.key, Message: cause.Error(), cause: errors.Unwrap(cause)}
 	if s.file != nil {

@@ -103,13 +103,14 @@ func (x *expansion) build(at Section, n *yaml.Node, depth int) (Section, error) 
 	case n.Kind == yaml.SequenceNode:
 		at.node, err = x.list(at, n, depth)
 	case n.Tag != "!!null":
-		at.node, err = x.scalar(at, n.Value)
+		at.node, err = x.scalar(at, n)
 	}
 	return at, err
 }
 
 // scalar makes ${NAME:-} absent while the variable is unset, so that any key can be optional.
-func (x *expansion) scalar(at Section, written string) (*node, error) {
+func (x *expansion) scalar(at Section, n *yaml.Node) (*node, error) {
+	written := n.Value
 	text, err := at.file.variables.expand(written)
 	if err != nil {
 		return nil, at.Errorf("%w", err)
@@ -118,7 +119,7 @@ func (x *expansion) scalar(at Section, written string) (*node, error) {
 		return nil, nil
 	}
 	x.bytes += len(text) - len(written) // the next value checks the sum
-	return &node{kind: scalar, text: text}, nil
+	return &node{kind: scalar, text: text, line: n.Line, keepsLines: n.Style&yaml.LiteralStyle != 0}, nil
 }
 
 func (x *expansion) list(at Section, n *yaml.Node, depth int) (*node, error) {
