@@ -64,6 +64,8 @@ type Info struct {
 	Start int64
 	// Linked says that every batch names its parent, so that a seal vouches for all before it.
 	Linked bool
+	// Order says how the indexes of events compare with those of the source's other feeds.
+	Order Order
 	// Page, unless 0, keeps each request within one multiple of itself and the next.
 	Page int64
 	// Key is set for a state feed.

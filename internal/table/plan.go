@@ -22,6 +22,8 @@ type Plan struct {
 	GroupIndexes [][]string
 	// IDs is how the chain spells addresses and hashes.
 	IDs value.IDSpelling
+	// Order says how the table's _index compares with those of the source's other streams.
+	Order source.Order
 
 	key   *source.Key
 	each  value.Path
@@ -52,6 +54,7 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 		Definition: Definition{Table: stream.Table, Decoder: info.DecodeKey, Where: stream.Where},
 		Stream:     stream,
 		IDs:        info.IDs,
+		Order:      info.Order,
 		key:        info.Key,
 		shape:      info.Shape,
 		alwaysTx:   info.AlwaysTx,

@@ -67,6 +67,7 @@ func (f *feed) describe() {
 	f.info.Shape = value.StructOf(value.Always("data", f.event.Shape()), value.Always("address", id), value.Always("block_hash", id))
 	f.info.AlwaysTx = true
 	f.info.IDs = value.LowerHex
+	f.info.Order = logKind.order()
 	if len(f.addresses) != 1 {
 		path, _ := value.ParsePath("address") // a plain name always parses
 		f.info.Columns = []source.Column{{Name: "address", Path: path}}

@@ -63,6 +63,21 @@ func kindOf(section config.Section) (kind, error) {
 	return chosen, nil
 }
 
+// order puts a transaction at the place of its outermost call. A log does not say which call has emitted it.
+func (k kind) order() source.Order {
+	const calls = "transactions and their calls"
+	switch k {
+	case blockKind:
+		return source.Order{WholeBlock: true}
+	case transactionKind:
+		return source.Order{Counts: calls, Shift: framesBits}
+	case callKind:
+		return source.Order{Counts: calls}
+	default:
+		return source.Order{Counts: "logs"}
+	}
+}
+
 func (k kind) String() string { return "`kind: " + string(k) + "`" }
 
 // hasKey is also true of a key that was left blank.
@@ -104,7 +119,7 @@ func (c *chain) openBlockFeed(selector source.Selector, k kind) (source.Feed, er
 		return nil, err
 	}
 	f := &blockFeed{chain: c, kind: k, every: 1, keepsFailed: s.Failed}
-	f.info = source.Info{Linked: true, IDs: value.LowerHex}
+	f.info = source.Info{Linked: true, IDs: value.LowerHex, Order: k.order()}
 	f.blocks.Guess(firstScan)
 	if hasKey(section, "address") {
 		f.addresses, f.info.Factory, err = parseContracts(section.Get("address"))

@@ -72,6 +72,7 @@ func (f *feed) readWith(at config.Section, paths map[string]path) error {
 
 func (f *feed) describe(at config.Section, state bool) {
 	info := source.Info{Linked: f.chain.reader.linked(), Page: f.chain.page, Shape: value.StructOf(value.Member("data", value.JSON))}
+	info.Order.Counts = "what `records: " + f.records.String() + "` finds"
 	keys := []string{"records " + f.records.String()}
 	for _, e := range f.with {
 		keys = append(keys, fmt.Sprintf("%s %s", e.name, e.path))
