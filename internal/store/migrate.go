@@ -4,9 +4,13 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/sethvargo/go-retry"
 
+	"github.com/indexerd/indexerd/internal/backoff"
 	"github.com/indexerd/indexerd/internal/pg"
 )
 
@@ -104,6 +108,8 @@ func migrate(ctx context.Context, tx *pg.Tx) error {
 	}
 	if stored == 0 {
 		tx.Queue(tx.SQL("CREATE TABLE book.format AS SELECT 0 AS version"))
+	} else if err := lockBookkeeping(ctx, tx); err != nil {
+		return fmt.Errorf("waiting for the replicas of format %d: %w", stored, err)
 	}
 	tx.AllowScans()
 	conn, err := tx.Conn(ctx)
@@ -121,6 +127,29 @@ func migrate(ctx context.Context, tx *pg.Tx) error {
 	}
 	tx.Queue(tx.SQL("UPDATE book.format SET version = $1"), Format)
 	return nil
+}
+
+// bookkeepingTables lists first what a heartbeat locks before book.streams, and then book.streams, which every write locks first.
+const bookkeepingTables = `SELECT oid::regclass::text FROM pg_class
+	WHERE relnamespace = to_regnamespace($1) AND relkind IN ('r', 'v') AND relname NOT LIKE 'ixd\_%'
+	ORDER BY array_position('{replicas,leases,configs,streams}', relname::text), relname`
+
+// lockBookkeeping takes all of a migration's locks before the migration changes anything. Replicas of the older format
+// may be running, and not all that they do locks in one order, so a deadlock gives the locks back and tries again.
+func lockBookkeeping(ctx context.Context, tx *pg.Tx) error {
+	const tries = 10
+	tables, err := pg.Collect(ctx, tx, pgx.RowTo[string], bookkeepingTables, pg.Quote(tx.Book))
+	if err != nil {
+		return err
+	}
+	pauses := retry.WithMaxRetries(tries, backoff.Doubling(10*time.Millisecond, time.Second))
+	return retry.Do(ctx, pauses, func(ctx context.Context) error {
+		err := tx.Savepoint(ctx, func() error { return tx.Exec(ctx, "LOCK TABLE "+strings.Join(tables, ", ")) })
+		if pg.HasCode(err, pg.CodeDeadlock) {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
 }
 
 // createSchemas looks before it creates, since CREATE SCHEMA IF NOT EXISTS needs the right to create one even when it exists.
