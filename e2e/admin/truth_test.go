@@ -48,6 +48,14 @@ func expectMeta(t *testing.T, daemon *testkit.Process, name, fields, want string
 	}
 }
 
+// awaitMeta is for what the status has shown first, since _meta may follow it by a heartbeat.
+func awaitMeta(t *testing.T, daemon *testkit.Process, name, fields, want string) {
+	t.Helper()
+	testkit.Eventually(t, fmt.Sprintf("_meta of %s to have %s as %s", name, fields, want), func() bool {
+		return meta(t, daemon, name, strings.Fields(fields)...) == want
+	})
+}
+
 func waitFor(t *testing.T, daemon *testkit.Process, name, what string, holds func(status.Stream) bool) (seen status.Stream) {
 	t.Helper()
 	testkit.Eventually(t, name+" "+what, func() bool {
@@ -282,7 +290,7 @@ func TestChildrenGoOnPastTheEndOfTheirFactory(t *testing.T) {
 	d.node.Mine(evm.Transfer(evm.Address(101), 1, 2, 1), evm.Transfer(evm.Address(102), 1, 2, 2), evm.Transfer(evm.Address(103), 1, 2, 3))
 	waitFor(t, daemon, "swaps", "to pass the end", caughtUpAt(54))
 	contains(t, fmt.Sprint(d.Rows("SELECT _height, value FROM swaps ORDER BY 2")), "[54|1 54|2]")
-	expectMeta(t, daemon, "pools", "caught_up checkpoint_height", "true|52")
+	awaitMeta(t, daemon, "pools", "caught_up checkpoint_height", "true|52")
 }
 
 func TestATableThatStandsStillSaysSo(t *testing.T) {
@@ -292,9 +300,7 @@ func TestATableThatStandsStillSaysSo(t *testing.T) {
 	d.MustRun("checkpoint", "delete", "transfers", "--yes")
 	for _, name := range []string{"transfers", "totals"} {
 		waitFor(t, daemon, name, "to stand still", func(s status.Stream) bool { return s.StandingStill && !s.CaughtUp })
-		testkit.Eventually(t, "_meta to agree", func() bool {
-			return meta(t, daemon, name, "standing_still", "caught_up", "checkpoint_height") == "true|false|50"
-		})
+		awaitMeta(t, daemon, name, "standing_still caught_up checkpoint_height", "true|false|50")
 	}
 	d.node.Change(func(b *evm.Behaviour) { b.PrunedBelow = 0 })
 	daemon.WaitSynced()

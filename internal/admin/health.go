@@ -34,7 +34,7 @@ func (a *Admin) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 func (a *Admin) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	err := ready(r.Context(), a.Engine)
 	if err == nil && r.URL.Query().Has("synced") {
-		err = unsynced(a.Engine.Status())
+		err = a.synced(r.Context())
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
@@ -43,11 +43,24 @@ func (a *Admin) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
+// synced returns nil if every stream is healthy and caught up. It asks the database too,
+// so that whoever has waited for this finds the same in _meta, which may follow the status by a commit.
+func (a *Admin) synced(ctx context.Context) error {
+	now := a.Engine.Status()
+	if !now.Synced() {
+		return unsynced(now)
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	behind, err := a.Store.Behind(ctx, names(now.Streams))
+	if err != nil || len(behind) == 0 {
+		return err
+	}
+	return fmt.Errorf("not yet level with the other tables: %s", strings.Join(behind, ", "))
+}
+
 // unsynced names the streams that are not healthy and caught up.
 func unsynced(now status.Status) error {
-	if now.Synced() {
-		return nil
-	}
 	var lines []string
 	for _, s := range now.Streams {
 		if !s.Healthy() || !s.CaughtUp {

@@ -28,6 +28,13 @@ func (s *Store) Checkpoints(ctx context.Context) ([]Checkpoint, error) {
 	})
 }
 
+// Behind returns those of some jobs that do not count as caught up in the database.
+func (s *Store) Behind(ctx context.Context, jobs []string) ([]string, error) {
+	return pg.Read(ctx, s.DB, "looking for tables that are behind", func(ctx context.Context, tx *pg.Tx) ([]string, error) {
+		return pg.Collect(ctx, tx, pgx.RowTo[string], tx.SQL("SELECT job FROM book.reports WHERE job = ANY ($1) AND NOT caught_up ORDER BY job"), jobs)
+	})
+}
+
 func scanCheckpoint(row pgx.CollectableRow) (c Checkpoint, err error) {
 	var updated *time.Time
 	err = row.Scan(&c.Stream, &c.Height, &c.Hash, &c.Chain, &updated)
