@@ -9,10 +9,11 @@ import (
 	"github.com/indexerd/indexerd/internal/config"
 )
 
-// A Shape describes a query that PostgreSQL has accepted.
+// Columns are those of a query's result.
+type Columns struct{ Names, Types []string }
+
+// A Shape says what a query depends on.
 type Shape struct {
-	// Names and Types are those of the query's columns.
-	Names, Types []string
 	// Reads are the tables and views that the query uses, also through views. Those of other schemas are qualified.
 	Reads []string
 	// ReadColumns are the columns of all that it reads.
@@ -48,10 +49,23 @@ const probedReads = `WITH RECURSIVE used(id) AS (
 	SELECT ARRAY(SELECT CASE WHEN relnamespace IN (pg_my_temp_schema(), to_regnamespace($1)) THEN '' ELSE relnamespace::regnamespace || '.' END || relname FROM read),
 		ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = ANY (ARRAY(SELECT oid FROM read)) AND attnum > 0)`
 
-// Probe has PostgreSQL check a query without running it.
+// Parse has PostgreSQL check a query without running it.
+func (tx *Tx) Parse(ctx context.Context, query string) error {
+	return tx.Savepoint(ctx, func() error {
+		_, err := tx.conn.PgConn().Prepare(ctx, "", query, nil)
+		return err
+	})
+}
+
+// Describe is Parse that returns the names and types of the query's columns.
+func (tx *Tx) Describe(ctx context.Context, query string) (columns Columns, err error) {
+	err = tx.withProbe(ctx, query, func() error { return tx.Scan(ctx, probedColumns, nil, &columns.Names, &columns.Types) })
+	return columns, err
+}
+
+// Probe is Parse that finds out what the query depends on.
 func (tx *Tx) Probe(ctx context.Context, query string) (shape Shape, err error) {
 	err = tx.withProbe(ctx, query, func() error {
-		tx.Queue(probedColumns).QueryRow(func(row pgx.Row) error { return row.Scan(&shape.Names, &shape.Types) })
 		tx.Queue(probedCalls).QueryRow(func(row pgx.Row) error {
 			return row.Scan(&shape.Unrepeatable, &shape.CallsOwn)
 		})

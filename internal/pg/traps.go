@@ -78,7 +78,7 @@ func (tx *Tx) refuseClockLiterals(ctx context.Context, sql UserSQL) error {
 		if token.Kind != sqltext.String || !slices.Contains([]string{"now", "today", "tomorrow", "yesterday"}, firstWord) {
 			continue
 		}
-		_, err := tx.Probe(ctx, sqltext.Rewrite(sql.Query, tokens, map[int]string{i: "'no time'"}))
+		err := tx.Parse(ctx, sqltext.Rewrite(sql.Query, tokens, map[int]string{i: "'no time'"}))
 		if HasCode(err, codeBadTime) {
 			return sql.At.Errorf("the time %s is taken from the clock whenever PostgreSQL happens to read this SQL; write a fixed time, or now() in a view", token.Text)
 		}

@@ -86,8 +86,8 @@ func (e *examination) filter(ctx context.Context) error {
 }
 
 // expression checks the last expression of a definition, which sees some leading columns.
-// It returns the shape of a query with that expression alone, and that of the definition's rows.
-func (e *examination) expression(ctx context.Context, def table.Definition, sql string, visible int, at config.Section) (own, whole pg.Shape, err error) {
+// It returns the shape of a query with that expression alone, and the columns of the definition's rows.
+func (e *examination) expression(ctx context.Context, def table.Definition, sql string, visible int, at config.Section) (own pg.Shape, whole pg.Columns, err error) {
 	names := def.Names()[:visible]
 	sql = pg.Expression(sql, names)
 	own, err = e.tx.ProbeValue(ctx, sql, pg.NullRow(names, e.Types), def.Table, at)
@@ -100,7 +100,7 @@ func (e *examination) expression(ctx context.Context, def table.Definition, sql 
 		}
 	}
 	query := shapeRows(def, pg.NullRow(names[:len(def.Sent())], e.Types), filterOf(def))
-	whole, err = e.tx.Probe(ctx, query)
+	whole, err = e.tx.Describe(ctx, query)
 	if err != nil {
 		return own, whole, pg.Misconfigured(at, err)
 	}

@@ -26,11 +26,11 @@ func (d *Definition) Check(ctx context.Context, tx *pg.Tx, wanted config.Rollup,
 		}
 	}
 	for i, c := range d.Columns {
-		shape, err := tx.Probe(ctx, typeQuery(c.Func, values[c.Name]))
+		columns, err := tx.Describe(ctx, typeQuery(c.Func, values[c.Name]))
 		if err != nil {
 			return pg.Misconfigured(wanted.At, fmt.Errorf("column %s: %w", c.Name, err))
 		}
-		d.Columns[i].Type = shape.Types[0]
+		d.Columns[i].Type = columns.Types[0]
 	}
 	for _, checker := range checkers {
 		checker.Hashed = checker.hashedKeys(d.Columns)
@@ -44,8 +44,8 @@ type inputChecker struct {
 	tx    *pg.Tx
 	entry config.RollupInput
 	table string
-	// row is the shape of the stream's table.
-	row pg.Shape
+	// row has the columns of the stream's table.
+	row pg.Columns
 }
 
 func (c *inputChecker) valuesOf(sql string) string {
@@ -57,7 +57,7 @@ func (c *inputChecker) check(ctx context.Context) (err error) {
 	if c.Where != "" {
 		all += " WHERE " + c.Where
 	}
-	c.row, err = c.tx.Probe(ctx, all)
+	c.row, err = c.tx.Describe(ctx, all)
 	if err != nil {
 		return pg.Misconfigured(c.entry.At.Get("where"), err)
 	}
@@ -81,7 +81,7 @@ func (c *inputChecker) checkValue(ctx context.Context, function string, e config
 	if err := c.checkPure(ctx, sql, e.At); err != nil {
 		return err
 	}
-	if _, err := c.tx.Probe(ctx, typeQuery(function, []string{c.valuesOf(sql)})); err != nil {
+	if err := c.tx.Parse(ctx, typeQuery(function, []string{c.valuesOf(sql)})); err != nil {
 		return pg.Misconfigured(e.At, err)
 	}
 	if function == "sum" {
@@ -127,12 +127,12 @@ func (c *inputChecker) widen(ctx context.Context, name string) error {
 	if !strings.ContainsAny(sql, "+-*") || strings.Contains(sql, "/") {
 		return nil
 	}
-	written, err := c.tx.Probe(ctx, c.valuesOf(sql))
+	written, err := c.tx.Describe(ctx, c.valuesOf(sql))
 	if err != nil || !isInteger(written.Types[0]) {
 		return err
 	}
 	widened := "(SELECT " + sql + " FROM (SELECT " + strings.Join(columns, ", ") + ") AS _wide)"
-	_, err = c.tx.Probe(ctx, c.valuesOf(widened))
+	err = c.tx.Parse(ctx, c.valuesOf(widened))
 	if pg.HasCode(err, pg.CodeBadSQL) {
 		return nil
 	}
