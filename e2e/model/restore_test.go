@@ -25,7 +25,7 @@ func (m *model) offline(statements ...string) {
 }
 
 func (m *model) online() {
-	m.admin = m.openStore("public")
+	m.connect()
 	m.proxy.sever(false)
 	m.closed.Unlock()
 }

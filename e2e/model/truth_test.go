@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/indexerd/indexerd/internal/source"
 )
 
@@ -221,11 +223,17 @@ func (w *world) loadTruth(s settings) {
 
 // differences compares pairs of queries, each pair in one snapshot, and returns some of the rows that only one side has.
 func (w *world) differences(s settings, pairs map[string]string) (found []string) {
-	var statements []string
 	for _, got := range slices.Sorted(maps.Keys(pairs)) {
-		statements = append(statements, fmt.Sprintf(`WITH got AS (%s), want AS (%s) SELECT $$%[1]s$$, * FROM (
-			(SELECT 'surplus', r::text FROM (TABLE got EXCEPT ALL TABLE want) r LIMIT 5) UNION ALL
-			(SELECT 'missing', r::text FROM (TABLE want EXCEPT ALL TABLE got) r LIMIT 5)) AS d`, got, s.fill(pairs[got])))
+		query := fmt.Sprintf(`WITH got AS (%s), want AS (%s)
+			(SELECT 'surplus ' || r::text FROM (TABLE got EXCEPT ALL TABLE want) r LIMIT 5) UNION ALL
+			(SELECT 'missing ' || r::text FROM (TABLE want EXCEPT ALL TABLE got) r LIMIT 5)`, got, s.fill(pairs[got]))
+		rows, err := w.checker.Query(w.t.Context(), query)
+		must(w.t, err)
+		odd, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		must(w.t, err)
+		for _, row := range odd {
+			found = append(found, got+": "+row)
+		}
 	}
-	return w.rows("BEGIN;" + strings.Join(statements, "; COMMIT; BEGIN;") + "; COMMIT")
+	return found
 }

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/daemon"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
@@ -42,6 +44,8 @@ type world struct {
 	logFile  string
 	// admin reaches the database past the proxy.
 	admin *store.Store
+	// checker runs the comparisons, which are dear to plan anew at every step.
+	checker *pgxpool.Pool
 	// closed is held while nothing may connect to the database.
 	closed sync.Mutex
 
@@ -63,7 +67,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	log, err := os.Create(w.logFile)
 	must(t, err)
 	slog.SetDefault(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	w.admin = w.openStore("public")
+	w.connect()
 	t.Cleanup(func() {
 		w.stop()
 		must(t, log.Close())
@@ -72,6 +76,15 @@ func newWorld(t *testing.T, seed uint64) *world {
 		}
 	})
 	return w
+}
+
+// connect opens the test's own connections to the database.
+func (w *world) connect() {
+	w.admin = w.openStore("public")
+	checker, err := pgxpool.New(w.t.Context(), w.database)
+	must(w.t, err)
+	w.t.Cleanup(checker.Close)
+	w.checker = checker
 }
 
 func (w *world) openStore(schema string) *store.Store {
