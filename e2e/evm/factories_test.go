@@ -8,18 +8,21 @@ import (
 	"testing"
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 func TestChildrenOfSeveralColumnsAndStreams(t *testing.T) {
 	t.Parallel()
-	a := startAnvil(t)
-	factory, registry := a.deploy("Factory"), a.deploy("Token")
-	left, right, stranger := a.deploy("Pair"), a.deploy("Pair"), a.deploy("Pair")
-	swap := func(pair string, amount int) transaction { return invoke(pair, "swap(uint256,uint256)", amount, 1) }
+	a := evmkit.StartAnvil(t)
+	factory, registry := a.Deploy("Factory"), a.Deploy("Token")
+	left, right, stranger := a.Deploy("Pair"), a.Deploy("Pair"), a.Deploy("Pair")
+	swap := func(pair string, amount int) evmkit.Transaction {
+		return evmkit.Invoke(pair, "swap(uint256,uint256)", amount, 1)
+	}
 	// A transfer of the registry names two pairs.
-	name := func(first, second string) transaction {
-		tx := invoke(registry, "move(address,address,uint256)")
-		tx.Data += fmt.Sprintf("%064x%064x%064x", number(first), number(second), 0)
+	name := func(first, second string) evmkit.Transaction {
+		tx := evmkit.Invoke(registry, "move(address,address,uint256)")
+		tx.Data += fmt.Sprintf("%064x%064x%064x", evmkit.Number(first), evmkit.Number(second), 0)
 		return tx
 	}
 	streams := func(address string) string {
@@ -28,30 +31,30 @@ func TestChildrenOfSeveralColumnsAndStreams(t *testing.T) {
   named: {source: chain, events: {address: %s, signature: %q}}
   swaps: {source: chain, events: {address: %s, signature: %q}}`, factory, registry, transferSignature, address, swapSignature)
 	}
-	p := project(t, a.url, streams("[{stream: pairs, column: pair}, {stream: named, column: [from, to]}]"))
+	p := project(t, a.URL, streams("[{stream: pairs, column: pair}, {stream: named, column: [from, to]}]"))
 	// A swap of 1 is by a pair that nothing has named yet.
 	awaitChain := func() {
 		t.Helper()
-		all := a.logs("Swap(address,uint256,uint256,uint256,uint256,address)", math.MaxInt64)
+		all := chainLogs(a, "Swap(address,uint256,uint256,uint256,uint256,address)", math.MaxInt64)
 		awaitRows(t, p, logRows("swaps", "amount0_in"), slices.DeleteFunc(all, func(row string) bool { return strings.HasSuffix(row, "|1") })...)
 	}
-	a.send(swap(left, 1))
-	a.send(invoke(factory, "create(uint256)", 10))
-	a.send(name(left, left))
-	a.send(swap(left, 20))
-	a.send(swap(right, 1))
+	a.Send(swap(left, 1))
+	a.Send(evmkit.Invoke(factory, "create(uint256)", 10))
+	a.Send(name(left, left))
+	a.Send(swap(left, 20))
+	a.Send(swap(right, 1))
 	daemon := p.Start()
 	awaitChain()
 
-	created := fmt.Sprintf("0x%040x", a.view(invoke(factory, "pairs(uint256)", 0)))
-	a.send(name(created, right))
-	a.send(swap(created, 30))
-	a.send(swap(right, 40))
-	a.send(swap(stranger, 1))
+	created := fmt.Sprintf("0x%040x", a.View(evmkit.Invoke(factory, "pairs(uint256)", 0)))
+	a.Send(name(created, right))
+	a.Send(swap(created, 30))
+	a.Send(swap(right, 40))
+	a.Send(swap(stranger, 1))
 	awaitChain()
 
-	a.reorg(4, swap(right, 1), swap(created, 50), name(sim.Address(0), stranger), swap(stranger, 60))
-	a.send(invoke(factory, "create(uint256)", 70))
+	a.Reorg(4, swap(right, 1), swap(created, 50), name(sim.Address(0), stranger), swap(stranger, 60))
+	a.Send(evmkit.Invoke(factory, "create(uint256)", 70))
 	awaitChain()
 	daemon.Stop()
 	p.MustRun("verify", "swaps")
@@ -59,7 +62,7 @@ func TestChildrenOfSeveralColumnsAndStreams(t *testing.T) {
 	// The order of the columns is no part of the fetch key.
 	const fetchKeys = "SELECT fetch_key FROM public_indexerd.datasets ORDER BY 1"
 	before := p.Rows(fetchKeys)
-	reordered := project(t, a.url, streams("[{stream: named, column: [to, from, to]}, {stream: pairs, column: pair}]"))
+	reordered := project(t, a.URL, streams("[{stream: named, column: [to, from, to]}, {stream: pairs, column: pair}]"))
 	p.WriteFile("indexerd.yaml", reordered.ReadFile("indexerd.yaml"))
 	p.MustRun("run", "--once")
 	wantRows(t, p, fetchKeys, before...)

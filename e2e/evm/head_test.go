@@ -11,6 +11,7 @@ import (
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 // switchable is one URL for whichever node it was last pointed to.
@@ -37,17 +38,17 @@ func failsWith(words string) func(status.Stream) bool {
 func TestARestartedDevelopmentNodeIsNotTakenForCaughtUp(t *testing.T) {
 	t.Parallel()
 	var serving switchable
-	first := startNode(t)
-	first.send(invoke(first.deploy("Token"), "move(address,address,uint256)", 1, 2, 3))
-	first.finalize()
-	serving.to(first.url)
+	first := evmkit.Start(t)
+	first.Send(evmkit.Invoke(first.Deploy("Token"), "move(address,address,uint256)", 1, 2, 3))
+	first.Finalize()
+	serving.to(first.URL)
 	p := project(t, serve(t, &serving), `
   transfers: {source: chain, events: {signature: "`+transferSignature+`"}}`)
 	daemon := p.Start()
-	awaitCheckpoint(t, daemon, "transfers", first.head())
+	awaitCheckpoint(t, daemon, "transfers", first.Head())
 	before := p.Rows("SELECT * FROM transfers")
 
-	serving.to(startNode(t).url)
+	serving.to(evmkit.Start(t).URL)
 	awaitStream(t, daemon, "transfers", "to name the reset", failsWith("its chain was reset"))
 	daemon.Stop()
 	wantFailure(t, p.Run("run", "--once"), "checkpoint delete transfers")

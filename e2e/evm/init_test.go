@@ -9,24 +9,25 @@ import (
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 func TestInitForTwoFactoriesAndTheirChildren(t *testing.T) {
 	t.Parallel()
-	a := startAnvilWith(t, "--chain-id", "1") // as when it forks Ethereum
-	a.mine(5)
-	first := a.deploy("Factory")
-	a.send(invoke(first, "create(uint256)", 10))
-	second := a.deploy("Factory")
-	a.send(invoke(second, "create(uint256)", 20))
+	a := evmkit.StartAnvil(t, "--chain-id", "1") // as when it forks Ethereum
+	a.Mine(5)
+	first := a.Deploy("Factory")
+	a.Send(evmkit.Invoke(first, "create(uint256)", 10))
+	second := a.Deploy("Factory")
+	a.Send(evmkit.Invoke(second, "create(uint256)", 20))
 	p := testkit.NewProject(t, "")
 	for _, name := range []string{"Factory", "Pair"} {
-		artifact, err := json.Marshal(compiled(t, name))
+		artifact, err := json.Marshal(evmkit.Compiled(t, name))
 		must(t, err)
 		p.WriteFile("out/"+name+".json", string(artifact))
 	}
 	args := func(more string) []string {
-		return strings.Fields("init evm --abi out/Factory.json --child-abi out/Pair.json --url " + a.url + " " + more)
+		return strings.Fields("init evm --abi out/Factory.json --child-abi out/Pair.json --url " + a.URL + " " + more)
 	}
 	for flags, want := range map[string]string{
 		"":                           "PairCreated.token0 or PairCreated.token1 or PairCreated.pair",
@@ -45,7 +46,7 @@ func TestInitForTwoFactoriesAndTheirChildren(t *testing.T) {
 	}
 	p.MustRun("check")
 	p.MustRun("run", "--once") // nothing is final yet
-	wantRows(t, p, logRows("pair_swap", "amount0_in"), a.logs("Swap(address,uint256,uint256,uint256,uint256,address)", math.MaxInt64)...)
+	wantRows(t, p, logRows("pair_swap", "amount0_in"), chainLogs(a, "Swap(address,uint256,uint256,uint256,uint256,address)", math.MaxInt64)...)
 	wantRows(t, p, "SELECT count(*) FROM pair_swap", "4")
 
 	p.MustRun(args("--child PairCreated.pair --address " + first + "," + second)...)

@@ -16,25 +16,26 @@ import (
 	"github.com/indexerd/indexerd/internal/source/conformance"
 	"github.com/indexerd/indexerd/internal/source/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 const friend = "0x00000000000000000000000000000000abcdef01"
 
 // A courierChain is a node with two contracts that pass ether on.
 type courierChain struct {
-	devNode
+	evmkit.Node
 	first, second string
 }
 
-func newCourierChain(t *testing.T, start func(*testing.T) devNode) courierChain {
+func newCourierChain(t *testing.T, start func(*testing.T) evmkit.Node) courierChain {
 	t.Parallel()
 	a := start(t)
-	return courierChain{a, a.deploy("Courier"), a.deploy("Courier")}
+	return courierChain{a, a.Deploy("Courier"), a.Deploy("Courier")}
 }
 
 // errand calls the first courier with some wei. All arguments are addresses.
-func (c courierChain) errand(wei int, function string, addresses ...string) transaction {
-	tx := invoke(c.first, function+"("+strings.TrimSuffix(strings.Repeat("address,", len(addresses)), ",")+")")
+func (c courierChain) errand(wei int, function string, addresses ...string) evmkit.Transaction {
+	tx := evmkit.Invoke(c.first, function+"("+strings.TrimSuffix(strings.Repeat("address,", len(addresses)), ",")+")")
 	for _, address := range addresses {
 		tx.Data += fmt.Sprintf("%064s", address[2:])
 	}
@@ -44,34 +45,34 @@ func (c courierChain) errand(wei int, function string, addresses ...string) tran
 
 // runErrands sends ether to an address in every way. Each amount is its own digit, so a sum shows which ones count.
 func (c courierChain) runErrands(to string) {
-	c.send(transaction{To: to, Data: "0x", Value: "0x1"})
-	c.send(c.errand(10, "pay", to))
-	c.send(c.errand(200, "relay", c.second, to))
-	c.attempt(c.errand(1_000, "regret", to))
-	c.send(c.errand(10_000, "forgive", c.second, to))
-	c.send(c.errand(100_000, "borrow", c.second, to))
-	c.send(c.errand(1_000_000, "hashAndPay", to))
-	c.send(c.errand(10_000_000, "bequeath", to))
-	c.send(c.errand(100_000_000, "miscarry", to))
+	c.Send(evmkit.Transaction{To: to, Data: "0x", Value: "0x1"})
+	c.Send(c.errand(10, "pay", to))
+	c.Send(c.errand(200, "relay", c.second, to))
+	c.Attempt(c.errand(1_000, "regret", to))
+	c.Send(c.errand(10_000, "forgive", c.second, to))
+	c.Send(c.errand(100_000, "borrow", c.second, to))
+	c.Send(c.errand(1_000_000, "hashAndPay", to))
+	c.Send(c.errand(10_000_000, "bequeath", to))
+	c.Send(c.errand(100_000_000, "miscarry", to))
 }
 
-func (a devNode) balance(address string, block any) *big.Int {
-	n, _ := new(big.Int).SetString(call[string](a, "eth_getBalance", address, block), 0)
+func balanceAt(a evmkit.Node, address string, block any) *big.Int {
+	n, _ := new(big.Int).SetString(evmkit.Call[string](a, "eth_getBalance", address, block), 0)
 	return n
 }
 
 // transactions returns the node's own list, with each one's outcome.
-func (a devNode) transactions() (rows []string) {
-	for height := range a.head() + 1 {
+func transactionsOf(a evmkit.Node) (rows []string) {
+	for height := range a.Head() + 1 {
 		block := fmt.Sprintf("%#x", height)
-		listed := call[struct {
+		listed := evmkit.Call[struct {
 			Transactions []map[string]any `json:"transactions"`
 		}](a, "eth_getBlockByNumber", block, true).Transactions
 		for i, tx := range listed {
-			receipt := call[map[string]any](a, "eth_getTransactionReceipt", tx["hash"])
+			receipt := evmkit.Call[map[string]any](a, "eth_getTransactionReceipt", tx["hash"])
 			status := map[any]string{"0x0": "failed", "0x1": "succeeded"}[receipt["status"]]
 			to, _ := tx["to"].(string)
-			rows = append(rows, fmt.Sprintf("%d|%d|%s|%s|%s|%s", height, i, tx["hash"], to, number(tx["value"].(string)), status))
+			rows = append(rows, fmt.Sprintf("%d|%d|%s|%s|%s|%s", height, i, tx["hash"], to, evmkit.Number(tx["value"].(string)), status))
 		}
 	}
 	return rows
@@ -90,8 +91,8 @@ type gateway struct {
 	counts map[string]int
 }
 
-func newGateway(t *testing.T, node devNode, denied ...string) *gateway {
-	target, err := url.Parse(node.url)
+func newGateway(t *testing.T, node evmkit.Node, denied ...string) *gateway {
+	target, err := url.Parse(node.URL)
 	must(t, err)
 	g, proxy := &gateway{counts: map[string]int{}}, httputil.NewSingleHostReverseProxy(target)
 	g.url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -118,26 +119,26 @@ func (g *gateway) count(method string) int {
 }
 
 func TestCallsAddUpToBalancesByEitherTracer(t *testing.T) {
-	c := newCourierChain(t, startNode)
+	c := newCourierChain(t, evmkit.Start)
 	c.runErrands(friend)
-	c.mine(32) // streams do not wait for each other to begin a shorter backfill
-	c.finalize()
+	c.Mine(32) // streams do not wait for each other to begin a shorter backfill
+	c.Finalize()
 	const streams = `
   moved: {source: chain, events: {kind: call}}
   tried: {source: chain, events: {kind: call, failed: true}, extra_columns: {type: call_type, depth: call_depth, input: input}}
   paid: {source: chain, events: {kind: call, signature: "pay(address to)"}}
   sent: {source: chain, events: {kind: transaction, failed: true}}`
-	nested := newGateway(t, c.devNode)
+	nested := newGateway(t, c.Node)
 	p := project(t, nested.url, streams)
 	p.MustRun("run", "--once")
 	wantRows(t, p, netOf("moved", friend), "11100111")
 	for _, address := range []string{friend, c.first, c.second} {
-		wantRows(t, p, netOf("moved", address), c.balance(address, "latest").String())
+		wantRows(t, p, netOf("moved", address), balanceAt(c.Node, address, "latest").String())
 	}
 	wantRows(t, p, "SELECT call_value, depth FROM tried WHERE status = 'failed' AND call_to = '"+friend+"' ORDER BY 1", "1000|1", "10000|2")
 	wantRows(t, p, "SELECT call_value, call_to IS NULL FROM tried WHERE status = 'failed' AND type = 'create'", "100000000|t")
 	wantRows(t, p, `SELECT call_to, call_value, "to" FROM paid ORDER BY _height`, c.first+"|10|"+friend, c.second+"|100|"+friend)
-	sent := c.transactions()
+	sent := transactionsOf(c.Node)
 	wantRows(t, p, sentRows, sent...)
 	traced := nested.count("debug_traceBlockByHash")
 	t.Logf("%d traces for %d blocks with a transaction", traced, len(sent))
@@ -146,7 +147,7 @@ func TestCallsAddUpToBalancesByEitherTracer(t *testing.T) {
 	}
 
 	// verify compares the stored bytes and indexes with those that the other methods give.
-	other := newGateway(t, c.devNode, "debug_", "eth_getBlockReceipts")
+	other := newGateway(t, c.Node, "debug_", "eth_getBlockReceipts")
 	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), nested.url, other.url, 1))
 	p.MustRun("verify", "tried")
 	p.MustRun("verify", "sent")
@@ -155,43 +156,18 @@ func TestCallsAddUpToBalancesByEitherTracer(t *testing.T) {
 	}
 }
 
-func TestAWalletsHistoryFollowsReorgs(t *testing.T) {
-	c := newCourierChain(t, startAnvil)
-	c.runErrands(c.account)
-	c.runErrands(friend)
-	p := example(t, "evm-wallet", c.url, "WALLET="+c.account, "FOLLOW=latest")
-	daemon := p.Start()
-	awaitHead := func() {
-		t.Helper()
-		awaitRows(t, p, sentRows, c.transactions()...)
-		balance := fmt.Sprintf("SELECT %s + (%s) - sum(gas_fee) FROM sent", c.balance(c.account, "0x0"), netOf("payments", c.account))
-		awaitRows(t, p, balance, c.balance(c.account, "latest").String())
-	}
-	awaitHead()
-	c.reorg(5, c.errand(7, "regret", c.account), c.errand(70, "relay", c.second, c.account))
-	awaitHead()
-	c.send(c.errand(700, "bequeath", c.account))
-	c.reorg(1, c.errand(7000, "forgive", c.second, c.account))
-	awaitHead()
-	daemon.Stop()
-	c.finalize()
-	p.MustRun("run", "--once")
-	p.MustRun("verify", "payments")
-	p.MustRun("verify", "sent")
-}
-
 func TestFailedTransactionsAreAddedWithoutTheNode(t *testing.T) {
-	c := newCourierChain(t, startNode)
-	c.send(c.errand(5, "pay", friend))
-	c.attempt(c.errand(6, "pay", c.deploy("Token")))
+	c := newCourierChain(t, evmkit.Start)
+	c.Send(c.errand(5, "pay", friend))
+	c.Attempt(c.errand(6, "pay", c.Deploy("Token")))
 	cut := c.errand(7, "pay", friend)
 	cut.Data = cut.Data[:20]
-	c.attempt(cut)
-	c.send(c.errand(8, "hashAndPay", friend))
-	g := newGateway(t, c.devNode)
+	c.Attempt(cut)
+	c.Send(c.errand(8, "hashAndPay", friend))
+	g := newGateway(t, c.Node)
 	p := project(t, g.url, fmt.Sprintf("\n  paid: {source: chain, events: {kind: transaction, address: %s, signature: 'pay(address payee)', failed: false}}", c.first))
 	p.MustRun("run", "--once")
-	wantRows(t, p, "SELECT tx_from, tx_to, tx_value, payee FROM paid", c.account+"|"+c.first+"|5|"+friend)
+	wantRows(t, p, "SELECT tx_from, tx_to, tx_value, payee FROM paid", c.Account+"|"+c.first+"|5|"+friend)
 
 	before := g.count("eth_getBlockReceipts")
 	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), "failed: false", "failed: true", 1))
@@ -212,45 +188,45 @@ func wantText(t *testing.T, text, want string) {
 
 func TestAFactoryNamesTheAddressesOfEveryKind(t *testing.T) {
 	c := newCourierChain(t, startAnvil)
-	c.send(c.errand(2, "relay", c.second, friend))
-	c.send(c.errand(0, "hire", c.second))
-	c.send(c.errand(20, "relay", c.second, friend))
-	p := project(t, c.url, fmt.Sprintf(`
+	c.Send(c.errand(2, "relay", c.second, friend))
+	c.Send(c.errand(0, "hire", c.second))
+	c.Send(c.errand(20, "relay", c.second, friend))
+	p := project(t, c.URL, fmt.Sprintf(`
   hired: {source: chain, events: {address: %s, signature: "Hired(address courier)"}}
   visits: {source: chain, events: {kind: call, address: {stream: hired, column: courier}}}
   orders: {source: chain, events: {kind: transaction, address: {stream: hired, column: courier}}}
   ticks: {source: chain, events: {kind: block, every: 2, address: {stream: hired, column: courier}}, extra_columns: {hash: data.hash}}`, c.first))
 	daemon := p.Start()
 	tick := func(height int, address string) string {
-		return fmt.Sprintf("%d|%s|%s", height, address, call[map[string]any](c.devNode, "eth_getBlockByNumber", fmt.Sprintf("%#x", height), false)["hash"])
+		return fmt.Sprintf("%d|%s|%s", height, address, evmkit.Call[map[string]any](c.Node, "eth_getBlockByNumber", fmt.Sprintf("%#x", height), false)["hash"])
 	}
 	const ticks = "SELECT _height, address, hash FROM ticks ORDER BY _height, _index"
 	awaitRows(t, p, ticks, tick(4, c.second))
 	awaitRows(t, p, "SELECT call_value FROM visits", "10")
 
-	c.send(c.errand(0, "hire", friend))
-	c.send(transaction{To: friend, Data: "0x", Value: "0x3"})
+	c.Send(c.errand(0, "hire", friend))
+	c.Send(evmkit.Transaction{To: friend, Data: "0x", Value: "0x3"})
 	awaitRows(t, p, ticks, tick(4, c.second), tick(6, friend), tick(6, c.second))
 	awaitRows(t, p, "SELECT tx_value FROM orders", "3")
 	awaitRows(t, p, "SELECT call_value FROM visits ORDER BY _height", "10", "3")
 
-	c.reorg(2)
+	c.Reorg(2)
 	awaitRows(t, p, ticks, tick(4, c.second), tick(6, c.second))
 	awaitRows(t, p, "SELECT count(*) FROM orders", "0")
 	daemon.Stop()
-	c.finalize()
+	c.Finalize()
 	p.MustRun("run", "--once")
 	p.MustRun("verify", "ticks")
 	p.MustRun("verify", "visits")
 }
 
 func TestEveryKindConforms(t *testing.T) {
-	c := newCourierChain(t, startNode)
+	c := newCourierChain(t, evmkit.Start)
 	c.runErrands(friend)
-	c.finalize()
+	c.Finalize()
 	conformance.Test(t, evm.Driver, `
 sources:
-  chain: {type: evm, url: `+c.url+`}
+  chain: {type: evm, url: `+c.URL+`}
 streams:
   blocks: {source: chain, events: {kind: block, every: 3, address: [`+friend+`, `+c.first+`]}}
   sent: {source: chain, events: {kind: transaction, failed: true}}
@@ -259,12 +235,12 @@ streams:
 }
 
 func TestCheckSaysThatTracesAreLacking(t *testing.T) {
-	c := newCourierChain(t, startNode)
+	c := newCourierChain(t, evmkit.Start)
 	const streams = "\n  calls: {source: chain, events: {kind: call}}"
-	if stderr := project(t, c.url, streams).MustRun("check").Stderr; strings.Contains(stderr, "warning") {
+	if stderr := project(t, c.URL, streams).MustRun("check").Stderr; strings.Contains(stderr, "warning") {
 		t.Errorf("a node with traces got %s", stderr)
 	}
-	p := project(t, newGateway(t, c.devNode, "debug_", "trace_").url, streams)
+	p := project(t, newGateway(t, c.Node, "debug_", "trace_").url, streams)
 	wantText(t, p.MustRun("check").Stderr, "warning: calls: the node gives no traces")
 	wantText(t, p.Run("run", "--once").Stderr, "the node gives no traces")
 }
@@ -275,7 +251,7 @@ func TestCheckCountsTheCallsOfEachKind(t *testing.T) {
 	for range 30_000 {
 		node.Mine()
 	}
-	g := newGateway(t, devNode{url: serve(t, node)})
+	g := newGateway(t, evmkit.Node{URL: serve(t, node)})
 	ticks := "sources:\n  chain: {type: evm, finality_depth: 0, url: " + g.url + "}\nstreams:\n  ticks: {source: chain, events: {kind: block, every: 300}}\n"
 	p := testkit.NewProject(t, ticks+"  sent: {source: chain, events: {kind: transaction}}\n")
 	out := p.MustRun("check").Stdout

@@ -2,9 +2,6 @@ package evm
 
 import (
 	"fmt"
-	"math"
-	"math/big"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,13 +12,14 @@ import (
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 const transferTopic = "Transfer(address,address,uint256)"
 
 // A namedChain is one of several chains, with a token at an address of its own.
 type namedChain struct {
-	devNode
+	evmkit.Node
 	name, token string
 }
 
@@ -29,77 +27,34 @@ func startNamedChains(t *testing.T, names ...string) []namedChain {
 	t.Helper()
 	var chains []namedChain
 	for i, name := range names {
-		a := startAnvilWith(t, "--chain-id", fmt.Sprint(100+i))
-		for range i {
-			a.deploy("Token") // moves the next address
+		// Only one chain is geth's, since all of those have one id.
+		start := evmkit.Start
+		if i > 0 {
+			start = func(t *testing.T) evmkit.Node { return evmkit.StartAnvil(t, "--chain-id", fmt.Sprint(100+i)) }
 		}
-		chains = append(chains, namedChain{devNode: a, name: name, token: a.deploy("Token")})
+		a := start(t)
+		for range i {
+			a.Deploy("Token") // moves the next address
+		}
+		chains = append(chains, namedChain{Node: a, name: name, token: a.DeployCoin("USD", 6)})
 	}
 	return chains
 }
 
-func (c namedChain) move(from, to, amount int) transaction {
-	return invoke(c.token, "move(address,address,uint256)", from, to, amount)
+func (c namedChain) mint(to, amount int) evmkit.Transaction {
+	return evmkit.Invoke(c.token, "mint(address,uint256)", to, amount)
 }
 
-func TestOneTokenOnThreeChains(t *testing.T) {
-	t.Parallel()
-	const holders = 3
-	chains, random := startNamedChains(t, "arbitrum", "base", "ethereum"), rand.New(rand.NewPCG(1, 0))
-	p := example(t, "evm-multichain", "", "FOLLOW=latest")
-	for _, c := range chains {
-		p.Env = append(p.Env, strings.ToUpper(c.name)+"_URL="+c.url, strings.ToUpper(c.name)+"_TOKEN="+c.token)
-		for i := range 2 * holders {
-			c.send(c.move(i%holders, (i+1)%holders, random.IntN(1000)))
-		}
-	}
-	awaitChains := func() {
-		t.Helper()
-		var balances, leaderboard []string
-		for _, c := range chains {
-			own := "(SELECT * FROM transfers WHERE _source = '" + c.name + "') AS own"
-			awaitRows(t, p, logRows(own, "value"), c.logs(transferTopic, math.MaxInt64)...)
-		}
-		for holder := range holders {
-			total := new(big.Int)
-			for _, c := range chains {
-				balance := c.view(invoke(c.token, "balanceOf(address)", holder))
-				total.Add(total, balance)
-				balances = append(balances, fmt.Sprintf("%s|%s|%d", sim.Address(holder), c.name, balance))
-			}
-			leaderboard = append(leaderboard, fmt.Sprintf("%s|%d", sim.Address(holder), total))
-		}
-		awaitRows(t, p, "SELECT holder, chain, balance FROM balances ORDER BY 1, 2", balances...)
-		awaitRows(t, p, "SELECT holder, balance FROM leaderboard ORDER BY 1", leaderboard...)
-	}
-	daemon := p.Start()
-	awaitChains()
-
-	base, ethereum := chains[1], chains[2]
-	base.reorg(2, base.move(0, 2, 5000))
-	base.send(base.move(2, 1, 7))
-	awaitChains()
-
-	daemon.Kill()
-	ethereum.reorg(3, ethereum.move(1, 0, 9000))
-	ethereum.mine(1)
-	daemon = p.Start()
-	awaitChains()
-
-	// Every chain has a row at this position, so only _source tells them apart.
-	want := p.Rows("SELECT value FROM transfers_base WHERE _height = 4")[0]
-	got := daemon.Query(`{ transfers_by_pk(_height: 4, _index: 0, _source: "base") { value account { chain } } }`)
-	if !strings.Contains(got, `{"value":"`+want+`","account":{"chain":"base"}}`) {
-		t.Errorf("the transfer of %s on base: %s", want, got)
-	}
+func (c namedChain) move(from, to, amount int) evmkit.Transaction {
+	return evmkit.Invoke(c.token, "move(address,address,uint256)", from, to, amount)
 }
 
 func TestAStreamGainsSourcesAndColumns(t *testing.T) {
 	t.Parallel()
 	chains := startNamedChains(t, "a", "b")
 	a, b := chains[0], chains[1]
-	a.send(a.move(1, 2, 10))
-	b.send(b.move(3, 4, 20))
+	a.Send(a.mint(1, 10))
+	b.Send(b.mint(3, 20))
 	p := testkit.NewProject(t, "")
 	configure := func(name, source, columns string) {
 		p.WriteFile("indexerd.yaml", fmt.Sprintf(`
@@ -108,9 +63,9 @@ sources:
   b: {type: evm, follow: latest, url: %s}
 streams:
   %s: {source: %s, events: {signature: %q}, columns: {%s}}
-`, a.url, b.url, name, source, transferSignature, columns))
+`, a.URL, b.URL, name, source, transferSignature, columns))
 	}
-	const senders = "SELECT _source, sender FROM transfers ORDER BY 1"
+	const receivers = "SELECT _source, receiver FROM transfers ORDER BY 1"
 	want := []string{"a|" + sim.Address(1), "b|" + sim.Address(3)}
 	configure("transfers", "a", "sender: data.from, receiver: data.to")
 	p.MustRun("run", "--once")
@@ -121,28 +76,28 @@ streams:
 	p.MustRun("prune", "--yes")
 	configure("transfers", "[a, b]", "receiver: data.to, sender: data.from")
 	p.MustRun("run", "--once")
-	wantRows(t, p, senders, want...)
+	wantRows(t, p, receivers, want...)
 
-	configure("transfers", "[a, b]", "amount: data.value, sender: data.from")
+	configure("transfers", "[a, b]", "amount: data.value, receiver: data.to")
 	p.MustRun("run", "--once")
-	wantRows(t, p, senders, want...)
+	wantRows(t, p, receivers, want...)
 	wantRows(t, p, "SELECT sum(amount) FROM transfers", "30")
 
-	configure("transfers", "[b]", "amount: data.value, sender: data.from")
+	configure("transfers", "[b]", "amount: data.value, receiver: data.to")
 	p.MustRun("run", "--once")
 	p.MustRun("prune", "--yes")
-	wantRows(t, p, senders, want[1])
+	wantRows(t, p, receivers, want[1])
 }
 
 func TestWhatNamesAStreamOnSeveralChains(t *testing.T) {
 	t.Parallel()
-	a, b := startAnvilWith(t, "--chain-id", "100"), startAnvilWith(t, "--chain-id", "101")
+	a, b := evmkit.StartAnvil(t, "--chain-id", "100"), evmkit.StartAnvil(t, "--chain-id", "101")
 	// The factories, and so their pairs, have the same address on both chains.
-	factory := a.deploy("Factory")
-	b.deploy("Factory")
-	a.send(invoke(factory, "create(uint256)", 10))
-	b.mine(1)
-	b.send(invoke(factory, "create(uint256)", 20))
+	factory := a.Deploy("Factory")
+	b.Deploy("Factory")
+	a.Send(evmkit.Invoke(factory, "create(uint256)", 10))
+	b.Mine(1)
+	b.Send(evmkit.Invoke(factory, "create(uint256)", 20))
 
 	var mu sync.Mutex
 	var posted []string
@@ -181,7 +136,7 @@ rollups:
     - {from: swaps, where: "_source <> 'a'", by: {chain: upper(_source)}, sum: {volume: amount * length(_source)}, max: {most: amount}}
 webhooks:
   hook: {stream: swaps, url: %s, history: true, where: "_source = 'a' OR amount = 21"}
-`, a.url, b.url, factory, swapSignature, hook))
+`, a.URL, b.URL, factory, swapSignature, hook))
 	daemon := p.Start()
 	awaitRows(t, p, "SELECT _source, amount FROM swaps ORDER BY 2", "a|10", "a|11", "b-test|20", "b-test|21")
 	awaitRows(t, p, "SELECT chain, volume, most FROM totals", "B-TEST|246|21")

@@ -18,6 +18,7 @@ import (
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 // A relay stands before a node, counts its calls, and can misreport its answers.
@@ -35,9 +36,9 @@ type relay struct {
 
 var byTransactionHash = regexp.MustCompile(`("eth_getTransaction\w+","params":\["0x)....`)
 
-func newRelay(t *testing.T, node devNode) *relay {
+func newRelay(t *testing.T, node evmkit.Node) *relay {
 	t.Helper()
-	target, err := url.Parse(node.url)
+	target, err := url.Parse(node.URL)
 	must(t, err)
 	r, proxy := &relay{}, httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // a daemon that stops breaks its requests off
@@ -85,55 +86,10 @@ func edit(p *testkit.Project, old, replacement string) {
 	p.WriteFile("indexerd.yaml", strings.Replace(p.ReadFile("indexerd.yaml"), old, replacement, 1))
 }
 
-// invokeOn spells a call whose arguments are all addresses.
-func invokeOn(contract, function string, addresses ...string) transaction {
-	tx := invoke(contract, function)
-	for _, a := range addresses {
-		tx.Data += fmt.Sprintf("%064x", number(a))
-	}
-	return tx
-}
-
-// viewAt is the first word of the node's own answer at a height.
-func (a devNode) viewAt(height string, tx transaction) string {
-	return number(call[string](a, "eth_call", tx, fmt.Sprintf("%#x", number(height)))[:66]).String()
-}
-
-func TestWhateverATokenDoesIsAnAnswer(t *testing.T) {
-	t.Parallel()
-	node := startNode(t)
-	exchange, coin := node.deploy("Exchange"), node.deploy("Coin")
-	old, noCode := node.deploy("OldCoin"), sim.Address(0x1234)
-	for _, token := range []string{old, node.deploy("Reverter"), node.deploy("Looper"), noCode, coin} {
-		node.send(invokeOn(exchange, "create(address,address)", token, coin))
-	}
-	node.send(invokeOn(exchange, "list(address,address)", old, coin))
-	node.finalize()
-	relay := newRelay(t, node)
-	p := example(t, "evm-reads", relay.url, "FACTORY="+exchange)
-	edit(p, "streams:\n", `streams:
-  listed:
-    source: chain
-    each: data.tokens
-    events:
-      signature: Listed(address[] tokens)
-      reads:
-        symbol: {address: item, signature: symbol() returns (string)}
-        places: {address: "data.tokens[_item]", signature: decimals() returns (uint8)}
-`)
-	p.MustRun("run", "--once")
-	wantRows(t, p, "SELECT coalesce(symbol0, 'null'), coalesce(decimals0, -1), symbol1, decimals1 FROM pairs ORDER BY _height",
-		"MKR|18|COIN|6", "null|-1|COIN|6", "null|-1|COIN|6", "null|-1|COIN|6", "COIN|6|COIN|6")
-	wantRows(t, p, "SELECT item, symbol, places FROM listed ORDER BY _item", old+"|MKR|18", coin+"|COIN|6")
-	// The last pair asks the same token twice.
-	relay.wantCalls(t, map[string]int{"eth_call": 4*4 + 2 + 4})
-	p.MustRun("verify", "pairs")
-}
-
 func TestEveryWayToHaltIsAnAnswer(t *testing.T) {
 	t.Parallel()
-	node := startNode(t)
-	exchange := node.deploy("Exchange")
+	node := evmkit.Start(t)
+	uniswap, coin := node.DeployUniswap(), node.DeployCoin("USD", 6)
 	tokens := []string{sim.Address(8), sim.Address(9)} // precompiles that refuse the input
 	for _, code := range []string{
 		"0c",         // an undefined opcode
@@ -146,29 +102,55 @@ func TestEveryWayToHaltIsAnAnswer(t *testing.T) {
 		"5f5ffd",     // a revert without words
 	} {
 		padded := code + strings.Repeat("0", 16-len(code))
-		tokens = append(tokens, node.send(transaction{Data: "0x67" + padded + "5f5260086018f3"}))
+		tokens = append(tokens, node.Send(evmkit.Transaction{Data: "0x67" + padded + "5f5260086018f3"}))
 	}
 	for _, token := range tokens {
-		node.send(invokeOn(exchange, "create(address,address)", token, token))
+		node.Send(uniswap.CreatePair(token, coin))
 	}
-	node.finalize()
-	p := example(t, "evm-reads", node.url, "FACTORY="+exchange)
+	node.Finalize()
+	p := example(t, "evm-reads", node.URL, "FACTORY="+uniswap.Factory, "START=0")
 	p.MustRun("run", "--once")
-	wantRows(t, p, "SELECT count(*), count(symbol0), count(decimals0) FROM pairs", fmt.Sprint(len(tokens), "|0|0"))
+	wantRows(t, p, "SELECT count(*), count(symbol0) + count(symbol1), count(decimals0) + count(decimals1) FROM pairs", fmt.Sprintf("%d|%[1]d|%[1]d", len(tokens)))
+}
+
+func TestReadsOfEachItem(t *testing.T) {
+	t.Parallel()
+	node := evmkit.Start(t)
+	directory, coin, old := node.Deploy("Directory"), node.DeployCoin("USD", 6), node.Deploy("OldCoin")
+	node.Send(evmkit.Invoke(directory, "list(address,address)", old, coin))
+	node.Send(evmkit.Invoke(directory, "list(address,address)", coin, coin))
+	relay := newRelay(t, node)
+	p := project(t, relay.url, `
+  listed:
+    source: chain
+    each: data.tokens
+    events:
+      signature: Listed(address[] tokens)
+      reads:
+        symbol: {address: item, signature: symbol() returns (string)}
+        places: {address: "data.tokens[_item]", signature: decimals() returns (uint8)}`)
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT item, symbol, places FROM listed ORDER BY _height, _item", old+"|MKR|18", coin+"|USD|6", coin+"|USD|6", coin+"|USD|6")
+	// The second list has the same token twice.
+	relay.wantCalls(t, map[string]int{"eth_call": 4 + 2})
 }
 
 // An allowanceChain has a token whose holders 1 and 2 let the node's account spend, and a stream of its transfers.
 type allowanceChain struct {
-	devNode
+	evmkit.Node
 	*testkit.Project
 	relay  *relay
 	coin   string
 	spends int
 }
 
+const holders = 2
+
+// allowanceStream starts after the blocks in which the holders get their coins.
 const allowanceStream = `
   spends:
     source: chain
+    start: 6
     events:
       signature: ` + transferSignature + `
       with: [transaction, receipt, block]
@@ -179,26 +161,28 @@ const allowanceStream = `
 
 const balanceRead = `held: {signature: "balanceOf(address) returns (uint256)", args: [data.to]}`
 
-func newAllowanceChain(t *testing.T, start func(*testing.T) devNode, spends int) *allowanceChain {
+func newAllowanceChain(t *testing.T, start func(*testing.T) evmkit.Node, spends int) *allowanceChain {
 	t.Parallel()
-	c := &allowanceChain{devNode: start(t)}
-	c.coin = c.deploy("Coin")
-	c.send(invoke(c.coin, "approveFor(address,uint256)", 1, 1_000_000))
-	c.send(invoke(c.coin, "approveFor(address,uint256)", 2, 2_000_000))
+	c := &allowanceChain{Node: start(t)}
+	c.coin = c.DeployCoin("USD", 6)
+	for holder := 1; holder <= holders; holder++ {
+		c.Send(evmkit.Invoke(c.coin, "mint(address,uint256)", holder, int(1e9)))
+		c.Send(evmkit.Invoke(c.coin, "approveFor(address,uint256)", holder, holder*1_000_000))
+	}
 	c.spend(spends)
-	c.relay = newRelay(t, c.devNode)
+	c.relay = newRelay(t, c.Node)
 	c.Project = project(t, c.relay.url, strings.Replace(allowanceStream, "    events:\n", "    events:\n      address: "+c.coin+"\n", 1))
 	return c
 }
 
-func (c *allowanceChain) nextSpend() transaction {
+func (c *allowanceChain) nextSpend() evmkit.Transaction {
 	c.spends++
-	return invoke(c.coin, "transferFrom(address,address,uint256)", 1+c.spends%2, 3, 7*c.spends)
+	return evmkit.Invoke(c.coin, "transferFrom(address,address,uint256)", 1+c.spends%holders, 3, 7*c.spends)
 }
 
 func (c *allowanceChain) spend(count int) {
 	for range count {
-		c.send(c.nextSpend())
+		c.Send(c.nextSpend())
 	}
 }
 
@@ -209,32 +193,28 @@ const (
 
 // truth asks the node for what spendRows and balanceRows select.
 func (c *allowanceChain) truth() (spends, balances []string) {
-	filter := map[string]any{"fromBlock": "0x0", "address": c.coin, "topics": []string{sim.Topic("Transfer(address,address,uint256)")}}
-	for _, event := range call[[]map[string]any](c.devNode, "eth_getLogs", filter) {
-		member := func(name, method string, params ...any) string {
-			return number(call[map[string]any](c.devNode, method, params...)[name].(string)).String()
-		}
-		height, owner, tx := number(event["blockNumber"].(string)).String(), event["topics"].([]any)[1].(string), event["transactionHash"]
-		spends = append(spends, strings.Join([]string{
-			height, c.viewAt(height, invokeOn(c.coin, "allowance(address,address)", owner, c.account)), c.account,
-			member("nonce", "eth_getTransactionByHash", tx), member("gasUsed", "eth_getTransactionReceipt", tx),
-			member("baseFeePerGas", "eth_getBlockByHash", event["blockHash"], false),
-		}, "|"))
-		balances = append(balances, height+"|"+c.viewAt(height, invoke(c.coin, "balanceOf(address)", 3)))
+	for _, event := range c.Logs(transferTopic, c.coin)[holders:] {
+		remaining := c.ViewAt(event.Height(), evmkit.Invoke(c.coin, "allowance(address,address)", event.Topics[1], c.Account))[0]
+		nonce := memberOf(c.Node, "nonce", "eth_getTransactionByHash", event.Tx)
+		gas := memberOf(c.Node, "gasUsed", "eth_getTransactionReceipt", event.Tx)
+		fee := memberOf(c.Node, "baseFeePerGas", "eth_getBlockByHash", event.BlockHash, false)
+		spends = append(spends, fmt.Sprintf("%d|%d|%s|%d|%d|%d", event.Height(), remaining, c.Account, evmkit.Number(nonce), evmkit.Number(gas), evmkit.Number(fee)))
+		held := c.ViewAt(event.Height(), evmkit.Invoke(c.coin, "balanceOf(address)", 3))[0]
+		balances = append(balances, fmt.Sprintf("%d|%d", event.Height(), held))
 	}
 	return spends, balances
 }
 
 func (c *allowanceChain) awaitSpends() {
-	c.t.Helper()
+	c.T.Helper()
 	spends, _ := c.truth()
-	awaitRows(c.t, c.Project, spendRows, spends...)
+	awaitRows(c.T, c.Project, spendRows, spends...)
 }
 
 func (c *allowanceChain) awaitBalances() {
-	c.t.Helper()
+	c.T.Helper()
 	_, balances := c.truth()
-	awaitRows(c.t, c.Project, balanceRows, balances...)
+	awaitRows(c.T, c.Project, balanceRows, balances...)
 }
 
 func TestAnswersFollowReorgs(t *testing.T) {
@@ -242,7 +222,7 @@ func TestAnswersFollowReorgs(t *testing.T) {
 	daemon := c.Start()
 	c.awaitSpends()
 	for depth := 1; depth <= 3; depth++ {
-		c.reorg(depth, c.nextSpend())
+		c.Reorg(depth, c.nextSpend())
 		c.spend(2)
 		c.awaitSpends()
 	}
@@ -250,7 +230,7 @@ func TestAnswersFollowReorgs(t *testing.T) {
 	daemon.Stop()
 
 	// The new read cannot be asked of the stored blocks that are gone.
-	c.reorg(2, c.nextSpend(), c.nextSpend())
+	c.Reorg(2, c.nextSpend(), c.nextSpend())
 	edit(c.Project, "#more", balanceRead)
 	c.MustRun("run", "--once")
 	c.awaitSpends()
@@ -259,8 +239,8 @@ func TestAnswersFollowReorgs(t *testing.T) {
 
 func TestEachQuestionIsAskedOnce(t *testing.T) {
 	const spends = 5
-	c := newAllowanceChain(t, startNode, spends)
-	c.finalize()
+	c := newAllowanceChain(t, evmkit.Start, spends)
+	c.Finalize()
 	config := c.ReadFile("indexerd.yaml")
 	stream := config[strings.Index(config, "\n  spends:"):strings.Index(config, impatient)]
 	edit(c.Project, impatient, strings.Replace(stream, "spends:", "twin:", 1)+impatient)
@@ -294,7 +274,7 @@ func TestAPrunedNodeGivesNoNullAndStopsNoTable(t *testing.T) {
 
 	c.relay.isPruned.Store(true)
 	edit(c.Project, "#remaining: {", "remaining: {")
-	wantText(t, c.MustRun("check").Stderr, "the node lacks the state of block 4")
+	wantText(t, c.MustRun("check").Stderr, "the node lacks the state of block 6")
 	daemon := c.Start()
 	awaitStream(t, daemon, "spends", "to name the cause", func(s status.Stream) bool {
 		return s.LastError != nil && strings.Contains(s.LastError.Message, "archive node")
@@ -304,13 +284,13 @@ func TestAPrunedNodeGivesNoNullAndStopsNoTable(t *testing.T) {
 
 	c.relay.isPruned.Store(false)
 	c.spend(20)
-	c.reorg(2, c.nextSpend())
+	c.Reorg(2, c.nextSpend())
 	c.awaitSpends()
 }
 
 func TestTransactionsThatTheNodeHasNotIndexedAreFoundInTheirBlocks(t *testing.T) {
-	c := newAllowanceChain(t, startNode, 3)
-	c.finalize()
+	c := newAllowanceChain(t, evmkit.Start, 3)
+	c.Finalize()
 	c.relay.lacksIndex.Store(true)
 	c.MustRun("run", "--once")
 	c.relay.wantCalls(t, map[string]int{"eth_getBlockByHash": 2 * 3})
@@ -318,8 +298,8 @@ func TestTransactionsThatTheNodeHasNotIndexedAreFoundInTheirBlocks(t *testing.T)
 }
 
 func TestVerifyRepairsAWrongAnswer(t *testing.T) {
-	c := newAllowanceChain(t, startNode, 2)
-	c.finalize()
+	c := newAllowanceChain(t, evmkit.Start, 2)
+	c.Finalize()
 	c.relay.rewrite.Store(strings.NewReplacer(fmt.Sprintf("%064x", 2_000_000-7), fmt.Sprintf("%064x", 1)))
 	c.MustRun("run", "--once")
 	c.relay.rewrite.Store(strings.NewReplacer())
@@ -332,32 +312,4 @@ func TestVerifyRepairsAWrongAnswer(t *testing.T) {
 	c.MustRun("run", "--once")
 	c.relay.wantCalls(t, map[string]int{"eth_call": 0})
 	c.awaitSpends()
-}
-
-func TestASharePriceFollowsTheVault(t *testing.T) {
-	t.Parallel()
-	node := startAnvil(t)
-	node.mine(2)
-	vault := node.deploy("Vault")
-	earn := func(amount int) transaction { return invoke(vault, "earn(uint256)", amount) }
-	for amount := range 6 {
-		node.send(earn(amount))
-	}
-	p := example(t, "evm-vault", node.url, "VAULT="+vault, "EVERY=2", "FOLLOW=latest")
-	edit(p, "        asset:\n", "        totals: {abi: vault.json, name: totals}\n        asset:\n")
-	edit(p, "    events:\n", "    extra_columns: {held: reads.totals.held}\n    events:\n")
-	p.WriteFile("vault.json", string(compiled(t, "Vault").ABI))
-	awaitPrices := func() {
-		want := []string{"0|-1|-1|-1", "2|-1|-1|-1"}
-		for height := int64(4); height <= node.head(); height += 2 {
-			at := fmt.Sprint(height)
-			want = append(want, at+"|"+node.viewAt(at, invoke(vault, "convertToAssets(uint256)", 1e18))+"|"+node.viewAt(at, invoke(vault, "totals()"))+"|6")
-		}
-		awaitRows(t, p, "SELECT _height, coalesce(assets, -1), coalesce(held, -1), coalesce(decimals, -1) FROM share_prices ORDER BY 1", want...)
-	}
-	p.Start()
-	awaitPrices()
-	node.reorg(4, earn(100), earn(200), earn(300))
-	node.send(earn(1))
-	awaitPrices()
 }

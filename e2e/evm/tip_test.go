@@ -10,68 +10,69 @@ import (
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit"
+	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
 // A tokenChain is a node with a token, and the ERC-20 example on it.
 type tokenChain struct {
-	devNode
+	evmkit.Node
 	*testkit.Project
 	token string
 	moves int
 }
 
-func newTokenChain(t *testing.T, start func(*testing.T) devNode, follow string) *tokenChain {
+func newTokenChain(t *testing.T, start func(*testing.T) evmkit.Node, follow string) *tokenChain {
 	t.Parallel()
-	c := &tokenChain{devNode: start(t)}
-	c.token = c.deploy("Token")
-	c.Project = example(t, "evm-erc20", c.url, "TOKEN="+c.token, "FOLLOW="+follow)
-	c.move(2 * finality)
+	c := &tokenChain{Node: start(t)}
+	c.token = c.Deploy("Token")
+	c.Project = example(t, "evm-erc20", c.URL, "TOKEN="+c.token, "FOLLOW="+follow)
+	c.move(2 * evmkit.Finality)
 	return c
 }
 
-func (c *tokenChain) nextMove() transaction {
+func (c *tokenChain) nextMove() evmkit.Transaction {
 	c.moves++
-	return invoke(c.token, "move(address,address,uint256)", 1+c.moves%3, 1+c.moves%4, 100*c.moves)
+	return evmkit.Invoke(c.token, "move(address,address,uint256)", 1+c.moves%3, 1+c.moves%4, 100*c.moves)
 }
 
 func (c *tokenChain) move(count int) {
 	for range count {
-		c.send(c.nextMove())
+		c.Send(c.nextMove())
 	}
 }
 
 var transferRows = logRows("transfers", "value")
 
 func (c *tokenChain) transfers(through int64) []string {
-	return c.logs("Transfer(address,address,uint256)", through)
+	return chainLogs(c.Node, "Transfer(address,address,uint256)", through)
 }
 
 // awaitHead waits until the table equals the chain, and then the balances must equal the contract's.
 func (c *tokenChain) awaitHead() {
-	c.t.Helper()
-	awaitRows(c.t, c.Project, transferRows, c.transfers(math.MaxInt64)...)
+	c.T.Helper()
+	awaitRows(c.T, c.Project, transferRows, c.transfers(math.MaxInt64)...)
 	var want []string
 	for holder := 1; holder <= 4; holder++ {
-		want = append(want, fmt.Sprintf("%s|%d", sim.Address(holder), c.view(invoke(c.token, "balanceOf(address)", holder))))
+		want = append(want, fmt.Sprintf("%s|%d", sim.Address(holder), c.View(evmkit.Invoke(c.token, "balanceOf(address)", holder))))
 	}
-	awaitRows(c.t, c.Project, "SELECT holder, balance FROM balances ORDER BY 1", want...)
+	awaitRows(c.T, c.Project, "SELECT holder, balance FROM balances ORDER BY 1", want...)
 }
 
 func TestOnlyFinalBlocksAreIndexedByDefault(t *testing.T) {
-	c := newTokenChain(t, startNode, "")
-	c.finalize()
+	c := newTokenChain(t, evmkit.Start, "")
+	c.Finalize()
 	c.move(3)
 	c.MustRun("run", "--once")
-	wantRows(t, c.Project, transferRows, c.transfers(c.finalized())...)
+	wantRows(t, c.Project, transferRows, c.transfers(c.Finalized())...)
 	c.MustRun("verify", "transfers")
 }
 
 func TestTheTableFollowsTheTipThroughARestart(t *testing.T) {
-	c := newTokenChain(t, startNode, "latest")
+	c := newTokenChain(t, evmkit.Start, "latest")
 	daemon := c.Start()
 	for range 10 {
 		c.move(2)
-		c.mine(1)
+		c.Mine(1)
 	}
 	c.awaitHead()
 	daemon.Kill()
@@ -84,22 +85,22 @@ func TestTheTableFollowsReorgs(t *testing.T) {
 	c := newTokenChain(t, startAnvil, "latest")
 	daemon := c.Start()
 	c.awaitHead()
-	for depth := 1; depth <= finality; depth++ {
-		c.reorg(depth, c.nextMove())
+	for depth := 1; depth <= evmkit.Finality; depth++ {
+		c.Reorg(depth, c.nextMove())
 		c.awaitHead()
 		c.move(depth % 3)
 	}
 	c.awaitHead()
 
-	c.do("anvil_rollback", 2)
+	c.Do("anvil_rollback", 2)
 	c.move(3)
-	c.reorg(4, c.nextMove(), c.nextMove())
+	c.Reorg(4, c.nextMove(), c.nextMove())
 	c.awaitHead()
-	if stream := awaitCheckpoint(t, daemon, "transfers", c.head()); stream.Counters.Rewinds < finality {
+	if stream := awaitCheckpoint(t, daemon, "transfers", c.Head()); stream.Counters.Rewinds < evmkit.Finality {
 		t.Errorf("%d rewinds are counted", stream.Counters.Rewinds)
 	}
 	daemon.Stop()
-	c.mine(finality)
+	c.Mine(evmkit.Finality)
 	c.MustRun("run", "--once")
 	c.MustRun("verify", "transfers")
 }
@@ -109,8 +110,8 @@ func TestAReorgDuringDowntimeIsRepaired(t *testing.T) {
 	daemon := c.Start()
 	c.awaitHead()
 	daemon.Kill()
-	c.reorg(5, c.nextMove(), c.nextMove())
-	c.move(2 * finality) // the fork is final by the time it is seen
+	c.Reorg(5, c.nextMove(), c.nextMove())
+	c.move(2 * evmkit.Finality) // the fork is final by the time it is seen
 	c.MustRun("run", "--once")
 	c.awaitHead()
 }
@@ -118,18 +119,18 @@ func TestAReorgDuringDowntimeIsRepaired(t *testing.T) {
 func TestConfirmationsStayBelowTheHead(t *testing.T) {
 	c := newTokenChain(t, startAnvil, "3")
 	daemon := c.Start()
-	awaitCheckpoint(t, daemon, "transfers", c.head()-3)
-	wantRows(t, c.Project, transferRows, c.transfers(c.head()-3)...)
-	c.reorg(5, c.nextMove(), c.nextMove(), c.nextMove())
-	awaitRows(t, c.Project, transferRows, c.transfers(c.head()-3)...)
+	awaitCheckpoint(t, daemon, "transfers", c.Head()-3)
+	wantRows(t, c.Project, transferRows, c.transfers(c.Head()-3)...)
+	c.Reorg(5, c.nextMove(), c.nextMove(), c.nextMove())
+	awaitRows(t, c.Project, transferRows, c.transfers(c.Head()-3)...)
 }
 
 func TestAReorgBelowTheFinalHeightStopsTheStream(t *testing.T) {
 	c := newTokenChain(t, startAnvil, "latest")
 	daemon := c.Start()
 	c.awaitHead()
-	before, fork := c.Rows(transferRows), c.head()-finality-4
-	c.reorg(finality+4, c.nextMove())
+	before, fork := c.Rows(transferRows), c.Head()-evmkit.Finality-4
+	c.Reorg(evmkit.Finality+4, c.nextMove())
 
 	stream := awaitStream(t, daemon, "transfers", "to fail", func(s status.Stream) bool { return s.State == status.Failed })
 	if !strings.Contains(stream.LastError.Message, "checkpoint set") {

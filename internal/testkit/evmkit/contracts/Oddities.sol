@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: UNLICENSED
-// Anyone may move anything. Each contract keeps the state that its events imply, for tests to compare with.
+// Contracts that do what standard ones rarely or never do. Anyone may move anything, and each keeps the state that its events imply.
 pragma solidity ^0.8.0;
 
 contract Token {
@@ -151,5 +151,44 @@ contract Mayfly {
     constructor(address heir, bool fails) payable {
         require(!fails);
         selfdestruct(payable(heir));
+    }
+}
+
+// Like MKR, an OldCoin has a word for a symbol.
+contract OldCoin {
+    bytes32 public symbol = "MKR";
+    uint256 public decimals = 18;
+}
+
+contract Reverter {
+    function symbol() external pure returns (string memory) {
+        revert("rate limit exceeded: missing trie node");
+    }
+
+    function decimals() external pure returns (uint8) {
+        assembly { invalid() }
+    }
+}
+
+contract Looper {
+    function symbol() external view returns (string memory) {
+        while (gasleft() > 0) {
+            assembly { pop(extcodesize(gas())) }
+        }
+        return "never";
+    }
+
+    function decimals() external pure returns (uint256) {
+        return 256;
+    }
+}
+
+contract Directory {
+    event Listed(address[] tokens);
+
+    function list(address token0, address token1) external {
+        address[] memory tokens = new address[](2);
+        (tokens[0], tokens[1]) = (token0, token1);
+        emit Listed(tokens);
     }
 }
