@@ -51,6 +51,7 @@ func execute() int {
 		a.quarantineCommand(),
 		a.verifyCommand(),
 		a.pruneCommand(),
+		a.resetCommand(),
 
 		a.demoCommand(),
 		a.initCommand(),

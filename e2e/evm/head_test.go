@@ -51,7 +51,7 @@ func TestARestartedDevelopmentNodeIsNotTakenForCaughtUp(t *testing.T) {
 	serving.to(evmkit.Start(t).URL)
 	awaitStream(t, daemon, "transfers", "to name the reset", failsWith("its chain was reset"))
 	daemon.Stop()
-	wantFailure(t, p.Run("run", "--once"), "checkpoint delete transfers")
+	wantFailure(t, p.Run("run", "--once"), "`indexerd reset`")
 	wantRows(t, p, "SELECT * FROM transfers", before...)
 }
 

@@ -19,6 +19,8 @@ type Driver struct {
 	PollInterval time.Duration
 	// FinalityAdvice, unless empty, tells a user what to set when the node's finality stands still.
 	FinalityAdvice string
+	// IsDevelopment, unless nil, reports whether an identity is that of a development chain, whose history is lost when its node restarts.
+	IsDevelopment func(identity string) bool
 	// New validates the source's options. It does no I/O on the network.
 	New func(cfg config.Source, transport *Transport) (Source, error)
 	// Options, Events and State are the structs that the type's own keys decode into, or nil.

@@ -94,12 +94,27 @@ func (c *eventChange) skip(ctx context.Context, height int64) error {
 
 // DeleteCheckpoint has a stream read from the node again. Its table serves until the new one has caught up.
 func (s *Store) DeleteCheckpoint(ctx context.Context, stream string) error {
-	return s.intervene(ctx, stream, "deleting the checkpoint", func(_ context.Context, c change) error {
-		c.tx.Queue(c.tx.SQL("UPDATE book.datasets SET abandoned = true WHERE stream = $1"), stream)
-		c.tx.Queue(c.tx.SQL("DELETE FROM book.metadata WHERE stream = $1"), stream)
-		ForgetAnswers(c.tx, stream, -1)
+	return s.intervene(ctx, stream, "deleting the checkpoint", giveUp)
+}
+
+// DeleteCheckpoints is DeleteCheckpoint for several streams in one transaction. They must come in the order of their locks.
+func (s *Store) DeleteCheckpoints(ctx context.Context, streams ...string) error {
+	return s.DB.InTx(ctx, "deleting the checkpoints", func(ctx context.Context, tx *pg.Tx) error {
+		for _, stream := range streams {
+			if err := s.interveneIn(ctx, tx, stream, giveUp); err != nil {
+				return err
+			}
+		}
 		return nil
 	})
+}
+
+func giveUp(_ context.Context, c change) error {
+	stream := c.stream.Stream
+	c.tx.Queue(c.tx.SQL("UPDATE book.datasets SET abandoned = true WHERE stream = $1"), stream)
+	c.tx.Queue(c.tx.SQL("DELETE FROM book.metadata WHERE stream = $1"), stream)
+	ForgetAnswers(c.tx, stream, -1)
+	return nil
 }
 
 // RebuildAsked is why the builds of a stream are outdated after Rebuild.

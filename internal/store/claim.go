@@ -189,16 +189,20 @@ func (m mutex) lockWithin(limit time.Duration) bool {
 // intervene applies a change to the active build of a stream that some replica may be running. That replica starts afresh.
 func (s *Store) intervene(ctx context.Context, stream, step string, apply func(context.Context, change) error) error {
 	return s.DB.InTx(ctx, step+" of "+stream, func(ctx context.Context, tx *pg.Tx) error {
-		tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, epoch = epoch + 1 WHERE name = $1"), stream)
-		st, err := loadForWriting(ctx, tx, stream)
-		if err != nil {
-			return err
-		}
-		change := change{tx: tx, store: s, stream: &st, build: st.active(), shapers: map[int64]Shaper{}}
-		if err := apply(ctx, change); err != nil {
-			return err
-		}
-		change.save()
-		return nil
+		return s.interveneIn(ctx, tx, stream, apply)
 	})
+}
+
+func (s *Store) interveneIn(ctx context.Context, tx *pg.Tx, stream string, apply func(context.Context, change) error) error {
+	tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, epoch = epoch + 1 WHERE name = $1"), stream)
+	st, err := loadForWriting(ctx, tx, stream)
+	if err != nil {
+		return err
+	}
+	change := change{tx: tx, store: s, stream: &st, build: st.active(), shapers: map[int64]Shaper{}}
+	if err := apply(ctx, change); err != nil {
+		return err
+	}
+	change.save()
+	return nil
 }

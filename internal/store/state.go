@@ -73,6 +73,14 @@ type Build struct {
 // InStep reports whether the table reflects all of its dataset.
 func (b Build) InStep() bool { return b.ReplayKey == nil && b.Height >= b.Dataset.Tip }
 
+// HasHistory reports whether the table's dataset holds part of a chain, and has not been given up.
+func (b Build) HasHistory() bool {
+	d := b.Dataset
+	// A mirror stores keys long before its first checkpoint.
+	used := d.Tip >= d.Start || b.Definition.IsState()
+	return used && d.Chain != "" && !d.Abandoned
+}
+
 // State is what is stored about a stream.
 type State struct {
 	Stream string

@@ -50,11 +50,8 @@ func (w Writer) MarkBackfilled(ctx context.Context) error {
 func (w Writer) Identify(ctx context.Context, chain string) error {
 	st := w.claim.State()
 	for _, b := range st.builds() {
-		d := b.Dataset
-		// A mirror stores keys long before its first checkpoint.
-		used := d.Tip >= d.Start || b.Definition.IsState()
-		if used && d.Chain != "" && !source.SameChain(d.Chain, chain) && !d.Abandoned {
-			return &WrongChain{Stored: d.Chain, Node: chain}
+		if b.HasHistory() && !source.SameChain(b.Dataset.Chain, chain) {
+			return &WrongChain{Stored: b.Dataset.Chain, Node: chain}
 		}
 	}
 	if w.Build().Dataset.Chain == chain {
@@ -71,5 +68,5 @@ type WrongChain struct{ Stored, Node string }
 
 func (e *WrongChain) Error() string {
 	return "the node is on the chain " + e.Node + ", but the stream's data is from " + e.Stored +
-		"; correct the source's url, or run `indexerd checkpoint delete` to index this chain instead"
+		"; correct the source's url, or start all streams afresh on the node's chain with `indexerd reset`"
 }

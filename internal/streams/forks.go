@@ -109,7 +109,7 @@ func (f *follower) checkSameChain(ctx context.Context, fetched source.Seal) erro
 
 func finalForked(stream string, seal source.Seal) error {
 	return source.Permanent(fmt.Errorf("the node's chain no longer has the final checkpoint, at height %d: it was reset, or it forked below its own finality. "+
-		"Nothing was deleted. If the node is right, rewind to before the fork with `indexerd checkpoint set %s HEIGHT`, or start over with `indexerd checkpoint delete %[2]s`",
+		"Nothing was deleted. If the node is right, rewind to before the fork with `indexerd checkpoint set %s HEIGHT`, or start all streams afresh with `indexerd reset`",
 		seal.Height, stream))
 }
 

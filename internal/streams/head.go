@@ -94,7 +94,7 @@ func (f *follower) checkNodeIsNotBehind(head source.Head) error {
 		return fmt.Errorf("%s, and so is behind the checkpoint at %d", syncingText(head), checkpoint)
 	}
 	err := fmt.Errorf("the node is behind the checkpoint: its head is at height %d, and the stream at %d. It lags, or its chain was reset. "+
-		"Nothing was deleted. After a reset, start over with `indexerd checkpoint delete %s`", head.Latest, checkpoint, f.stream.Config.Name)
+		"Nothing was deleted. After a reset, start all streams afresh with `indexerd reset`", head.Latest, checkpoint)
 	// A single run cannot wait for a node that has lost most of its chain.
 	if f.isSingleRun() && head.Latest < checkpoint/2 {
 		return source.Permanent(err)

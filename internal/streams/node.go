@@ -20,6 +20,7 @@ type node struct {
 	transport      *source.Transport
 	pollInterval   time.Duration
 	finalityAdvice string
+	isDevelopment  func(identity string) bool
 	users          atomic.Int32
 	timeouts       *timeouts
 
@@ -73,6 +74,7 @@ func newNode(cfg config.Source, options Options) (*node, error) {
 		timeouts:       timeouts,
 		pollInterval:   interval,
 		finalityAdvice: options.Drivers[i].FinalityAdvice,
+		isDevelopment:  options.Drivers[i].IsDevelopment,
 		poller:         &poller{ask: made.Head, transport: transport, cfg: cfg, interval: interval},
 		pool:           &pool{budget: cfg.CacheBytes() / 2},
 		cohorts:        map[string]*cohort{},

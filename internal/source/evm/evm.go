@@ -20,6 +20,7 @@ var Driver = source.Driver{
 	Type:           "evm",
 	PollInterval:   time.Second,
 	FinalityAdvice: "set finality_depth on the source, or `follow: latest`",
+	IsDevelopment:  isDevelopment,
 	New:            newChain,
 	Options:        reflect.TypeFor[options](),
 	Events:         reflect.TypeFor[selection](),
@@ -41,6 +42,14 @@ const (
 
 // Anvil, Hardhat, Ganache and geth --dev begin a new chain under the same id whenever they start.
 var developmentChains = map[int64]bool{1337: true, 31337: true}
+
+const identityFormat = "evm chain %d"
+
+func isDevelopment(identity string) bool {
+	var id int64
+	_, err := fmt.Sscanf(identity, identityFormat, &id)
+	return err == nil && developmentChains[id]
+}
 
 type chain struct {
 	options
@@ -140,7 +149,7 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 		if now := n.id.Load(); now != id {
 			return fmt.Errorf("the node has gone from chain %d to chain %d", id, now)
 		}
-		identity = fmt.Sprintf("evm chain %d", id)
+		identity = fmt.Sprintf(identityFormat, id)
 		err := genesis.complete(ctx, n)
 		if errors.Is(err, errPruned) {
 			return nil
