@@ -5,18 +5,19 @@ import "time"
 
 // Config is a validated configuration file, with its defaults filled in.
 type Config struct {
-	At         Section
-	Database   Database   `yaml:"database" doc:"Where the tables live."`
-	Sources    []Source   `yaml:"sources" doc:"The nodes to read, by name."`
-	Streams    []Stream   `yaml:"streams" doc:"The tables to fill from a source, by name."`
-	Rollups    []Rollup   `yaml:"rollups" doc:"Tables of aggregates over event streams, by name."`
-	Views      []View     `yaml:"views" doc:"SELECT statements to serve like tables, by name."`
-	Webhooks   []Webhook  `yaml:"webhooks" doc:"URLs that receive a stream's changes, by name."`
-	Memory     Memory     `yaml:"memory" default:"512MiB" doc:"About how much memory indexing may hold."`
-	Supervisor Supervisor `yaml:"supervisor" doc:"How a stream is restarted."`
-	Listen     Listen     `yaml:"listen" doc:"The addresses to serve on."`
-	GraphQL    GraphQL    `yaml:"graphql" doc:"The limits of the GraphQL API."`
-	Log        Log        `yaml:"log" doc:"The daemon's log."`
+	At          Section
+	Database    Database     `yaml:"database" doc:"Where the tables live."`
+	Sources     []Source     `yaml:"sources" doc:"The nodes to read, by name."`
+	Streams     []Stream     `yaml:"streams" doc:"The tables to fill from a source, by name."`
+	Rollups     []Rollup     `yaml:"rollups" doc:"Tables of aggregates over event streams, by name."`
+	Projections []Projection `yaml:"projections" doc:"Tables that rules keep, event by event, by the projection's name."`
+	Views       []View       `yaml:"views" doc:"SELECT statements to serve like tables, by name."`
+	Webhooks    []Webhook    `yaml:"webhooks" doc:"URLs that receive a stream's changes, by name."`
+	Memory      Memory       `yaml:"memory" default:"512MiB" doc:"About how much memory indexing may hold."`
+	Supervisor  Supervisor   `yaml:"supervisor" doc:"How a stream is restarted."`
+	Listen      Listen       `yaml:"listen" doc:"The addresses to serve on."`
+	GraphQL     GraphQL      `yaml:"graphql" doc:"The limits of the GraphQL API."`
+	Log         Log          `yaml:"log" doc:"The daemon's log."`
 }
 
 // An Entry is one named item of a mapping, such as a stream under `streams`.

@@ -37,7 +37,7 @@ func (c *Config) settleRollups() error {
 
 func (c *Config) checkInput(in *RollupInput) error {
 	from := in.At.Get("from")
-	if slices.Contains(namesOf(c.Rollups), in.From) || slices.Contains(namesOf(c.Views), in.From) {
+	if slices.Contains(slices.Concat(namesOf(c.Rollups), namesOf(c.ProjectionTables()), namesOf(c.Views)), in.From) {
 		return from.Errorf("a rollup reads event streams only; to build on %s, write a view", in.From)
 	}
 	stream, err := find(c.Streams, from, "stream")

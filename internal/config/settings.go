@@ -102,7 +102,7 @@ func (c *Config) checkWebhooks() error {
 	names := namespace{}
 	return each(c.Webhooks, func(w *Webhook) error {
 		var err error
-		followable := slices.Concat(namesOf(c.Streams), namesOf(c.Rollups))
+		followable := slices.Concat(namesOf(c.Streams), namesOf(c.Rollups), namesOf(c.ProjectionTables()))
 		if !slices.Contains(followable, w.Stream) {
 			err = w.At.Get("stream").Errorf("there is no stream %q; %s", w.Stream, Suggest(w.Stream, followable))
 		}

@@ -42,6 +42,9 @@ func (c *Config) tables() []table {
 		}
 		tables = append(tables, table{r.Entry, r.Entry, r.Relations, fields, slices.Sorted(maps.Keys(fields))})
 	}
+	for _, t := range c.ProjectionTables() {
+		tables = append(tables, t.asTable())
+	}
 	for _, v := range c.Views {
 		tables = append(tables, table{Entry: v.Entry, sqlName: v.Entry, relations: v.Relations, fields: namespace{}})
 	}

@@ -99,7 +99,7 @@ func (c *Config) checkUnion(s Stream) error {
 	}
 	// With `table`, no table has the stream's name, and so nothing else would see that name taken twice.
 	names := namespace{s.Name: s.At}
-	for _, other := range []Section{c.At.Get("rollups").Get(s.Name), c.At.Get("views").Get(s.Name)} {
+	for _, other := range []Section{c.At.Get("rollups").Get(s.Name), c.At.Get("projections").Get(s.Name), c.At.Get("views").Get(s.Name)} {
 		if other.Present() {
 			return names.claim(other, s.Name)
 		}

@@ -13,6 +13,11 @@ func (all *unions) expandStreams(c *Config) error {
 	for i := range c.Views {
 		c.Views[i].Relations = all.toViews(c.Views[i].Relations)
 	}
+	for _, p := range c.Projections {
+		for i := range p.Tables {
+			p.Tables[i].Relations = all.toViews(p.Tables[i].Relations)
+		}
+	}
 	var streams []Stream
 	var views []View
 	for _, s := range c.Streams {
