@@ -17,7 +17,7 @@ const (
 	QuotedName             // a name in double quotes
 	String                 // a literal in single quotes or dollar quotes
 	Number
-	Symbol // one character of an operator or of punctuation
+	Symbol // one character of an operator or of punctuation, or the .. of a range in PL/pgSQL
 )
 
 // A Token is one piece of SQL.
@@ -115,7 +115,11 @@ func firstToken(sql string) Token {
 	if text := word.FindString(sql); text != "" {
 		return Token{Kind: Word, Text: text, Value: strings.Map(lowerASCII, text)}
 	}
+	if strings.HasPrefix(sql, "..") {
+		return Token{Kind: Symbol, Text: "..", Value: ".."}
+	}
 	if text := number.FindString(sql); text != "" {
+		text, _, _ = strings.Cut(text, "..")
 		return Token{Kind: Number, Text: text, Value: text}
 	}
 	return Token{Kind: Symbol, Text: sql[:1], Value: sql[:1]}
