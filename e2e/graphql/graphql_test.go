@@ -2,10 +2,8 @@
 package graphql
 
 import (
-	"bufio"
 	"fmt"
 	"net/http/httptest"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -116,28 +114,13 @@ func TestSubscriptionSeesANewBlockAfterARebuild(t *testing.T) {
 	daemon := p.Start()
 	await(t, daemon, `{holders_aggregate {aggregate {count}}}`, `{"holders_aggregate":{"aggregate":{"count":2}}}`)
 
-	client := exec.CommandContext(t.Context(), testkit.Tool(t, "node"), "internal/graphql/testdata/subscribe.cjs", "http://"+daemon.GraphQL+"/graphql",
-		fmt.Sprintf(`subscription {balances_by_pk(account: "%s") {balance}}`, evm.Address(bob)))
-	client.Dir, client.Stderr = testkit.Root(t), t.Output()
-	stdout, err := client.StdoutPipe()
-	if err == nil {
-		err = client.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	answers := bufio.NewScanner(stdout)
+	balances := subscribe(t, daemon, fmt.Sprintf(`subscription {balances_by_pk(account: "%s") {balance}}`, evm.Address(bob)))
 	for _, want := range []string{"5", "12"} {
-		if !answers.Scan() || answers.Text() != `{"balances_by_pk":{"balance":"`+want+`"}}` {
-			t.Errorf("got %q, want the balance %s", answers.Text(), want)
-		}
+		expectBalance(t, balances, want)
 		p.WriteFile("indexerd.yaml", tokenYAML+twice)
 		daemon.Signal(syscall.SIGHUP)
 		await(t, daemon, `{transfers(offset: 1, limit: 1) {twice}}`, `{"transfers":[{"twice":"10"}]}`)
 		node.Mine(evm.Transfer(evm.Token, alice, bob, 7))
-	}
-	if err := client.Wait(); err != nil {
-		t.Error(err)
 	}
 }
 

@@ -16,7 +16,7 @@ type Config struct {
 	Memory      Memory       `yaml:"memory" default:"512MiB" doc:"About how much memory indexing may hold."`
 	Supervisor  Supervisor   `yaml:"supervisor" doc:"How a stream is restarted."`
 	Listen      Listen       `yaml:"listen" doc:"The addresses to serve on."`
-	GraphQL     GraphQL      `yaml:"graphql" doc:"The limits of the GraphQL API."`
+	GraphQL     GraphQL      `yaml:"graphql" doc:"The limits of the GraphQL API, and its read replica."`
 	Log         Log          `yaml:"log" doc:"The daemon's log."`
 }
 
@@ -193,8 +193,9 @@ type TLS struct {
 	Key  string `yaml:"key,required" doc:"A PEM file with the private key."`
 }
 
-// GraphQL holds the limits of the public API.
+// GraphQL holds the settings of the public API.
 type GraphQL struct {
+	DatabaseURL    string        `yaml:"database_url" doc:"The connection string of a read replica, which then answers all queries."`
 	MaxRows        int           `yaml:"max_rows" default:"1000" min:"1" doc:"The greatest limit of a list."`
 	MaxDepth       int           `yaml:"max_depth" default:"8" min:"1" doc:"How deep a query may nest."`
 	MaxSubscribers int           `yaml:"max_subscribers" default:"1000" min:"1" doc:"The most subscriptions at a time."`

@@ -18,13 +18,22 @@ func (c *Config) settleDatabase() error {
 	if d.URL == "" {
 		d.URL, urlAt = getenv("DATABASE_URL"), Section{key: "DATABASE_URL"}
 	}
-	if d.URL != "" && !isConnectionString(d.URL) {
-		return urlAt.Errorf("must look like postgres://user:password@host:5432/database, with any of # / ? %% in the password percent-encoded")
+	err := cmp.Or(checkConnectionString(urlAt, d.URL), checkConnectionString(c.At.Get("graphql").Get("database_url"), c.GraphQL.DatabaseURL))
+	if err != nil {
+		return err
 	}
 	if d.Schema == "" || strings.HasPrefix(d.Schema, "pg_") || strings.HasSuffix(d.Schema, bookkeepingSuffix) {
 		return at.Get("schema").Errorf("must be a name that neither starts with pg_ nor ends in %s", bookkeepingSuffix)
 	}
 	return checkLength(at.Get("schema"), d.Schema, maxNameBytes-len(bookkeepingSuffix))
+}
+
+// checkConnectionString accepts an empty one, and does not quote the text, which may hold a password.
+func checkConnectionString(at Section, text string) error {
+	if text != "" && !isConnectionString(text) {
+		return at.Errorf("must look like postgres://user:password@host:5432/database, with any of # / ? %% in the password percent-encoded")
+	}
+	return nil
 }
 
 func isConnectionString(text string) bool {

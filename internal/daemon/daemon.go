@@ -237,8 +237,9 @@ func (d *Daemon) Refuse(err error) {
 
 func (d *Daemon) reload(ctx context.Context, cfg *config.Config) {
 	old := d.deployment.Load()
-	if cfg.Database != old.Config.Database || cfg.Listen != old.Config.Listen || cfg.Memory != old.Config.Memory {
-		d.Refuse(errors.New("a change to database, listen or memory needs a restart"))
+	sameDatabases := cfg.Database == old.Config.Database && cfg.GraphQL.DatabaseURL == old.Config.GraphQL.DatabaseURL
+	if !sameDatabases || cfg.Listen != old.Config.Listen || cfg.Memory != old.Config.Memory {
+		d.Refuse(errors.New("a change to database, graphql.database_url, listen or memory needs a restart"))
 		return
 	}
 	next, err := Compile(ctx, cfg, d.options, old)

@@ -14,7 +14,7 @@ import (
 
 // Compile finds all of a config's mistakes that need neither the network nor the database. See streams.Compile.
 func Compile(ctx context.Context, cfg *config.Config, options streams.Options, previous *streams.Deployment) (*streams.Deployment, error) {
-	if err := errors.Join(graphql.CheckNames(cfg), deliver.Check(cfg.Webhooks)); err != nil {
+	if err := errors.Join(graphql.CheckNames(cfg), graphql.CheckReplica(cfg), deliver.Check(cfg.Webhooks)); err != nil {
 		return nil, err
 	}
 	return streams.Compile(ctx, cfg, options, previous)

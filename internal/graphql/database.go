@@ -37,6 +37,17 @@ var (
 	errInterrupted = errors.New("a swap of tables has interrupted the query")
 )
 
+// CheckReplica finds a mistake in the read replica's URL, without connecting.
+func CheckReplica(cfg *config.Config) error {
+	if cfg.GraphQL.DatabaseURL == "" {
+		return nil
+	}
+	if _, err := pg.PoolConfig(config.Database{URL: cfg.GraphQL.DatabaseURL}); err != nil {
+		return cfg.At.Get("graphql").Get("database_url").Errorf("%v", err)
+	}
+	return nil
+}
+
 func openDatabase(ctx context.Context, cfg config.Database) (*database, error) {
 	settings, err := pg.PoolConfig(cfg)
 	if err != nil {

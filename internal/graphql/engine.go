@@ -19,7 +19,7 @@ import (
 const (
 	// catalogAge is how long the tables' shapes are trusted while queries succeed.
 	catalogAge = time.Second
-	// maxAttempts is how often a request is run while swaps of tables get in its way.
+	// maxAttempts is how often a request is run while swaps of tables, or a read replica's recovery, get in its way.
 	maxAttempts = 4
 	// slowQuery is the time from which the log names an index that a query lacks.
 	slowQuery = 200 * time.Millisecond
@@ -88,10 +88,8 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 		return last.schema, nil
 	}
 	r := &reading{config: e.config.Load(), began: time.Now()}
-	_, err := e.db.query(ctx, r.config.Config, ownedCatalog(r.config.Config), func(columns [][]byte) error {
-		r.catalog = bytes.Clone(columns[0])
-		return nil
-	})
+	var err error
+	r.catalog, err = e.readCatalog(ctx, r.config.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +105,20 @@ func (e *engine) schemaSince(ctx context.Context, since time.Time) (*schema, err
 	}
 	e.latest.Store(r)
 	return r.schema, nil
+}
+
+// readCatalog tries again if a read replica cancels the statement.
+func (e *engine) readCatalog(ctx context.Context, cfg *config.Config) (catalog []byte, err error) {
+	for range maxAttempts {
+		_, err = e.db.query(ctx, cfg, ownedCatalog(cfg), func(columns [][]byte) error {
+			catalog = bytes.Clone(columns[0])
+			return nil
+		})
+		if !hasState(err, classRollback) {
+			break
+		}
+	}
+	return catalog, err
 }
 
 // A prepared statement counts against the budget of statements until it is released.
@@ -157,7 +169,7 @@ func (e *engine) compile(ctx context.Context, s *schema, r request) (prepared, g
 	return prepared{st, release}, nil
 }
 
-// answer runs a request, and runs it again if a table was swapped under it. It also says what can change the answer.
+// answer runs a request, and runs it again after a failure that may pass. It also says what can change the answer.
 func (e *engine) answer(ctx context.Context, r request) (*response, triggers) {
 	for attempt := 1; ; attempt++ {
 		st, errs := e.prepare(ctx, r)
@@ -169,7 +181,7 @@ func (e *engine) answer(ctx context.Context, r request) (*response, triggers) {
 		if err == nil {
 			return answer, st.triggers
 		}
-		if attempt == maxAttempts || !causedBySwap(err) {
+		if attempt == maxAttempts || !mayPass(err) {
 			return failure(e.explain(err, st.advice)), st.triggers
 		}
 		if _, err := e.schemaSince(ctx, time.Now()); err != nil {

@@ -62,6 +62,7 @@ const (
 	classRollback         = "40"
 	classAccess           = "42" // a missing table, column or operator
 	classLimit            = "54"
+	serializationFailure  = "40001" // under READ COMMITTED, only a standby's conflict with recovery
 	insufficientPrivilege = "42501"
 	tooManyConnections    = "53300"
 	queryCanceled         = "57014"
@@ -73,8 +74,9 @@ func hasState(err error, prefix string) bool {
 	return ok && strings.HasPrefix(pgErr.Code, prefix)
 }
 
-// causedBySwap reports whether a statement may have failed only because its table was being replaced.
-func causedBySwap(err error) bool {
+// mayPass reports whether a statement may have failed only because its table was being replaced,
+// or because a read replica had to apply a change that the statement stood in the way of.
+func mayPass(err error) bool {
 	return errors.Is(err, errInterrupted) || hasState(err, classRollback) || hasState(err, classAccess) && !outgrown(err)
 }
 
@@ -92,6 +94,8 @@ func (e *engine) explain(err error, advice string) gqlerror.List {
 	switch {
 	case hasState(err, classData):
 		return refusal(codeInvalid, nil, "a value, pattern or cursor is not valid for its column, or a view failed to compute one")
+	case hasState(err, serializationFailure):
+		return refusal(codeUnavailable, nil, "the read replica cancelled the query to apply changes: try again, or turn on its hot_standby_feedback")
 	case hasState(err, tooManyConnections):
 		return refusal(codeUnavailable, nil, "the database allows no more connections: raise the role's CONNECTION LIMIT, or max_connections")
 	case hasState(err, insufficientPrivilege):

@@ -174,7 +174,9 @@ func (h *hub) publish(q *liveQuery, answer *response, t triggers) time.Duration 
 	if q.subscribers > 0 && (q.latest == nil || !answer.equal(q.latest)) {
 		h.replace(q, answer)
 	}
-	if t.unlogged || q.latest == nil || q.latest.errors != nil {
+	// A read replica gets a commit some time after the hub is told of the commit.
+	onReplica := h.engine.config.Load().GraphQL.DatabaseURL != ""
+	if t.unlogged || onReplica || q.latest == nil || q.latest.errors != nil {
 		return liveUnlogged
 	}
 	return liveLogged

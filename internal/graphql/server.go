@@ -7,6 +7,7 @@
 package graphql
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -33,8 +34,9 @@ type Server struct {
 	close context.CancelFunc
 }
 
-// New returns a Server for a database. It connects when the first request comes.
+// New returns a Server for a database, or for the config's read replica of that database. It connects when the first request comes.
 func New(ctx context.Context, settings config.Database, cfg *config.Config, log *slog.Logger) (*Server, error) {
+	settings.URL = cmp.Or(cfg.GraphQL.DatabaseURL, settings.URL)
 	db, err := openDatabase(ctx, settings)
 	if err != nil {
 		return nil, err
