@@ -51,6 +51,9 @@ type Behaviour struct {
 	// CodeFrom is the first block in which every address has code. Below it there is none, or the state is gone.
 	CodeFrom int64
 
+	// Call answers eth_call, which the node lacks without it. A nil answer is a revert.
+	Call func(height int64, to string, input []byte) []byte
+
 	// Before runs before each call, and may change the node. An error becomes the call's answer.
 	Before func(method string) error
 }

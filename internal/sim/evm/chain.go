@@ -22,6 +22,8 @@ type Log struct {
 	Topics  []string
 	Data    []byte
 	SameTx  bool
+	// Tx, if set, is the hash of the log's transaction, which the node then cannot find by that hash.
+	Tx string
 	// Spelling gives the JSON of some fields, in place of the usual.
 	Spelling map[string]string
 }
@@ -33,6 +35,17 @@ type Block struct {
 	Logs         []Log
 	// Vacant marks a height without a block. Its Hash is that of the last block before it.
 	Vacant bool
+
+	// generate, if set, gives the logs in place of Logs.
+	generate func() []Log
+	bloom    func() []byte
+}
+
+func (b *Block) logs() []Log {
+	if b.generate != nil {
+		return b.generate()
+	}
+	return b.Logs
 }
 
 // A Node is a chain and its http.Handler. It is safe for concurrent use.
@@ -40,8 +53,8 @@ type Node struct {
 	mu        sync.Mutex
 	behaviour Behaviour
 	canonical []*Block
-	// byHash keeps orphans too, as geth does.
-	byHash   map[string]*Block
+	// byStem has each block by the stem of its hash. It keeps orphans too, as geth does.
+	byStem   map[string]*Block
 	calls    map[string]int
 	requests int
 	ranges   int
@@ -49,7 +62,7 @@ type Node struct {
 
 // New returns a node whose chain is the empty block 0.
 func New(behaviour Behaviour) *Node {
-	n := &Node{behaviour: behaviour, byHash: map[string]*Block{}, calls: map[string]int{}}
+	n := &Node{behaviour: behaviour, byStem: map[string]*Block{}, calls: map[string]int{}}
 	n.Mine()
 	return n
 }
@@ -65,17 +78,49 @@ func (n *Node) Change(edit func(*Behaviour)) {
 func (n *Node) Mine(logs ...Log) *Block {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.mine(logs)
+	return n.mine(&Block{Logs: logs})
 }
 
-func (n *Node) mine(logs []Log) *Block {
-	sum := abi.Keccak(binary.BigEndian.AppendUint64(nil, uint64(len(n.byHash))))
-	b := &Block{Number: int64(len(n.canonical)), Hash: abi.Hex(sum[:]), Parent: Word(0), Logs: logs}
+// MineGenerated replaces the newest blocks, at once, with blocks whose logs are made whenever they are asked for,
+// so that a long chain takes no memory. Each function must always give the same logs.
+func (n *Node) MineGenerated(depth int, blocks ...func() []Log) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.orphan(depth)
+	for _, generate := range blocks {
+		n.mine(&Block{generate: generate})
+	}
+}
+
+func (n *Node) mine(b *Block) *Block {
+	sum := abi.Keccak(binary.BigEndian.AppendUint64(nil, uint64(len(n.byStem))))
+	b.Number = int64(len(n.canonical))
+	b.Hash = abi.Hex(sum[:])
+	b.Parent = Word(0)
 	if b.Number > 0 {
 		b.Parent = n.canonical[b.Number-1].Hash
 	}
-	n.canonical, n.byHash[b.Hash] = append(n.canonical, b), b
+	b.bloom = sync.OnceValue(func() []byte { return bloomOf(b.logs()) })
+	n.canonical = append(n.canonical, b)
+	n.byStem[b.Hash[:stemLength]] = b
 	return b
+}
+
+// orphan takes the newest blocks off the chain. Calls that are under way keep the chain that they have seen.
+func (n *Node) orphan(depth int) {
+	if depth > 0 {
+		n.canonical = slices.Clip(n.canonical[:len(n.canonical)-depth])
+	}
+}
+
+// stemLength is how much of a block's hash its transactions' hashes begin with.
+const stemLength = 58
+
+// blockOf returns the block that a hash of a block or transaction belongs to, or nil.
+func (n *Node) blockOf(hash string) *Block {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.byStem[hash[:min(len(hash), stemLength)]]
 }
 
 // Skip adds a height without a block.
@@ -83,7 +128,7 @@ func (n *Node) Skip() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	last := n.canonical[len(n.canonical)-1]
-	n.canonical = append(n.canonical, &Block{Number: last.Number + 1, Hash: last.Hash, Parent: last.Hash, Vacant: true})
+	n.canonical = append(n.canonical, &Block{Number: last.Number + 1, Hash: last.Hash, Parent: last.Hash, Vacant: true, bloom: emptyBloom})
 }
 
 // MineEmpty adds blocks without logs.
@@ -97,9 +142,9 @@ func (n *Node) MineEmpty(count int) {
 func (n *Node) Reorg(depth int, blocks ...[]Log) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.canonical = slices.Clip(n.canonical[:len(n.canonical)-depth])
+	n.orphan(depth)
 	for _, logs := range blocks {
-		n.mine(logs)
+		n.mine(&Block{Logs: logs})
 	}
 }
 

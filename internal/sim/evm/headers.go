@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
+	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,14 +13,21 @@ import (
 )
 
 type header struct {
-	Number       quantity `json:"number"`
-	Hash         string   `json:"hash"`
-	Parent       string   `json:"parentHash"`
-	Time         quantity `json:"timestamp"`
-	GasUsed      quantity `json:"gasUsed"`
-	Bloom        string   `json:"logsBloom"`
-	Transactions []string `json:"transactions"`
+	Number  quantity `json:"number"`
+	Hash    string   `json:"hash"`
+	Parent  string   `json:"parentHash"`
+	Time    quantity `json:"timestamp"`
+	GasUsed quantity `json:"gasUsed"`
+	Bloom   string   `json:"logsBloom"`
+	// Transactions holds hashes, or whole transactions.
+	Transactions []any          `json:"transactions"`
+	Constants    jsontext.Value `json:",inline"`
 }
+
+// headerConstants are the fields that clients insist on, and that mean nothing on this chain.
+var headerConstants = fmt.Appendf(nil, `{"miner": %q, "gasLimit": "0x3b9aca00", "baseFeePerGas": "0x7", "difficulty": "0x0", "extraData": "0x",
+	"nonce": "0x0000000000000000", "size": "0x400", "uncles": [], "mixHash": %[2]q, "sha3Uncles": %[2]q, "stateRoot": %[2]q,
+	"receiptsRoot": %[2]q, "transactionsRoot": %[2]q}`, Address(0xfee), Word(1))
 
 func (v view) head() int64 { return int64(len(v.canonical) - 1) }
 
@@ -31,39 +39,52 @@ func (v view) time(b *Block) quantity {
 	return seconds
 }
 
-func (v view) header(b *Block) *header {
+// header returns a block, with whole transactions or their hashes.
+func (v view) header(b *Block, whole bool) *header {
 	if b == nil {
 		return nil
 	}
-	const gasPerLog = 50_000
-	h := &header{quantity(b.Number), b.Hash, b.Parent, v.time(b), quantity(gasPerLog * len(b.Logs)), abi.Hex(v.bloom(b)), nil}
-	for _, at := range b.places {
-		if at.inTx == 0 {
-			h.Transactions = append(h.Transactions, b.Tx(at.tx))
+	h := &header{Number: quantity(b.Number), Hash: b.Hash, Parent: b.Parent, Time: v.time(b), Bloom: abi.Hex(v.bloom(b)), Constants: headerConstants}
+	for at := range b.places {
+		h.GasUsed += gasPerLog
+		switch {
+		case at.inTx > 0:
+		case whole:
+			h.Transactions = append(h.Transactions, transactionAt(at))
+		default:
+			h.Transactions = append(h.Transactions, at.txHash)
 		}
 	}
 	return h
 }
 
+const bloomSize = 256
+
+func emptyBloom() []byte { return make([]byte, bloomSize) }
+
 func (v view) bloom(b *Block) []byte {
-	const size, staleBy = 256, 3
-	bloom, logs := make([]byte, size), b.Logs
+	const staleBy = 3
 	switch v.Blooms {
 	case ZeroBlooms:
-		return bloom
+		return emptyBloom()
 	case FullBlooms:
-		return bytes.Repeat([]byte{0xff}, size)
+		return bytes.Repeat([]byte{0xff}, bloomSize)
 	case StaleBlooms:
-		logs = v.canonical[max(b.Number-staleBy, 0)].Logs
-	case TrueBlooms:
+		return v.canonical[max(b.Number-staleBy, 0)].bloom()
+	default:
+		return b.bloom()
 	}
+}
+
+func bloomOf(logs []Log) []byte {
+	bloom := emptyBloom()
 	for _, l := range logs {
 		for _, item := range append([]string{l.Address}, l.Topics...) {
 			content, _ := hex.DecodeString(item[2:])
 			sum := abi.Keccak(content)
 			for i := 0; i < 6; i += 2 {
 				bit := int(sum[i]&7)<<8 | int(sum[i+1])
-				bloom[size-1-bit/8] |= 1 << (bit % 8)
+				bloom[bloomSize-1-bit/8] |= 1 << (bit % 8)
 			}
 		}
 	}
@@ -84,9 +105,21 @@ func (v view) through(height int64) *Block {
 	return v.canonical[height]
 }
 
-// block returns the block of a tag or number, or nil.
+const hashLength = len("0x") + 64
+
+func (v view) blockByHash(hash string) *Block {
+	b := v.node.blockOf(hash)
+	if b == nil || b.Hash != hash {
+		return nil
+	}
+	return b
+}
+
+// block returns the block of a tag, number or hash, or nil.
 func (v view) block(param jsontext.Value) (*Block, error) {
 	switch tag := string(param); {
+	case len(tag) == len(`""`)+hashLength:
+		return v.blockByHash(tag[1 : len(tag)-1]), nil
 	case tag == `"latest"`:
 		return v.through(v.head()), nil
 	case tag == `"finalized"` && v.NoFinalized:

@@ -1,107 +1,117 @@
 package evm
 
 import (
-	"cmp"
+	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/indexerd/indexerd/internal/source/evm/abi"
 )
 
-type wireLog struct {
-	Address string   `json:"address"`
-	Topics  []string `json:"topics"`
-	Data    string   `json:"data"`
-	Number  quantity `json:"blockNumber"`
-	Block   string   `json:"blockHash"`
-	Time    quantity `json:"blockTimestamp,omitzero"`
-	Tx      string   `json:"transactionHash"`
-	TxIndex quantity `json:"transactionIndex"`
-	Index   quantity `json:"logIndex"`
-	Removed bool     `json:"removed"`
-
-	spelling map[string]string
-}
-
-// MarshalJSONTo applies the log's spelling.
-func (w wireLog) MarshalJSONTo(enc *jsontext.Encoder) error {
-	type usual wireLog
-	if w.spelling == nil {
-		return json.MarshalEncode(enc, usual(w))
-	}
-	var fields map[string]jsontext.Value
-	text, err := json.Marshal(usual(w))
-	if err := cmp.Or(err, json.Unmarshal(text, &fields)); err != nil {
-		return err
-	}
-	for name, spelled := range w.spelling {
-		fields[name] = jsontext.Value(spelled)
-	}
-	return json.MarshalEncode(enc, fields)
+// A place is a log, and where it is.
+type place struct {
+	*Log
+	block           *Block
+	index, tx, inTx int
+	txHash          string
 }
 
 // Tx returns the hash of a transaction.
-func (b *Block) Tx(index int) string { return fmt.Sprintf("%s%08x", b.Hash[:58], index) }
+func (b *Block) Tx(index int) string { return fmt.Sprintf("%s%08x", b.Hash[:stemLength], index) }
 
-// places yields the index of each log, with its transaction and its place in that.
-func (b *Block) places(yield func(index int, at place) bool) {
-	at := place{tx: -1}
-	for i, l := range b.Logs {
-		if l.SameTx && i > 0 {
-			at.inTx++
-		} else {
-			at = place{tx: at.tx + 1}
+func (b *Block) places(yield func(place) bool) {
+	at := place{block: b, tx: -1}
+	logs := b.logs()
+	for i := range logs {
+		at.Log = &logs[i]
+		at.index = i
+		at.inTx++
+		if !at.SameTx || i == 0 {
+			at.tx++
+			at.inTx = 0
+			at.txHash = at.Tx
 		}
-		if !yield(i, at) {
+		if at.txHash == "" {
+			at.txHash = b.Tx(at.tx)
+		}
+		if !yield(at) {
 			return
 		}
 	}
 }
 
-type place struct{ tx, inTx int }
-
-func (v view) log(b *Block, i int, at place) wireLog {
-	l := b.Logs[i]
-	w := wireLog{l.Address, l.Topics, abi.Hex(l.Data), quantity(b.Number), b.Hash, v.time(b), b.Tx(at.tx), quantity(at.tx), quantity(i), false, l.Spelling}
-	if v.NoTimestamps {
-		w.Time = 0
-	}
-	if v.Numbering == ByTransaction {
-		w.Index = quantity(at.inTx)
-	} else if v.Numbering == Repeating && i == 1 {
-		w.Index = 0
-	}
-	return w
-}
-
-type receipt struct {
-	Tx    string    `json:"transactionHash"`
-	Block string    `json:"blockHash"`
-	Logs  []wireLog `json:"logs"`
-}
-
-func (v view) receipts(b *Block) (*[]receipt, error) {
-	receipts := []receipt{}
-	switch pruned := b != nil && b.Number < v.PrunedBelow; {
-	case b == nil, b.Number > v.head()-v.Unexecuted, pruned && v.Pruning == NullReceipts:
-		return nil, nil
-	case pruned && v.Pruning == SaysPruning:
-		return nil, v.prunedError()
-	case pruned && v.Pruning != KeepsReceipts:
-		return &receipts, nil
-	}
-	for i, at := range b.places {
-		if at.inTx == 0 {
-			receipts = append(receipts, receipt{Tx: b.Tx(at.tx), Block: b.Hash})
+// spellLogs writes JSON by hand, so that the node takes little of the processor from what a benchmark measures.
+func (v view) spellLogs(logs []place) (jsontext.Value, error) {
+	const usualSize = 700
+	text := append(make([]byte, 0, len(logs)*usualSize), '[')
+	for i, at := range logs {
+		if i > 0 {
+			text = append(text, ',')
 		}
-		receipts[at.tx].Logs = append(receipts[at.tx].Logs, v.log(b, i, at))
+		if at.Spelling == nil {
+			text = v.appendLog(text, at)
+			continue
+		}
+		respelled, err := respell(v.appendLog(nil, at), at.Spelling)
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, respelled...)
 	}
-	return &receipts, nil
+	return append(text, ']'), nil
 }
+
+func (v view) appendLog(text []byte, at place) []byte {
+	word := func(before, value string) { text = append(append(text, before...), value...) }
+	number := func(before string, value int64) { text = strconv.AppendInt(append(text, before...), value, 16) }
+	word(`{"address":"`, at.Address)
+	word(`","topics":[`, "")
+	for i, topic := range at.Topics {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		word(`"`, topic)
+		text = append(text, '"')
+	}
+	text = hex.AppendEncode(append(text, `],"data":"0x`...), at.Data)
+	number(`","blockNumber":"0x`, at.block.Number)
+	word(`","blockHash":"`, at.block.Hash)
+	if !v.NoTimestamps {
+		number(`","blockTimestamp":"0x`, int64(v.time(at.block)))
+	}
+	word(`","transactionHash":"`, at.txHash)
+	number(`","transactionIndex":"0x`, int64(at.tx))
+	number(`","logIndex":"0x`, int64(v.logIndex(at)))
+	return append(text, `","removed":false}`...)
+}
+
+func (v view) logIndex(at place) int {
+	switch {
+	case v.Numbering == ByTransaction:
+		return at.inTx
+	case v.Numbering == Repeating && at.index == 1:
+		return 0
+	default:
+		return at.index
+	}
+}
+
+func respell(object []byte, spelling map[string]string) ([]byte, error) {
+	var fields map[string]jsontext.Value
+	if err := json.Unmarshal(object, &fields); err != nil {
+		return nil, err
+	}
+	for name, spelled := range spelling {
+		fields[name] = jsontext.Value(spelled)
+	}
+	return json.Marshal(fields)
+}
+
+var errUnknownBlock = errors.New("unknown block")
 
 // prunedError is the node's refusal of pruned logs, or nil if it keeps silent.
 func (v view) prunedError() error {
@@ -118,23 +128,34 @@ func (v view) prunedError() error {
 }
 
 type filter struct {
-	From      quantity   `json:"fromBlock"`
-	To        quantity   `json:"toBlock"`
-	Block     string     `json:"blockHash"`
-	Addresses []string   `json:"address"`
-	Topics    [][]string `json:"topics"`
+	From      quantity  `json:"fromBlock"`
+	To        quantity  `json:"toBlock"`
+	Block     string    `json:"blockHash"`
+	Addresses choices   `json:"address"`
+	Topics    []choices `json:"topics"`
 }
 
-func (f filter) matches(l Log) bool {
-	for i, choices := range f.Topics {
-		if i >= len(l.Topics) || len(choices) > 0 && !slices.Contains(choices, l.Topics[i]) {
+// choices are a list, one value, or null for any.
+type choices []string
+
+func (c *choices) UnmarshalJSON(text []byte) error {
+	text = bytes.ToLower(text)
+	if text[0] == '"' {
+		text = fmt.Appendf(nil, "[%s]", text)
+	}
+	return json.Unmarshal(text, (*[]string)(c))
+}
+
+func (f filter) matches(l *Log) bool {
+	for i, wanted := range f.Topics {
+		if i >= len(l.Topics) || len(wanted) > 0 && !slices.Contains(wanted, l.Topics[i]) {
 			return false
 		}
 	}
 	return len(f.Addresses) == 0 || slices.Contains(f.Addresses, l.Address)
 }
 
-func (v view) getLogs(param jsontext.Value) ([]wireLog, error) {
+func (v view) getLogs(param jsontext.Value) (jsontext.Value, error) {
 	var f filter
 	if err := json.Unmarshal(param, &f); err != nil {
 		return nil, err
@@ -148,15 +169,15 @@ func (v view) getLogs(param jsontext.Value) ([]wireLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	var logs []wireLog
+	var logs []place
 	for _, b := range blocks {
 		unfiltered := len(f.Addresses)+len(f.Topics) == 0
 		if b.Number > v.head()-v.Unexecuted || b.Number < v.PrunedBelow && (v.Pruning != KeepsReceipts || !unfiltered) {
 			continue
 		}
-		for i, at := range b.places {
-			if f.matches(b.Logs[i]) && b.Number != v.Unindexed {
-				logs = append(logs, v.log(b, i, at))
+		for at := range b.places {
+			if f.matches(at.Log) && b.Number != v.Unindexed {
+				logs = append(logs, at)
 			}
 		}
 		if v.MaxLogs > 0 && len(logs) > v.MaxLogs {
@@ -172,7 +193,7 @@ func (v view) getLogs(param jsontext.Value) ([]wireLog, error) {
 		logs = append(logs, logs[0])
 		slices.Reverse(logs)
 	}
-	return logs, nil
+	return v.spellLogs(logs)
 }
 
 func (v view) selectBlocks(f filter) ([]*Block, error) {
@@ -193,10 +214,9 @@ func (v view) selectBlocks(f filter) ([]*Block, error) {
 		end := max(min(int64(f.To)+1, int64(len(v.canonical))-v.Lag-v.LogLag), 0)
 		return v.canonical[min(int64(f.From), end):end], nil
 	}
-	v.node.mu.Lock()
-	defer v.node.mu.Unlock()
-	if b := v.node.byHash[f.Block]; b != nil {
-		return []*Block{b}, nil
+	b := v.blockByHash(f.Block)
+	if b == nil {
+		return nil, errUnknownBlock
 	}
-	return nil, errors.New("unknown block")
+	return []*Block{b}, nil
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json"
@@ -21,21 +23,23 @@ type call struct {
 }
 
 type answer struct {
-	Version string         `json:"jsonrpc"`
-	ID      jsontext.Value `json:"id"`
-	Result  jsontext.Value `json:"result,omitzero"`
-	Error   *refusal       `json:"error,omitzero"`
-
+	id, result jsontext.Value
+	refusal    *refusal
+	// bare sends a refusal without the answer around it.
 	bare bool
 }
 
-// MarshalJSONTo writes a bare error without the answer around it.
-func (a answer) MarshalJSONTo(enc *jsontext.Encoder) error {
-	type usual answer
-	if a.bare && a.Error != nil {
-		return json.MarshalEncode(enc, a.Error)
+// pieces returns the answer's JSON, without a copy of the result.
+func (a answer) pieces() net.Buffers {
+	name, content := "result", a.result
+	if a.refusal != nil {
+		name = "error"
+		content, _ = json.Marshal(a.refusal, jsontext.AllowInvalidUTF8(true)) // a number and a text cannot fail
 	}
-	return json.MarshalEncode(enc, usual(a))
+	if a.refusal != nil && a.bare {
+		return net.Buffers{content}
+	}
+	return net.Buffers{fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%q:`, cmp.Or(string(a.id), "null"), name), content, []byte("}")}
 }
 
 type refusal struct {
@@ -79,7 +83,7 @@ func (n *Node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if v.MaxCalls > 0 && len(calls) > v.MaxCalls {
-		respond(w, false, answer{Version: "2.0", Error: v.exceeded("batch limit %d exceeded", v.MaxCalls)})
+		respond(w, false, answer{refusal: v.exceeded("batch limit %d exceeded", v.MaxCalls)})
 		return
 	}
 	answers := make([]answer, len(calls))
@@ -92,27 +96,32 @@ func (n *Node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func respond(w http.ResponseWriter, batch bool, answers ...answer) {
 	w.Header().Set("Content-Type", "application/json")
 	for _, a := range answers {
-		if a.Error != nil && a.Error.status != 0 {
-			w.WriteHeader(a.Error.status)
+		if a.refusal != nil && a.refusal.status != 0 {
+			w.WriteHeader(a.refusal.status)
 			answers, batch = []answer{a}, false
 			break
 		}
 	}
-	var body any = answers[0]
-	if batch {
-		body = answers
+	body := answers[0].pieces()
+	for _, a := range answers[1:] {
+		body = append(append(body, []byte(",")), a.pieces()...)
 	}
-	_ = json.MarshalWrite(w, body) // fails only when the client has left
+	if batch {
+		body = slices.Concat(net.Buffers{[]byte("[")}, body, net.Buffers{[]byte("]")})
+	}
+	_, _ = body.WriteTo(w) // fails only when the client has left
 }
 
 func (n *Node) answer(c call) answer {
-	a := answer{Version: "2.0", ID: c.ID, bare: n.view().BareErrors}
+	a := answer{id: c.ID, bare: n.view().BareErrors}
 	result, err := n.run(c)
-	if err == nil {
-		a.Result, err = json.Marshal(result)
+	spelled, isSpelled := result.(jsontext.Value)
+	if err == nil && !isSpelled {
+		spelled, err = json.Marshal(result)
 	}
-	if err != nil && !errors.As(err, &a.Error) {
-		a.Error = &refusal{Code: -32000, Message: err.Error()}
+	a.result = spelled
+	if err != nil && !errors.As(err, &a.refusal) {
+		a.refusal = &refusal{Code: -32000, Message: err.Error()}
 	}
 	return a
 }
@@ -126,18 +135,23 @@ func (n *Node) run(c call) (any, error) {
 			return nil, err
 		}
 	}
-	v, first := n.view(), jsontext.Value("null")
-	if len(c.Params) > 0 {
-		first = c.Params[0]
-	}
+	v := n.view()
+	params := append(c.Params, jsontext.Value("null"), jsontext.Value("null"))
+	first, second := params[0], params[1]
 	switch {
 	case c.Method == "eth_chainId":
 		return quantity(cmp.Or(v.ChainID, 31337)), nil
 	case c.Method == "eth_getLogs":
 		return v.getLogs(first)
-	case c.Method == "eth_getBlockByNumber":
+	case c.Method == "eth_blockNumber":
+		return quantity(v.head()), nil
+	case c.Method == "eth_getBlockByNumber", c.Method == "eth_getBlockByHash":
 		b, err := v.block(first)
-		return v.header(b), err
+		return v.header(b, string(second) == "true"), err
+	case c.Method == "eth_getTransactionByHash":
+		return v.transaction(first)
+	case c.Method == "eth_call" && v.Call != nil:
+		return v.call(first, second)
 	case c.Method == "eth_getBlockReceipts" && !v.NoReceipts:
 		b, err := v.block(first)
 		if err != nil {
@@ -148,8 +162,8 @@ func (n *Node) run(c call) (any, error) {
 		return map[string]quantity{"currentBlock": quantity(v.head()), "highestBlock": quantity(v.SyncingTo)}, nil
 	case c.Method == "eth_syncing":
 		return false, nil
-	case c.Method == "eth_getCode" && len(c.Params) == 2:
-		return v.code(c.Params[1])
+	case c.Method == "eth_getCode":
+		return v.code(second)
 	}
 	return nil, &refusal{Code: -32601, Message: fmt.Sprintf("the method %s does not exist/is not available", c.Method)}
 }
