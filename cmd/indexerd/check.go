@@ -114,6 +114,7 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 	if err := c.printProbes(ctx); err != nil {
 		return err
 	}
+	c.probeSinks(ctx, out)
 	c.printQuestions(ctx, out)
 	return printEstimates(ctx, out, c.deployment, c.stored, forecasts)
 }

@@ -30,7 +30,7 @@ func showStatus(out io.Writer, now *pb.Status, _ []string) {
 	if now.RefusedConfig != nil {
 		notes = append(notes, "the last edit of the config was not applied: "+now.RefusedConfig.Message)
 	}
-	for _, s := range slices.Concat(now.Streams, now.Webhooks) {
+	for _, s := range slices.Concat(now.Streams, now.Webhooks, now.Sinks) {
 		name := s.Name
 		if !status.Kind(s.Kind).HasCheckpoint() {
 			name += " (" + s.Kind + ")"

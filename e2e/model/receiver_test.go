@@ -190,11 +190,8 @@ func (r *receiver) watch(ctx context.Context, hub *deliver.Hub) {
 func (r *receiver) watchOnce(ctx context.Context, hub *deliver.Hub, f *follower) {
 	var cursor string
 	r.with(func() { cursor = f.cursor })
-	err := hub.Watch(ctx, f.table, cursor, true, func(m *deliver.Message) error {
-		body, err := m.JSON()
-		if err == nil {
-			r.with(func() { err = f.apply(body) })
-		}
+	err := hub.Watch(ctx, f.table, cursor, true, func(m *deliver.Message) (err error) {
+		r.with(func() { err = f.apply(m.JSON()) })
 		return err
 	})
 	if errors.Is(err, deliver.ErrCursorExpired) {

@@ -81,29 +81,22 @@ func (s *service) DeleteCheckpoint(ctx context.Context, request *pb.DeleteCheckp
 	})
 }
 
-func (s *service) PauseStream(ctx context.Context, request *pb.PauseStreamRequest) (*pb.PauseStreamResponse, error) {
-	return &pb.PauseStreamResponse{}, s.change(ctx, "pause", request.Stream, func(ctx context.Context) error {
-		return s.Store.SetPaused(ctx, request.Stream, true)
-	})
-}
-
-func (s *service) ResumeStream(ctx context.Context, request *pb.ResumeStreamRequest) (*pb.ResumeStreamResponse, error) {
-	return &pb.ResumeStreamResponse{}, s.change(ctx, "resume", request.Stream, func(ctx context.Context) error {
-		return s.Store.SetPaused(ctx, request.Stream, false)
-	})
-}
-
 func (s *service) RebuildStream(ctx context.Context, request *pb.RebuildStreamRequest) (*pb.RebuildStreamResponse, error) {
 	return &pb.RebuildStreamResponse{}, s.change(ctx, "rebuild", request.Stream, func(ctx context.Context) error {
 		return s.Store.Rebuild(ctx, request.Stream)
 	})
 }
 
-// change is the way of every call that changes anything: it is authorized, and then logged whatever comes of it.
+// change makes a change to a stream of the config.
 func (s *service) change(ctx context.Context, action, stream string, apply func(context.Context) error, details ...any) error {
+	return s.audit(ctx, action, stream, func() error { return s.onStream(ctx, stream, ChangeTimeout, apply) }, details...)
+}
+
+// audit is the way of every call that changes anything: it is authorized, and then logged whatever comes of it.
+func (s *service) audit(ctx context.Context, action, stream string, apply func() error, details ...any) error {
 	err := s.authorize(ctx)
 	if err == nil {
-		err = s.onStream(ctx, stream, ChangeTimeout, apply)
+		err = apply()
 	}
 	log := slog.With("action", action, "stream", clip(stream)).With(details...)
 	if caller, ok := peer.FromContext(ctx); ok {

@@ -74,14 +74,10 @@ func (s *service) serveWatch(gateway *runtime.ServeMux, marshaler runtime.Marsha
 		request := &pb.WatchRequest{Stream: r.PathValue("stream"), Cursor: query.Get("cursor"), History: history}
 		ctx := metadata.NewIncomingContext(r.Context(), metadata.MD{"authorization": r.Header.Values("Authorization")})
 		err = s.watch(ctx, request, func(m *deliver.Message) error {
-			line, err := m.JSON()
-			if err != nil {
-				return err
-			}
 			w.Header().Set("Content-Type", "application/x-ndjson")
 			started = true
 			_ = control.SetWriteDeadline(time.Now().Add(sendTimeout)) // if the connection is closed, the write says so
-			if _, err := w.Write(append(line, '\n')); err != nil {
+			if _, err := w.Write(append(m.JSON(), '\n')); err != nil {
 				return err
 			}
 			return errors.Join(control.Flush(), control.SetWriteDeadline(time.Time{}))

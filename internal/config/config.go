@@ -13,6 +13,7 @@ type Config struct {
 	Projections []Projection `yaml:"projections" doc:"Tables that rules keep, event by event, by the projection's name."`
 	Views       []View       `yaml:"views" doc:"SELECT statements to serve like tables, by name."`
 	Webhooks    []Webhook    `yaml:"webhooks" doc:"URLs that receive a stream's changes, by name."`
+	Sinks       []Sink       `yaml:"sinks" doc:"Copies of tables in Kafka or in Parquet files, by name."`
 	Memory      Memory       `yaml:"memory" default:"512MiB" doc:"About how much memory indexing may hold."`
 	Supervisor  Supervisor   `yaml:"supervisor" doc:"How a stream is restarted."`
 	Listen      Listen       `yaml:"listen" doc:"The addresses to serve on."`

@@ -107,11 +107,16 @@ func (c *Config) settleSupervisor() error {
 	return nil
 }
 
+// followable lists the tables that have a write log, and that webhooks and sinks may therefore name.
+func (c *Config) followable() []string {
+	return slices.Concat(namesOf(c.Streams), namesOf(c.Rollups), namesOf(c.ProjectionTables()))
+}
+
 func (c *Config) checkWebhooks() error {
 	names := namespace{}
 	return each(c.Webhooks, func(w *Webhook) error {
 		var err error
-		followable := slices.Concat(namesOf(c.Streams), namesOf(c.Rollups), namesOf(c.ProjectionTables()))
+		followable := c.followable()
 		if !slices.Contains(followable, w.Stream) {
 			err = w.At.Get("stream").Errorf("there is no stream %q; %s", w.Stream, Suggest(w.Stream, followable))
 		}

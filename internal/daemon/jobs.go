@@ -6,6 +6,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/deliver/webhook"
 	"github.com/indexerd/indexerd/internal/derive"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/streams"
@@ -31,17 +32,23 @@ func (d *Daemon) rollupJobs(deployment *streams.Deployment) []supervisor.Job {
 func (d *Daemon) webhookJobs(deployment *streams.Deployment) []supervisor.Job {
 	var jobs []supervisor.Job
 	for _, cfg := range deployment.Config.Webhooks {
-		w := deliver.Webhook{Config: cfg}
+		w := deliver.Webhook{Config: cfg, Open: func() (deliver.Receiver, error) { return webhook.New(cfg) }}
 		followsStream := slices.ContainsFunc(deployment.Config.Streams, func(s config.Stream) bool { return s.Name == cfg.Stream })
 		if followsStream {
 			w.Head = func(ctx context.Context) (int64, error) { return d.head(ctx, cfg.Stream) }
 		}
-		if d.options.Once {
-			w.Finished = func() bool { return d.Supervisor.HasFinished(cfg.Stream) }
-		}
-		jobs = append(jobs, d.Hub.Job(w))
+		jobs = append(jobs, d.Hub.WebhookJob(d.follower(cfg.Name, cfg.Stream, cfg.At), w))
 	}
 	return jobs
+}
+
+// follower describes the job of a webhook or sink that the config has at some place.
+func (d *Daemon) follower(name, stream string, at config.Section) deliver.Follower {
+	f := deliver.Follower{Name: name, Stream: stream, Fingerprint: at.Digest()}
+	if d.options.Once {
+		f.Finished = func() bool { return d.Supervisor.HasFinished(stream) }
+	}
+	return f
 }
 
 // head asks a stream's node for its latest height. It looks the stream up anew, since a job can outlive its deployment.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/deliver/webhook"
 	"github.com/indexerd/indexerd/internal/graphql"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/publish"
@@ -14,7 +15,7 @@ import (
 
 // Compile finds all of a config's mistakes that need neither the network nor the database. See streams.Compile.
 func Compile(ctx context.Context, cfg *config.Config, options streams.Options, previous *streams.Deployment) (*streams.Deployment, error) {
-	if err := errors.Join(graphql.CheckNames(cfg), graphql.CheckReplica(cfg), deliver.Check(cfg.Webhooks)); err != nil {
+	if err := errors.Join(graphql.CheckNames(cfg), graphql.CheckReplica(cfg), webhook.Check(cfg.Webhooks)); err != nil {
 		return nil, err
 	}
 	return streams.Compile(ctx, cfg, options, previous)

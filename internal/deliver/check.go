@@ -2,22 +2,11 @@ package deliver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 )
-
-// Check finds the mistakes in webhooks that need no database.
-func Check(webhooks []config.Webhook) error {
-	var errs []error
-	for _, cfg := range webhooks {
-		_, err := newReceiver(cfg)
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
-}
 
 // Rehearse has PostgreSQL check the webhooks' conditions against the temporary tables of a rehearsal.
 // It passes over a webhook whose table the rehearsal could not make.

@@ -34,7 +34,7 @@ func (q pageQuery) events(ctx context.Context, changes []change) (page, error) {
 		WHERE stream = $7 AND sequence > $8 AND sequence <= $9 AND kind IN ('insert', 'replace') AND to_height >= $10 AND from_height <= $11`)
 	// The lateral join keeps the order of the changes, and stops when the limit is reached.
 	sql := `WITH _later (_from_height, _from_index, _to_height, _to_index) AS MATERIALIZED (` + later + `)
-		SELECT _sequence, 0, NULL, false, true, _row.*
+		SELECT _sequence, _row.*
 		FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[])
 			AS _span (_sequence, _from_height, _from_index, _after_item, _to_height, _to_index),
 		LATERAL (SELECT ` + q.table.columns + ` FROM ` + q.table.name + `

@@ -49,9 +49,7 @@ func (f *fixture) next(r *reader) string {
 	if m == nil {
 		return ""
 	}
-	body, err := m.JSON()
-	must(f.t, err)
-	return string(body)
+	return string(m.JSON())
 }
 
 func (f *fixture) expect(r *reader, messages ...string) {

@@ -1,14 +1,16 @@
-// Package deliver follows the write log, and tells others what changed: Watch calls, webhooks and subscriptions.
+// Package deliver follows the write log, and tells others what changed: Watch calls, webhooks, sinks and subscriptions.
 // It only reads what has been committed, so that no receiver can hold up indexing.
 //
 // A reader turns the log into messages for a receiver, and a cursor says how far it has come. A client of Watch
-// keeps the cursor itself. A webhook keeps it in an outbox, beside the message that is on its way.
+// keeps the cursor itself. A webhook keeps it in an outbox, beside the message that is on its way, and so does a sink.
+// Both run as the one job of job.go. The packages beneath this one speak the protocols of the destinations.
 package deliver
 
 import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -24,12 +26,16 @@ const (
 	listenRetry  = 2 * time.Second
 	// readsAtOnce leaves most of the store's connections to commits, however many readers there are.
 	readsAtOnce = 2
+	// largestPage makes the cost of a transaction small beside that of its rows. All readers share pageBudget.
+	largestPage = 2 << 20
+	pageBudget  = 16 << 20
 )
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
 type Hub struct {
 	db              *pg.DB
 	turns, watchers *semaphore.Weighted
+	readers         atomic.Int64
 	// running ends when Run does.
 	running context.Context
 	stop    context.CancelFunc
@@ -74,6 +80,27 @@ func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 			heard(n)
 		}
 	}
+}
+
+// countReader counts a reader until the returned function is called.
+func (h *Hub) countReader() (done func()) {
+	h.readers.Add(1)
+	return func() { h.readers.Add(-1) }
+}
+
+// pageBytes returns about how much one query of a reader may read.
+func (h *Hub) pageBytes() int {
+	share := pageBudget / max(1, int(h.readers.Load()))
+	return max(maxBytes, min(share, largestPage))
+}
+
+// read runs a reader's transaction when its turn has come.
+func (h *Hub) read(ctx context.Context, step string, work pg.Work) error {
+	if err := h.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer h.turns.Release(1)
+	return h.db.InTx(ctx, step, work)
 }
 
 // A notice names the last change of a stream or rollup.

@@ -41,6 +41,9 @@ type backlog struct {
 	height, finalHeight int64
 }
 
+// final returns the last height that the table has, and no fork can undo.
+func (b backlog) final() int64 { return min(b.height, b.finalHeight) }
+
 // stampTime is SQL for the time in the stamp of a row of book.changes.
 const stampTime = "(extract(epoch FROM time) * 1000000)::bigint"
 

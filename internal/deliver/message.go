@@ -1,6 +1,9 @@
 package deliver
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,6 +32,8 @@ type Message struct {
 	To      *Position        `json:"to,omitzero"`
 	// Cursor resumes a Watch after this message.
 	Cursor string `json:"cursor,omitzero"`
+	// records is all that a reader for a topic gives of rows and deleted keys.
+	records []Record
 }
 
 // countRecords returns the rows and deleted keys in an encoded message, which an earlier attempt may have stored.
@@ -41,11 +46,57 @@ func countRecords(encoded []byte) int64 {
 	return int64(len(m.Rows) + len(m.Deleted))
 }
 
+// A Record is a row for a topic. Key is the JSON of its primary key. Value is the JSON of the row, or nil if the row has gone.
+type Record struct{ Key, Value []byte }
+
 // A Position is where an event is in the chain.
 type Position struct {
 	Height int64 `json:"_height,string"`
 	Index  int64 `json:"_index,string"`
 }
 
-// JSON returns the message on one line.
-func (m *Message) JSON() ([]byte, error) { return json.Marshal(m) }
+// JSON returns the message on one line. It gives what json.Marshal would, but copies the rows, which that would parse again.
+func (m *Message) JSON() []byte {
+	const room = 512
+	size := room
+	for _, value := range slices.Concat(m.Rows, m.Deleted) {
+		size += len(value) + 1
+	}
+	b := appendText(make([]byte, 0, size), `{"type":`, m.Type)
+	b = appendText(b, `,"stream":`, m.Stream)
+	b = appendValues(b, `,"rows":[`, m.Rows)
+	b = appendValues(b, `,"deleted":[`, m.Deleted)
+	b = m.From.append(b, "from")
+	b = m.To.append(b, "to")
+	b = appendText(b, `,"cursor":`, m.Cursor)
+	return append(b, '}')
+}
+
+func appendText(b []byte, prefix, text string) []byte {
+	if text == "" {
+		return b
+	}
+	b, _ = jsontext.AppendQuote(append(b, prefix...), text) // invalid UTF-8, the only failure, is replaced
+	return b
+}
+
+func appendValues(b []byte, prefix string, values []jsontext.Value) []byte {
+	if values == nil {
+		return b
+	}
+	b = append(b, prefix...)
+	for i, value := range values {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(b, value...)
+	}
+	return append(b, ']')
+}
+
+func (p *Position) append(b []byte, name string) []byte {
+	if p == nil {
+		return b
+	}
+	return fmt.Appendf(b, `,"%s":{"_height":"%d","_index":"%d"}`, name, p.Height, p.Index)
+}

@@ -15,7 +15,7 @@ import (
 // vacuumEvery is how many messages an outbox may leave behind as dead rows. A busy one writes thousands between two visits of autovacuum.
 const vacuumEvery = 32
 
-// An outbox is a webhook's row of book.cursors: its cursor, and the message that leads there.
+// An outbox is a follower's row of book.cursors: its cursor, and for a webhook the message that leads there.
 // The write log keeps every change after that cursor.
 type outbox struct {
 	name     string
@@ -25,6 +25,8 @@ type outbox struct {
 	messageID string
 	// version counts the saves.
 	version int64
+	// removedThrough, unless 0, is the last of the follower's rows in book.removals that the next save is to delete.
+	removedThrough int64
 }
 
 // progress is stored as JSON.
@@ -34,6 +36,9 @@ type progress struct {
 	Delivered int64 `json:"delivered"`
 	// Final is the table's final height when the cursor was stored.
 	Final int64 `json:"final,omitzero"`
+	Form  form  `json:"form,omitzero"`
+	// State is what a sink's destination wants remembered.
+	State string `json:"state,omitzero"`
 }
 
 // A testimony is what book.witnesses says of an outbox. migrations/0002.sql explains how that table can know.
@@ -51,6 +56,7 @@ const (
 // loadOutbox returns an outbox with the version 0 if none is stored.
 func loadOutbox(ctx context.Context, db *pg.DB, name string) (o outbox, witness testimony, err error) {
 	o.name = name
+	o.progress.Delivered = -1
 	err = db.InTx(ctx, "reading the cursor of "+name, func(ctx context.Context, tx *pg.Tx) error {
 		err := tx.Scan(ctx, tx.SQL(`SELECT coalesce((
 				SELECT CASE WHEN w.xmin = written_by AND database = d.oid THEN $2::integer ELSE $3::integer END
@@ -79,11 +85,11 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 	if err != nil {
 		return fmt.Errorf("encoding the cursor: %w", err)
 	}
-	write := `UPDATE book.cursors SET stream = $2, sequence = $3, place = $4, message_id = $5, message = $6, version = $7 + 1
+	write := `UPDATE book.cursors SET stream = $2, sequence = $3, place = $4, message_id = $5, message = $6, version = $7 + 1, wants_removals = $8
 		WHERE reader = $1 AND version = $7`
 	if o.version == 0 {
-		write = `INSERT INTO book.cursors (reader, stream, sequence, place, message_id, message, version)
-			VALUES ($1, $2, $3, $4, $5, $6, $7::bigint + 1) ON CONFLICT DO NOTHING`
+		write = `INSERT INTO book.cursors (reader, stream, sequence, place, message_id, message, version, wants_removals)
+			VALUES ($1, $2, $3, $4, $5, $6, $7::bigint + 1, $8) ON CONFLICT DO NOTHING`
 	}
 	var saved int64
 	err = db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
@@ -91,7 +97,10 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		tx.Tally(&saved, 1, tx.SQL(`WITH saved AS (`+write+` RETURNING reader)
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
-			o.name, c.Stream, c.Sequence, string(stored), o.messageID, o.message, o.version)
+			o.name, c.Stream, c.Sequence, string(stored), o.messageID, o.message, o.version, o.progress.Form == formRecords)
+		if o.removedThrough > 0 {
+			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number <= $2"), o.name, o.removedThrough)
+		}
 		return nil
 	})
 	if err != nil {
@@ -101,6 +110,7 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		return store.ErrConflict
 	}
 	o.version++
+	o.removedThrough = 0
 	if o.version%vacuumEvery == 0 {
 		_ = db.Vacuum(ctx, db.SQL("book.cursors")) // if it fails, autovacuum will do
 	}

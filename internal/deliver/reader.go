@@ -12,22 +12,41 @@ import (
 	"github.com/indexerd/indexerd/internal/store"
 )
 
+// A form is how a follower takes a table's changes. It is stored with the follower's place.
+type form string
+
+const (
+	formMessages form = ""
+	formRecords  form = "records"
+	formHeights  form = "heights"
+)
+
 // A reader turns the write log into messages, and moves a cursor along.
 type reader struct {
 	hub *Hub
 	// where is the user's SQL, or empty.
 	where string
+	form  form
 	cursor
-	// limit is about how many rows make a message. Asking for more would be wasted work.
+	// limit is about how many rows make a page.
 	limit int
 	// height is how far the messages reach.
 	height int64
 	// backlog is as of the last read.
 	backlog backlog
+	// unsent has the rows that have been read, and that the cursor has yet to pass. It is nil if there are none.
+	unsent *page
+	// ahead, unless nil, gives the step that follows unsent. That step is read while the receiver is busy.
+	ahead <-chan stepAhead
+}
+
+// A stepAhead is a copy of a reader that has taken one more step, and the message of that step.
+type stepAhead struct {
+	reader  reader
+	message *Message
 }
 
 func (h *Hub) newReader(c cursor, where string) *reader {
-	const firstLimit = 100
 	return &reader{hub: h, where: where, cursor: c, limit: firstLimit, height: -1, backlog: backlog{height: -1, finalHeight: -1}}
 }
 
@@ -62,23 +81,54 @@ func (h *Hub) begin(ctx context.Context, stream, where string, history bool) (*r
 // next returns the next message, or nil once the reader has caught up. It moves the cursor past what it returns.
 func (r *reader) next(ctx context.Context) (*Message, error) {
 	for {
-		m, caughtUp, err := r.step(ctx)
+		var (
+			m        *Message
+			caughtUp bool
+			err      error
+		)
+		switch {
+		case r.unsent != nil:
+			r.readAhead(ctx)
+			m = r.take()
+		case r.ahead != nil:
+			// Only a step of its own shows that the reader has caught up, since the caller then waits for later news.
+			step := <-r.ahead
+			*r, m = step.reader, step.message
+		default:
+			m, caughtUp, err = r.step(ctx)
+		}
 		if m != nil || caughtUp || err != nil {
 			return m, err
 		}
 	}
 }
 
-// step reads at most one page, which may hold nothing that the receiver wants. If it fails, the cursor stays where it was.
-func (r *reader) step(ctx context.Context) (m *Message, caughtUp bool, err error) {
-	if err := r.hub.turns.Acquire(ctx, 1); err != nil {
-		return nil, false, err
+// readAhead begins the step that follows a full page, unless that step has begun.
+func (r *reader) readAhead(ctx context.Context) {
+	if r.ahead != nil || !r.unsent.full {
+		return
 	}
-	defer r.hub.turns.Release(1)
+	next := *r
+	next.unsent = nil
+	next.passRows(*r.unsent)
+	ahead := make(chan stepAhead, 1)
+	r.ahead = ahead
+	go func() {
+		var m *Message
+		// A step that fails has not moved the cursor, and is taken again by the reader itself.
+		_ = source.Guard(func() (err error) {
+			m, _, err = next.step(ctx)
+			return err
+		})
+		ahead <- stepAhead{reader: next, message: m}
+	}()
+}
 
+// step returns a message without rows, or reads a page into unsent. If it fails, the cursor stays where it was.
+func (r *reader) step(ctx context.Context) (m *Message, caughtUp bool, err error) {
 	moved := *r
 	// One transaction checks the cursor, reads the rows and stamps the cursor, so that no failover can come between.
-	err = r.hub.db.InTx(ctx, "reading the changes of "+r.Stream, func(ctx context.Context, tx *pg.Tx) (err error) {
+	err = r.hub.read(ctx, "reading the changes of "+r.Stream, func(ctx context.Context, tx *pg.Tx) (err error) {
 		moved.backlog, err = readBacklog(ctx, tx, moved.cursor)
 		if err != nil {
 			return err
@@ -130,13 +180,16 @@ func (r *reader) read(ctx context.Context, tx *pg.Tx) (m *Message, caughtUp bool
 		return r.rewind(gone), false, nil
 	}
 	r.Keyed = b.table.keyed
-	q := pageQuery{tx: tx, stream: r.Stream, table: b.table, filter: filter{where: r.where}, after: r.Within, limit: r.limit}
+	q := pageQuery{
+		tx: tx, stream: r.Stream, table: b.table, filter: filter{where: r.where}, after: r.Within,
+		limit: r.limit, budget: r.hub.pageBytes(), latest: b.latest, withKeys: r.form == formRecords,
+	}
 	if !b.table.derived {
 		q.filter.from = max(r.Above+1, r.HistoryFrom)
 	}
 	switch {
 	case r.History != nil:
-		m, err = r.readHistory(ctx, q)
+		err = r.readHistory(ctx, q)
 	case len(b.changes) > 0:
 		m, err = r.readChanges(ctx, q)
 	default:
@@ -146,7 +199,7 @@ func (r *reader) read(ctx context.Context, tx *pg.Tx) (m *Message, caughtUp bool
 	return m, caughtUp, err
 }
 
-func (r *reader) readHistory(ctx context.Context, q pageQuery) (*Message, error) {
+func (r *reader) readHistory(ctx context.Context, q pageQuery) error {
 	var (
 		p   page
 		err error
@@ -156,10 +209,8 @@ func (r *reader) readHistory(ctx context.Context, q pageQuery) (*Message, error)
 	} else {
 		p, err = q.events(ctx, []change{{Sequence: r.Sequence, Range: store.Heights(r.HistoryFrom, *r.History)}})
 	}
-	if err != nil {
-		return nil, err
-	}
-	return r.take(p, r.Sequence), nil
+	r.keep(p, r.Sequence)
+	return err
 }
 
 func (r *reader) readChanges(ctx context.Context, q pageQuery) (*Message, error) {
@@ -186,16 +237,14 @@ func (r *reader) readChanges(ctx context.Context, q pageQuery) (*Message, error)
 		})
 		p, err = q.events(ctx, changes)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return r.take(p, lastSequence(changes)), nil
+	r.keep(p, lastSequence(changes))
+	return nil, err
 }
 
 // swap passes a change of tables. New columns alone bring no row again to a receiver that did not ask for history.
 func (r *reader) swap(c change) *Message {
 	r.pass(c.Sequence)
-	if r.backlog.table.keyed {
+	if r.backlog.table.keyed || r.form == formRecords {
 		return r.resend(0, false)
 	}
 	from := c.From.Height
@@ -239,27 +288,65 @@ func (r *reader) rewind(gone store.Range) *Message {
 
 func position(p source.Position) *Position { return &Position{Height: p.Height, Index: p.Index} }
 
-// take moves the cursor past a page of the changes through a sequence, and returns its message, or nil if no row is wanted.
-func (r *reader) take(p page, through int64) *Message {
+// keep holds a page of the changes through a sequence, until its messages have been taken.
+func (r *reader) keep(p page, through int64) {
+	p.through = through
+	r.unsent = &p
+	if p.full {
+		r.limit = nextLimit(len(p.rows), p.bytes, r.hub.pageBytes())
+	}
+}
+
+// take moves the cursor past the next of the unsent rows, and returns their message, or nil if no row is wanted.
+func (r *reader) take() *Message {
+	p := *r.unsent
+	r.unsent = nil
+	if r.form == formRecords {
+		r.passRows(p)
+		return r.records(p)
+	}
+	p, rest := p.cut()
+	if len(rest.rows) > 0 {
+		r.unsent = &rest
+	}
+	r.passRows(p)
+	m := r.message(p)
+	if len(m.Rows)+len(m.Deleted) == 0 {
+		return nil
+	}
+	return m
+}
+
+func (r *reader) passRows(p page) {
 	if p.full {
 		last := p.rows[len(p.rows)-1]
 		if r.History == nil && last.sequence > r.Sequence+1 {
 			r.pass(last.sequence - 1)
 		}
-		r.Within = &last.offset
-		r.limit = min(maxRows, 1+len(p.rows)*maxBytes/max(1, p.bytes))
+		r.Within = new(last.offset)
 	} else {
-		r.pass(through)
+		r.pass(p.through)
 	}
-	for _, row := range p.rows {
+	for i := range p.rows {
+		row := &p.rows[i]
 		if row.json != nil && !r.backlog.table.derived {
 			r.include(row.Height)
 			r.height = max(r.height, row.Height)
 		}
 	}
-	m := r.message(p)
-	if len(m.Rows)+len(m.Deleted) == 0 {
-		return nil
+}
+
+// records leaves out the deleted keys of a table with items, since only book.removals knows which items have gone.
+func (r *reader) records(p page) *Message {
+	m := &Message{Type: typeUpdate, Stream: r.Stream, records: make([]Record, 0, len(p.rows))}
+	for i := range p.rows {
+		row := &p.rows[i]
+		switch {
+		case row.key != nil:
+			m.records = append(m.records, Record{Key: row.key, Value: row.json})
+		case row.deleted != nil && !r.backlog.table.items:
+			m.records = append(m.records, Record{Key: row.deleted})
+		}
 	}
 	return m
 }

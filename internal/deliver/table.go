@@ -25,6 +25,8 @@ type servingTable struct {
 	items bool
 	// derived says that rows have no `_height`, and that the write log spells a key as a JSON array.
 	derived bool
+	// definition is set for a stream's table.
+	definition table.Definition
 }
 
 type keyColumn struct{ name, sqlType string }
@@ -42,7 +44,7 @@ func (c keyColumn) sent(value string) string {
 }
 
 func streamTable(db *pg.DB, def table.Definition) *servingTable {
-	t := &servingTable{name: db.Public(def.Table), columns: "*", keyed: def.IsState(), items: def.Each != ""}
+	t := &servingTable{name: db.Public(def.Table), columns: "*", keyed: def.IsState(), items: def.Each != "", definition: def}
 	if t.keyed {
 		t.key = []keyColumn{{def.Key, store.KeyType(def)}}
 	}
@@ -92,6 +94,14 @@ func (t *servingTable) orderBy() string {
 	}
 	// The names are qualified, since ORDER BY would take a bare one for a column of the result.
 	return "ORDER BY " + pg.Join(t.uniqueKey(), ", ", func(c keyColumn) string { return t.name + "." + pg.Quote(c.name) })
+}
+
+// after returns a condition for the events that follow a row.
+func (t *servingTable) after(o offset) string {
+	if t.items {
+		return fmt.Sprintf("(_height, _index, _item) > (%d, %d, %d)", o.Height, o.Index, o.Item)
+	}
+	return fmt.Sprintf("(_height, _index) > (%d, %d)", o.Height, o.Index)
 }
 
 // keyText returns SQL for a row's key as the write log spells it.

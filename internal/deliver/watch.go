@@ -22,6 +22,7 @@ func (h *Hub) Watch(ctx context.Context, stream, after string, history bool, sen
 		return ErrTooManyWatchers
 	}
 	defer h.watchers.Release(1)
+	defer h.countReader()()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(h.running, func() { cancel(ErrStopped) })()

@@ -48,7 +48,7 @@ func (sc screen) lines(all status.Status, links []Link) []string {
 
 // streams shows those that need attention first, if there is no room for all.
 func (sc screen) streams(all status.Status, room int) []string {
-	streams := slices.Concat(slices.DeleteFunc(slices.Clone(all.Streams), keepsUp), slices.DeleteFunc(slices.Clone(all.Webhooks), status.Stream.Healthy))
+	streams := slices.Concat(slices.DeleteFunc(slices.Clone(all.Streams), keepsUp), slices.DeleteFunc(slices.Concat(all.Webhooks, all.Sinks), status.Stream.Healthy))
 	nameWidth, needed := 0, 0
 	for _, s := range streams {
 		nameWidth, needed = max(nameWidth, len(s.Name)), needed+1+len(sc.trouble(s))

@@ -25,6 +25,7 @@ const (
 	KindAnswers Kind = "answers"
 	KindStream  Kind = "stream"
 	KindWebhook Kind = "webhook"
+	KindSink    Kind = "sink"
 )
 
 // A Leftover is data that neither a config nor a running replica uses.
@@ -70,13 +71,16 @@ func leftovers(ctx context.Context, tx *pg.Tx, cfg *config.Config) ([]Leftover, 
 			(SELECT coalesce(sum(bytes), 0)::bigint FROM datasets WHERE stream = name) +
 			(SELECT coalesce(sum(pg_column_size(a.*)), 0) FROM book.answers a WHERE stream = name), 0 FROM gone
 		UNION ALL SELECT 'webhook', reader, 'not in the config: its place in the write log', 0, 0 FROM book.cursors
-			WHERE reader <> ALL ($6) AND 'webhook:' || reader NOT IN (TABLE running)`),
+			WHERE reader NOT LIKE 'sink:%' AND reader <> ALL ($6) AND 'webhook:' || reader NOT IN (TABLE running)
+		UNION ALL SELECT 'sink', job, format('not in the config: its place in the write log, with %s changes not sent', coalesce(s.sequence - c.sequence, 0)), 0, 0
+			FROM book.cursors c LEFT JOIN book.streams s ON s.name = c.stream, substring(reader FROM '^sink:(.*)') AS job
+			WHERE job <> ALL ($8) AND job IS NOT NULL AND reader NOT IN (TABLE running)`),
 		tx.Schema, tx.Book,
 		pg.Array(cfg.Streams, func(s config.Stream) string { return s.Name }),
 		pg.Array(cfg.Rollups, func(r config.Rollup) string { return r.Name }),
 		pg.Array(cfg.Views, func(v config.View) string { return v.Name }),
 		pg.Array(cfg.Webhooks, func(w config.Webhook) string { return w.Name }),
-		supervisor.ReplicaExpiry)
+		supervisor.ReplicaExpiry, cfg.SinkJobs())
 }
 
 // Prune drops, in one transaction, those of some listed leftovers that still are leftovers.
@@ -96,13 +100,14 @@ func Prune(ctx context.Context, s *store.Store, cfg *config.Config, listed []Lef
 		if err := dropViews(ctx, tx, ofKind(found, KindView)); err != nil {
 			return err
 		}
-		for _, kind := range []Kind{KindRollup, KindDataset, KindAnswers, KindStream, KindWebhook} {
+		for _, kind := range []Kind{KindRollup, KindDataset, KindAnswers, KindStream, KindWebhook, KindSink} {
 			for _, l := range ofKind(found, kind) {
 				if err := drop(ctx, s, tx, cfg, l); err != nil {
 					return fmt.Errorf("dropping the %s %s: %w", l.Kind, l.Name, err)
 				}
 			}
 		}
+		tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader NOT IN (SELECT reader FROM book.cursors)"))
 		return nil
 	})
 }
@@ -128,6 +133,9 @@ func drop(ctx context.Context, s *store.Store, tx *pg.Tx, cfg *config.Config, l 
 	switch l.Kind {
 	case KindWebhook:
 		tx.Queue(tx.SQL("WITH l AS (DELETE FROM book.leases WHERE job = 'webhook:' || $1) DELETE FROM book.cursors WHERE reader = $1"), l.Name)
+		return nil
+	case KindSink:
+		tx.Queue(tx.SQL("WITH l AS (DELETE FROM book.leases WHERE job = $1) DELETE FROM book.cursors WHERE reader = $1"), supervisor.SinkLease(l.Name))
 		return nil
 	case KindDataset:
 		return s.DropDatasets(ctx, tx, l.Name, func(d store.Dataset) bool { return d.ID == l.ID })

@@ -108,11 +108,11 @@ var (
 		count("untraced_keys", "Keys that the chain names only by their hashes, and that the table lacks.", func(s Stream) int64 { return s.Counters.Untraced }),
 	}
 	counters = []series{
-		count("records_total", "Records stored, or rows that a webhook has delivered.", func(s Stream) int64 { return s.Counters.Records }),
+		count("records_total", "Records stored, or rows that a webhook or sink has delivered.", func(s Stream) int64 { return s.Counters.Records }),
 		count("commits_total", "Commits made.", func(s Stream) int64 { return s.Counters.Commits }),
 		count("parser_skips_total", "Raw records that the selector did not want.", func(s Stream) int64 { return s.Counters.ParserSkips }),
 		count("validation_failures_total", "Records that could not be decoded or stored.", func(s Stream) int64 { return s.Counters.ValidationFailures }),
-		count("hook_failures_total", "Webhook deliveries that failed.", func(s Stream) int64 { return s.Counters.HookFailures }),
+		count("hook_failures_total", "Deliveries of a webhook or sink that failed.", func(s Stream) int64 { return s.Counters.HookFailures }),
 		count("rewinds_total", "Rewinds after a fork.", func(s Stream) int64 { return s.Counters.Rewinds }),
 		count("restarts_total", "Restarts after an error.", func(s Stream) int64 { return s.RestartCount }),
 	}

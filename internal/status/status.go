@@ -15,8 +15,10 @@ type Status struct {
 	// Streams are the jobs that fill tables, and so the rollups too.
 	Streams  []Stream
 	Webhooks []Stream
-	Sources  []Source
-	Views    []string
+	// Sinks has a job for each stream of each sink, named sink.stream.
+	Sinks   []Stream
+	Sources []Source
+	Views   []string
 	// RefusedConfig, unless nil, says why this replica has not applied the last edit of its config.
 	RefusedConfig *Error
 }
@@ -48,10 +50,14 @@ const (
 	KindState   Kind = "state"
 	KindRollup  Kind = "rollup"
 	KindWebhook Kind = "webhook"
+	KindSink    Kind = "sink"
 )
 
 // HasCheckpoint reports whether a job of the kind reads a node, and so is a stream.
 func (k Kind) HasCheckpoint() bool { return k == KindEvents || k == KindState }
+
+// Delivers reports whether a job of the kind sends a table elsewhere, and fills none.
+func (k Kind) Delivers() bool { return k == KindWebhook || k == KindSink }
 
 // Stream is the status of a stream, a rollup or a webhook. A height is -1 while there is none.
 // Replicas exchange it as JSON.
@@ -225,10 +231,10 @@ func (s *Stream) Inherit(inputs []Stream) {
 	}
 }
 
-// All returns the streams, and then the webhooks.
-func (s Status) All() []Stream { return slices.Concat(s.Streams, s.Webhooks) }
+// All returns the streams, and then the webhooks and sinks.
+func (s Status) All() []Stream { return slices.Concat(s.Streams, s.Webhooks, s.Sinks) }
 
-// Healthy reports whether every stream and webhook is.
+// Healthy reports whether every job is.
 func (s Status) Healthy() bool { return all(s.All(), Stream.Healthy) }
 
 // Synced reports whether every stream is healthy and caught up.

@@ -185,6 +185,9 @@ func (c stateChange) removeKeys(ctx context.Context, b *Build, keys []string) ([
 		c.tx.Tally(&b.Quarantined, -1, c.tx.SQL(`DELETE FROM book.quarantine
 			WHERE build = $1 AND key = ANY (ARRAY(SELECT left(k, 500) FROM unnest($2::text[]) AS k))`), b.ID, keys)
 	}
+	if b.Definition.Each != "" {
+		c.noteRemovals(b, pg.Condition{SQL: anyKey(b.Definition), Args: []any{keys}})
+	}
 	removed, err := pg.Collect(ctx, c.tx, pgx.RowTo[string],
 		"DELETE FROM "+c.table(b)+" WHERE "+anyKey(b.Definition)+" RETURNING "+pg.Quote(b.Definition.Key)+"::text", keys)
 	if err != nil {

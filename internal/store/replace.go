@@ -189,6 +189,7 @@ func (c *eventChange) removeRows(ctx context.Context, b *Build, r Range) (remove
 	}
 	Unquarantine(c.tx, &b.Quarantined, b.ID, "", r)
 	rows := r.Rows()
+	c.noteRemovals(b, rows)
 	c.tx.Tally(&removed, 1, "DELETE FROM "+c.table(b)+" WHERE "+rows.SQL, rows.Args...)
 	if err := c.tx.Flush(ctx); err != nil {
 		return 0, fmt.Errorf("removing rows: %w", err)

@@ -181,7 +181,7 @@ func (d *Deployment) Digest() string {
 	for _, s := range d.Streams {
 		parts["stream "+s.Config.Name] = s.digest()
 	}
-	for _, key := range []string{"rollups", "views", "webhooks"} {
+	for _, key := range []string{"rollups", "views", "webhooks", "sinks"} {
 		parts[key] = d.Config.At.Get(key).Digest()
 	}
 	return table.Digest(parts)

@@ -58,6 +58,9 @@ func Describe(err error, kind status.Kind) status.Error {
 	case kind == status.KindWebhook:
 		e.Phase = status.PhaseDeliver
 		e.Summary = "The receiver " + symptom(e.Message, remote)
+	case kind == status.KindSink:
+		e.Phase = status.PhaseDeliver
+		e.Summary = "The destination " + symptom(e.Message, remote)
 	default:
 		e.Phase = status.PhaseFetch
 		e.Summary = "The node " + symptom(e.Message, remote)

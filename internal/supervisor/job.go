@@ -37,8 +37,8 @@ func (j Job) Lease() string {
 	return string(j.Kind) + ":" + j.Name
 }
 
-// fillsTable tells the jobs that have a row in book.streams, and so can be paused, from those that deliver.
-func (j Job) fillsTable() bool { return j.Kind != status.KindWebhook }
+// fillsTable tells the jobs that have a row in book.streams from those that deliver.
+func (j Job) fillsTable() bool { return !j.Kind.Delivers() }
 
 // noun is what a message calls the job.
 func (j Job) noun() string {

@@ -17,12 +17,16 @@ func (s *Supervisor) Status() status.Status {
 		for _, name := range job.Inputs {
 			inputs = append(inputs, byLease[name])
 		}
-		if job.fillsTable() {
-			st.Inherit(inputs)
-			all.Streams = append(all.Streams, st)
-		} else {
+		switch job.Kind {
+		case status.KindWebhook:
 			st.Trail(inputs)
 			all.Webhooks = append(all.Webhooks, st)
+		case status.KindSink:
+			st.Trail(inputs)
+			all.Sinks = append(all.Sinks, st)
+		default:
+			st.Inherit(inputs)
+			all.Streams = append(all.Streams, st)
 		}
 	}
 	return all

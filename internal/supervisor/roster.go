@@ -122,7 +122,7 @@ func (r registry) heartbeat(ctx context.Context, configDigest string, statuses m
 	gather(batch, &now.Replicas, r.db.SQL(`SELECT name, config, heartbeat FROM book.replicas JOIN book.configs ON digest = config
 		ORDER BY first_seen DESC, digest, (SELECT count(*) FROM book.leases WHERE owner = name) DESC, name`))
 	gather(batch, &now.Leases, r.db.SQL(`SELECT l.job, coalesce(r.name, ''), CASE WHEN r.name IS DISTINCT FROM $1 THEN l.status END,
-			coalesce(s.paused, false), coalesce(s.epoch, 0),
+			coalesce(s.paused, l.paused), coalesce(s.epoch, 0),
 			coalesce(d.height, (SELECT min(checkpoint) FROM book.input_heights WHERE dependant = coalesce(s.next, s.serving)), -1)
 		FROM book.leases l LEFT JOIN book.replicas r ON r.name = l.owner LEFT JOIN book.streams s ON s.name = l.job
 		LEFT JOIN book.builds b ON b.id = coalesce(s.next, s.serving)

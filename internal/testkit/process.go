@@ -149,18 +149,19 @@ func (p *Process) Status() status.Status {
 		Replica   string
 		Streams   []status.Stream
 		Webhooks  []status.Stream
+		Sinks     []status.Stream
 	}
 	if err := json.Unmarshal([]byte(quotedInteger.ReplaceAllString(body, "$1$2")), &answer); err != nil {
 		p.t.Fatalf("reading the status %s: %v", body, err)
 	}
-	return status.Status{StartedAt: answer.StartedAt, Replica: answer.Replica, Streams: answer.Streams, Webhooks: answer.Webhooks}
+	return status.Status{StartedAt: answer.StartedAt, Replica: answer.Replica, Streams: answer.Streams, Webhooks: answer.Webhooks, Sinks: answer.Sinks}
 }
 
-// Stream returns one stream or webhook of Status, or the zero value if there is none of that name yet.
+// Stream returns one job of Status, or the zero value if there is none of that name yet.
 func (p *Process) Stream(name string) status.Stream {
 	p.t.Helper()
 	all := p.Status()
-	for _, s := range append(all.Streams, all.Webhooks...) {
+	for _, s := range all.All() {
 		if s.Name == name {
 			return s
 		}

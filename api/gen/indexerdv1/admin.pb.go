@@ -77,6 +77,8 @@ type Status struct {
 	Views   []*View   `protobuf:"bytes,9,rep,name=views,proto3" json:"views,omitempty"`
 	// Why the answering replica has not applied the last edit of its config. The config before it is still in force.
 	RefusedConfig *Error `protobuf:"bytes,10,opt,name=refused_config,json=refusedConfig,proto3" json:"refused_config,omitempty"`
+	// A job for each stream of each sink, named sink.stream. PauseStream and ResumeStream take that name, or the sink's.
+	Sinks         []*Stream `protobuf:"bytes,11,rep,name=sinks,proto3" json:"sinks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +179,13 @@ func (x *Status) GetViews() []*View {
 func (x *Status) GetRefusedConfig() *Error {
 	if x != nil {
 		return x.RefusedConfig
+	}
+	return nil
+}
+
+func (x *Status) GetSinks() []*Stream {
+	if x != nil {
+		return x.Sinks
 	}
 	return nil
 }
@@ -303,7 +312,7 @@ func (x *View) GetName() string {
 type Stream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One of events, state, rollup and webhook.
+	// One of events, state, rollup, webhook and sink.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// One of idle, starting, running, retrying, paused, done, failed and stopped.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
@@ -2042,7 +2051,7 @@ var File_indexerd_v1_admin_proto protoreflect.FileDescriptor
 const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x17indexerd/v1/admin.proto\x12\vindexerd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x9c\x03\n" +
+	"\x10GetStatusRequest\"\xc7\x03\n" +
 	"\x06Status\x12\x18\n" +
 	"\ahealthy\x18\x01 \x01(\bR\ahealthy\x129\n" +
 	"\n" +
@@ -2055,7 +2064,8 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\asources\x18\b \x03(\v2\x13.indexerd.v1.SourceR\asources\x12'\n" +
 	"\x05views\x18\t \x03(\v2\x11.indexerd.v1.ViewR\x05views\x129\n" +
 	"\x0erefused_config\x18\n" +
-	" \x01(\v2\x12.indexerd.v1.ErrorR\rrefusedConfig\"g\n" +
+	" \x01(\v2\x12.indexerd.v1.ErrorR\rrefusedConfig\x12)\n" +
+	"\x05sinks\x18\v \x03(\v2\x13.indexerd.v1.StreamR\x05sinks\"g\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05calls\x18\x02 \x01(\x03R\x05calls\x12\x14\n" +
@@ -2259,48 +2269,49 @@ var file_indexerd_v1_admin_proto_depIdxs = []int32{
 	2,  // 3: indexerd.v1.Status.sources:type_name -> indexerd.v1.Source
 	3,  // 4: indexerd.v1.Status.views:type_name -> indexerd.v1.View
 	6,  // 5: indexerd.v1.Status.refused_config:type_name -> indexerd.v1.Error
-	31, // 6: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
-	6,  // 7: indexerd.v1.Stream.last_error:type_name -> indexerd.v1.Error
-	7,  // 8: indexerd.v1.Stream.counters:type_name -> indexerd.v1.Counters
-	5,  // 9: indexerd.v1.Stream.problems:type_name -> indexerd.v1.Problem
-	31, // 10: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
-	31, // 11: indexerd.v1.Error.retry_at:type_name -> google.protobuf.Timestamp
-	31, // 12: indexerd.v1.Error.recovered_at:type_name -> google.protobuf.Timestamp
-	31, // 13: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
-	10, // 14: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
-	25, // 15: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
-	31, // 16: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
-	30, // 17: indexerd.v1.Change.from:type_name -> indexerd.v1.Position
-	30, // 18: indexerd.v1.Change.to:type_name -> indexerd.v1.Position
-	0,  // 19: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
-	8,  // 20: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
-	11, // 21: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
-	13, // 22: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
-	14, // 23: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
-	15, // 24: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
-	17, // 25: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
-	19, // 26: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
-	21, // 27: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
-	23, // 28: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
-	26, // 29: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
-	28, // 30: indexerd.v1.AdminService.Watch:input_type -> indexerd.v1.WatchRequest
-	1,  // 31: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
-	9,  // 32: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
-	12, // 33: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
-	10, // 34: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
-	10, // 35: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
-	16, // 36: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
-	18, // 37: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
-	20, // 38: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
-	22, // 39: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
-	24, // 40: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
-	27, // 41: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
-	29, // 42: indexerd.v1.AdminService.Watch:output_type -> indexerd.v1.Change
-	31, // [31:43] is the sub-list for method output_type
-	19, // [19:31] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 6: indexerd.v1.Status.sinks:type_name -> indexerd.v1.Stream
+	31, // 7: indexerd.v1.Stream.last_record_at:type_name -> google.protobuf.Timestamp
+	6,  // 8: indexerd.v1.Stream.last_error:type_name -> indexerd.v1.Error
+	7,  // 9: indexerd.v1.Stream.counters:type_name -> indexerd.v1.Counters
+	5,  // 10: indexerd.v1.Stream.problems:type_name -> indexerd.v1.Problem
+	31, // 11: indexerd.v1.Error.time:type_name -> google.protobuf.Timestamp
+	31, // 12: indexerd.v1.Error.retry_at:type_name -> google.protobuf.Timestamp
+	31, // 13: indexerd.v1.Error.recovered_at:type_name -> google.protobuf.Timestamp
+	31, // 14: indexerd.v1.Checkpoint.updated_at:type_name -> google.protobuf.Timestamp
+	10, // 15: indexerd.v1.ListCheckpointsResponse.checkpoints:type_name -> indexerd.v1.Checkpoint
+	25, // 16: indexerd.v1.ListQuarantineResponse.records:type_name -> indexerd.v1.QuarantinedRecord
+	31, // 17: indexerd.v1.QuarantinedRecord.time:type_name -> google.protobuf.Timestamp
+	30, // 18: indexerd.v1.Change.from:type_name -> indexerd.v1.Position
+	30, // 19: indexerd.v1.Change.to:type_name -> indexerd.v1.Position
+	0,  // 20: indexerd.v1.AdminService.GetStatus:input_type -> indexerd.v1.GetStatusRequest
+	8,  // 21: indexerd.v1.AdminService.GetMetrics:input_type -> indexerd.v1.GetMetricsRequest
+	11, // 22: indexerd.v1.AdminService.ListCheckpoints:input_type -> indexerd.v1.ListCheckpointsRequest
+	13, // 23: indexerd.v1.AdminService.GetCheckpoint:input_type -> indexerd.v1.GetCheckpointRequest
+	14, // 24: indexerd.v1.AdminService.UpdateCheckpoint:input_type -> indexerd.v1.UpdateCheckpointRequest
+	15, // 25: indexerd.v1.AdminService.DeleteCheckpoint:input_type -> indexerd.v1.DeleteCheckpointRequest
+	17, // 26: indexerd.v1.AdminService.PauseStream:input_type -> indexerd.v1.PauseStreamRequest
+	19, // 27: indexerd.v1.AdminService.ResumeStream:input_type -> indexerd.v1.ResumeStreamRequest
+	21, // 28: indexerd.v1.AdminService.RebuildStream:input_type -> indexerd.v1.RebuildStreamRequest
+	23, // 29: indexerd.v1.AdminService.ListQuarantine:input_type -> indexerd.v1.ListQuarantineRequest
+	26, // 30: indexerd.v1.AdminService.ListNewestRows:input_type -> indexerd.v1.ListNewestRowsRequest
+	28, // 31: indexerd.v1.AdminService.Watch:input_type -> indexerd.v1.WatchRequest
+	1,  // 32: indexerd.v1.AdminService.GetStatus:output_type -> indexerd.v1.Status
+	9,  // 33: indexerd.v1.AdminService.GetMetrics:output_type -> indexerd.v1.Metrics
+	12, // 34: indexerd.v1.AdminService.ListCheckpoints:output_type -> indexerd.v1.ListCheckpointsResponse
+	10, // 35: indexerd.v1.AdminService.GetCheckpoint:output_type -> indexerd.v1.Checkpoint
+	10, // 36: indexerd.v1.AdminService.UpdateCheckpoint:output_type -> indexerd.v1.Checkpoint
+	16, // 37: indexerd.v1.AdminService.DeleteCheckpoint:output_type -> indexerd.v1.DeleteCheckpointResponse
+	18, // 38: indexerd.v1.AdminService.PauseStream:output_type -> indexerd.v1.PauseStreamResponse
+	20, // 39: indexerd.v1.AdminService.ResumeStream:output_type -> indexerd.v1.ResumeStreamResponse
+	22, // 40: indexerd.v1.AdminService.RebuildStream:output_type -> indexerd.v1.RebuildStreamResponse
+	24, // 41: indexerd.v1.AdminService.ListQuarantine:output_type -> indexerd.v1.ListQuarantineResponse
+	27, // 42: indexerd.v1.AdminService.ListNewestRows:output_type -> indexerd.v1.ListNewestRowsResponse
+	29, // 43: indexerd.v1.AdminService.Watch:output_type -> indexerd.v1.Change
+	32, // [32:44] is the sub-list for method output_type
+	20, // [20:32] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_indexerd_v1_admin_proto_init() }

@@ -273,3 +273,17 @@ CREATE TABLE book.subscribers_ready (build bigint PRIMARY KEY);
 
 -- The whole key of a state record, where that is too long for the index and `key` only stands for it. See entries.go.
 ALTER TABLE book.entries ADD COLUMN long_key bytea;
+
+-- A sink has no row in book.streams, so its pause is kept with its lease.
+ALTER TABLE book.leases ADD paused boolean NOT NULL DEFAULT false;
+
+-- A message is read again only after a failure, and compressing it would take longer than sending it.
+ALTER TABLE book.cursors ADD wants_removals boolean NOT NULL DEFAULT false, ALTER message SET STORAGE EXTERNAL;
+
+-- The primary keys of rows that writes have deleted, until a reader that wants them has sent their tombstones. See removals.go.
+CREATE TABLE book.removals (
+    reader text NOT NULL,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    key    text[] NOT NULL,
+    PRIMARY KEY (reader, number)
+);

@@ -1,4 +1,5 @@
-package deliver
+// Package webhook posts messages as the Standard Webhooks specification says.
+package webhook
 
 import (
 	"bytes"
@@ -28,29 +29,39 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// A receiver takes messages as the Standard Webhooks specification says.
-type receiver struct {
+// A Receiver is the URL of a webhook.
+type Receiver struct {
 	url string
 	key []byte // empty for unsigned messages
 }
 
-// newReceiver reads a secret as the specification's libraries do: base64, perhaps after "whsec_".
+// New reads a secret as the specification's libraries do: base64, perhaps after "whsec_".
 // Any other text, which they take only as a raw key, is that here too.
-func newReceiver(cfg config.Webhook) (receiver, error) {
+func New(cfg config.Webhook) (Receiver, error) {
 	secret := strings.TrimSpace(cfg.Secret)
 	encoded, prefixed := strings.CutPrefix(secret, "whsec_")
 	key, err := base64.StdEncoding.DecodeString(encoded)
 	if prefixed && (err != nil || len(key) == 0) {
-		return receiver{}, cfg.At.Get("secret").Errorf("must be base64 after whsec_; make one with: echo whsec_$(openssl rand -base64 32)")
+		return Receiver{}, cfg.At.Get("secret").Errorf("must be base64 after whsec_; make one with: echo whsec_$(openssl rand -base64 32)")
 	}
 	if err != nil {
 		key = []byte(secret)
 	}
-	return receiver{url: cfg.URL, key: key}, nil
+	return Receiver{url: cfg.URL, key: key}, nil
 }
 
-// post makes one attempt. Its error holds nothing of the URL but the host.
-func (r receiver) post(ctx context.Context, id string, body []byte) error {
+// Check finds the mistakes in webhooks that need no database.
+func Check(webhooks []config.Webhook) error {
+	var errs []error
+	for _, cfg := range webhooks {
+		_, err := New(cfg)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// Post makes one attempt. Its error holds nothing of the URL but the host.
+func (r Receiver) Post(ctx context.Context, id string, body []byte) error {
 	err := r.send(ctx, id, body)
 	if err == nil {
 		return nil
@@ -65,7 +76,7 @@ func (r receiver) post(ctx context.Context, id string, body []byte) error {
 	return &failure
 }
 
-func (r receiver) send(ctx context.Context, id string, body []byte) error {
+func (r Receiver) send(ctx context.Context, id string, body []byte) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.url, bytes.NewReader(body))
 	if err != nil {
 		return err
