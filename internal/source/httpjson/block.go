@@ -1,6 +1,7 @@
 package httpjson
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,62 +17,93 @@ type block struct {
 	height       int64
 	hash, parent string
 	time         time.Time
-	root         *node
+	// root is nil at a skipped height.
+	root *node
 }
 
-// A reader asks for blocks, and knows where they keep what.
-type reader struct {
-	question *question
-	// many says that the answer is a list of blocks.
-	many                       bool
-	height, hash, parent, time path
-	timeUnit                   string
-}
+func (b block) skipped() bool { return b.root == nil }
 
-func newReader(o options) (*reader, error) {
-	name, b, placeholders := "block", o.Block, []string{"height"}
-	if o.Blocks != nil {
-		name, b, placeholders = "blocks", o.Blocks, []string{"from", "to", "until", "count"}
-	}
-	q, err := newQuestion(name, b.questionOptions, placeholders...)
-	switch {
-	case err != nil:
-		return nil, err
-	case slices.Contains(slices.Concat(b.Height, b.Hash, b.Parent, b.Time), wildcard):
-		return nil, b.At.Errorf("`height`, `hash`, `parent` and `time` each lead to one value, so they have no [*]")
-	case b.Parent != nil && b.Hash == nil:
-		return nil, b.At.Get("parent").Errorf("needs `hash` beside it")
-	}
-	return &reader{question: q, many: o.Blocks != nil, height: b.Height, hash: b.Hash, parent: b.Parent, time: b.Time, timeUnit: b.TimeUnit}, nil
-}
-
-func (r *reader) linked() bool { return r.parent != nil }
+// noParent stands for the parent of a chain's first block.
+const noParent = "none"
 
 // read returns exactly the blocks that are asked for, oldest first.
 func (r *reader) read(ctx context.Context, endpoint *source.Endpoint, from, to int64) (blocks []block, size int, err error) {
-	answer, err := r.question.ask(ctx, endpoint, span{from, to})
-	if err != nil {
-		return nil, 0, err
+	asked := span{from, to}
+	answer, err := r.ask(ctx, endpoint, asked)
+	if errors.Is(err, errSkipped) {
+		return []block{{height: from}}, 0, nil
 	}
-	if err := source.Hold(ctx, len(answer.text)); err != nil {
+	if err != nil {
 		return nil, 0, err
 	}
 	roots := []*node{answer}
 	if r.many {
-		roots, err = listed(answer, span{from, to})
+		roots, err = listed(answer, asked)
 		if err != nil {
 			return nil, 0, err
 		}
 	}
 	blocks = make([]block, len(roots))
 	for i, root := range roots {
-		blocks[i], err = r.parse(root)
+		blocks[i], err = r.parse(root, from)
 		if err != nil {
 			return nil, 0, err
 		}
 	}
 	slices.SortFunc(blocks, func(a, b block) int { return cmp.Compare(a.height, b.height) })
-	return blocks, len(answer.text) + len(blocks)*blockOverhead, r.verify(blocks, span{from, to})
+	if err := r.verify(blocks, asked); err != nil {
+		return nil, 0, err
+	}
+	for i := range blocks {
+		if err := r.completeLists(ctx, endpoint, &blocks[i]); err != nil {
+			return nil, 0, err
+		}
+		size += len(blocks[i].root.text) + blockOverhead
+	}
+	return blocks, max(size, len(answer.text)), nil
+}
+
+// ask makes the reader's requests in order, and returns the one answer, or the object of all answers.
+func (r *reader) ask(ctx context.Context, endpoint *source.Endpoint, asked span) (*node, error) {
+	values := asked.scope()
+	var answers []*node
+	held := 0
+	for _, q := range r.questions {
+		answer, err := q.ask(ctx, endpoint, values)
+		if err != nil {
+			return nil, err
+		}
+		if err := holdPart(ctx, held, answer); err != nil {
+			return nil, err
+		}
+		if !r.named {
+			return answer, nil
+		}
+		held += len(answer.text)
+		answers = append(answers, &node{name: []byte(q.name), text: answer.text})
+		// The order of the requests is no part of the fetch key, so it must not show in a record.
+		slices.SortFunc(answers, func(a, b *node) int { return bytes.Compare(a.name, b.name) })
+		values.data["block"] = join('{', answers)
+	}
+	return values.data["block"], nil
+}
+
+// holdPart takes memory for a further answer of a block, which has some bytes already.
+func holdPart(ctx context.Context, held int, answer *node) error {
+	if held+len(answer.text) > source.MaxResponseBytes {
+		return source.Permanent(fmt.Errorf("the answers for one block pass %d MiB, which is the limit", source.MaxResponseBytes>>20))
+	}
+	return source.Hold(ctx, len(answer.text))
+}
+
+func (r *reader) completeLists(ctx context.Context, endpoint *source.Endpoint, b *block) (err error) {
+	for _, l := range r.lists {
+		b.root, err = l.complete(ctx, endpoint, *b)
+		if err != nil {
+			return fmt.Errorf("block %d: the list %s: %w", b.height, l.path, err)
+		}
+	}
+	return nil
 }
 
 // blockOverhead is about what the nodes of a block's outer members take.
@@ -109,15 +141,22 @@ func (r *reader) verify(blocks []block, s span) error {
 	return nil
 }
 
-func (r *reader) parse(root *node) (block, error) {
+// parse reads a block. One that states no height has the height that was asked for.
+func (r *reader) parse(root *node, asked int64) (b block, err error) {
 	lacks := func(key string, p path) error {
 		return fmt.Errorf("a block has no `%s` at %s: %s", key, p, root.explain(p))
 	}
-	height, err := root.at(r.height).scalar().Int()
-	if err != nil {
-		return block{}, lacks("height", r.height)
+	b = block{height: asked, root: root}
+	for i, p := range r.heights {
+		height, err := root.at(p).scalar().Int()
+		switch {
+		case err != nil:
+			return block{}, lacks("height", p)
+		case i > 0 && height != b.height:
+			return block{}, fmt.Errorf("a block has the height %d at %s, but %d at %s", b.height, r.heights[0], height, p)
+		}
+		b.height = height
 	}
-	b := block{height: height, root: root}
 	if r.hash != nil {
 		b.hash = root.at(r.hash).scalar().String()
 		if b.hash == "" {
@@ -127,10 +166,10 @@ func (r *reader) parse(root *node) (block, error) {
 	if r.linked() {
 		// The first block has no parent, and some chains number it 1.
 		b.parent = root.at(r.parent).scalar().String()
-		if b.parent == "" && height > 1 {
+		if b.parent == "" && b.height > 1 {
 			return block{}, lacks("parent", r.parent)
 		}
-		b.parent = cmp.Or(b.parent, "none")
+		b.parent = cmp.Or(b.parent, noParent)
 	}
 	if r.time != nil {
 		b.time, err = readTime(root.at(r.time).scalar(), r.timeUnit)

@@ -2,6 +2,7 @@ package httpjson
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -20,6 +21,8 @@ var decoders = map[string]decoder{
 	"hex":        decodeHex,
 	"hex_number": decodeHexNumber,
 	"base64":     decodeBase64,
+	"sha256":     hashSHA256,
+	"upper_hex":  func(content string) (value.Value, error) { return value.OfText(fmt.Sprintf("%X", content)), nil },
 	"text":       func(content string) (value.Value, error) { return value.OfText(content), nil },
 	"json":       func(content string) (value.Value, error) { return value.ParseJSON([]byte(content)) },
 }
@@ -46,6 +49,11 @@ func decodeBase64(content string) (value.Value, error) {
 	}
 	b, err := encoding.DecodeString(strings.TrimRight(content, "="))
 	return value.OfBytes(b), err
+}
+
+func hashSHA256(content string) (value.Value, error) {
+	sum := sha256.Sum256([]byte(content))
+	return value.OfBytes(sum[:]), nil
 }
 
 // A decoding replaces the strings that a path leads to with their content.

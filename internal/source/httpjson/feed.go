@@ -30,6 +30,8 @@ type feed struct {
 type extra struct {
 	name string
 	path path
+	// paired says that the path's [*] is in another list than the record, and stands for the element at the same position.
+	paired bool
 }
 
 // usualExtra is room for an extra's name and value.
@@ -47,7 +49,7 @@ func (f *feed) Check(ctx context.Context, seal source.Seal) (source.Verdict, err
 }
 
 func (f *feed) Fetch(ctx context.Context, request source.Request) (source.Batch, error) {
-	blocks, err := f.chain.pages.Get(ctx, request)
+	blocks, err := f.chain.blocks(ctx, request)
 	if err != nil {
 		return source.Batch{}, err
 	}
@@ -79,14 +81,21 @@ const (
 
 // extract returns a block's records, and their size.
 func (f *feed) extract(ctx context.Context, b block) (records []source.Raw, size int, err error) {
+	if b.skipped() {
+		return nil, 0, nil
+	}
 	if err := f.checkPresent(b.root); err != nil {
-		f.chain.pages.Clear() // the next answer may be whole
+		f.chain.forget() // the next answer may be whole
+		return nil, 0, err
+	}
+	partners, err := f.partners(b.root)
+	if err != nil {
 		return nil, 0, err
 	}
 	var count, memory int64
 	most := f.chain.memory.OneHeight()
 	err = b.root.walk(f.records, make([]*node, 0, len(f.records)+1), func(trail []*node) error {
-		data, err := f.encode(trail)
+		data, err := f.encode(trail, partners)
 		if err != nil {
 			return err
 		}
@@ -121,12 +130,36 @@ func (f *feed) checkPresent(root *node) error {
 	return nil
 }
 
-func (f *feed) encode(trail []*node) ([]byte, error) {
+// partners returns the elements of the list that each paired extra reads, by the extra's name.
+func (f *feed) partners(root *node) (map[string][]*node, error) {
+	partners := map[string][]*node{}
+	for _, e := range f.with {
+		if !e.paired {
+			continue
+		}
+		other := e.path.fixed()
+		found := root.at(other)
+		if !found.isList() && root.at(f.records.fixed()).length() > 0 {
+			return nil, fmt.Errorf("`with` needs a list at %s: %s", other, root.explain(other))
+		}
+		partners[e.name] = slices.Collect(found.parts())
+	}
+	return partners, nil
+}
+
+func (f *feed) encode(trail []*node, partners map[string][]*node) ([]byte, error) {
 	record := trail[len(trail)-1].text
 	out := append(append(make([]byte, 0, len(record)+len(`{"data":}`)+usualExtra*len(f.with)), `{"data":`...), record...)
 	for _, e := range f.with {
 		shared := len(e.path.wild())
-		found := trail[shared].at(e.path[shared:])
+		var holder *node
+		if e.paired {
+			// The source has checked that the two lists are equally long.
+			holder = partners[e.name][trail[len(f.records.fixed())+1].position]
+		} else {
+			holder = trail[shared]
+		}
+		found := holder.at(e.path[shared:])
 		if found != nil {
 			out, _ = jsontext.AppendQuote(append(out, ','), e.name) // a config is valid UTF-8
 			out = append(append(out, ':'), found.text...)

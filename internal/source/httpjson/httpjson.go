@@ -5,6 +5,7 @@ package httpjson
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync/atomic"
@@ -32,12 +33,19 @@ type chain struct {
 	depth                 int64
 	memory                config.Memory
 	reader                *reader
+	followsTip            bool
 	page                  int64
 	// recipe identifies how blocks are asked for and read, without the keys that a request may hold.
 	recipe string
 	pages  *source.Pages[block]
 	// first is the identity of the first endpoint that was used, which the others must share.
 	first atomic.Pointer[string]
+
+	// lastHead is the head as the node last gave it, and lastBlock the height at which a head last had a block.
+	lastHead  atomic.Pointer[source.Head]
+	lastBlock atomic.Int64
+	// lastGap is final. It spares each height of a long gap a search of its own.
+	lastGap atomic.Pointer[gap]
 }
 
 func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
@@ -48,7 +56,8 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 	if (o.Block == nil) == (o.Blocks == nil) {
 		return nil, cfg.At.Errorf("an http source needs `head`, and exactly one of `block` and `blocks`")
 	}
-	c := &chain{transport: transport, memory: cfg.Memory, page: 1}
+	c := &chain{transport: transport, memory: cfg.Memory, page: 1, followsTip: cfg.Follow.Tip}
+	c.lastHead.Store(&source.Head{Latest: -1, Final: -1})
 	if err := c.readRequests(o); err != nil {
 		return nil, err
 	}
@@ -65,6 +74,8 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		return nil, follow.Errorf("a reorg shows only in the blocks' links: give the paths `hash` and `parent`, or remove `follow`")
 	case !o.Final.Present():
 		return nil, follow.Errorf("say with `final` how deep a reorg can go, or remove `follow` if every block is final")
+	case !c.reader.hashComesFirst():
+		return nil, follow.Errorf("a reorg between two requests would go unnoticed: put the request that gives `hash` first, or remove `follow`")
 	}
 	if c.identity != nil && len(cfg.URL) > 1 {
 		transport.Admit = c.admit
@@ -73,12 +84,12 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 }
 
 func (c *chain) readRequests(o options) (err error) {
-	c.head, err = newQuestion("head", o.Head)
+	c.head, err = newQuestion("head", o.Head.At, o.Head.requestOptions)
 	if err != nil {
 		return err
 	}
 	if o.Identity != nil {
-		c.identity, err = newQuestion("identity", *o.Identity)
+		c.identity, err = newQuestion("identity", o.Identity.At, o.Identity.requestOptions)
 		if err != nil {
 			return err
 		}
@@ -101,12 +112,13 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 	})
 	if err == nil {
 		c.pages.SetIdentity(identity)
+		c.lastGap.Store(nil)
 	}
 	return identity, err
 }
 
 func (c *chain) askIdentity(ctx context.Context, endpoint *source.Endpoint) (string, error) {
-	answer, err := c.identity.ask(ctx, endpoint, span{})
+	answer, err := c.identity.ask(ctx, endpoint, scope{})
 	if err != nil {
 		return "", err
 	}
@@ -138,6 +150,10 @@ func (c *chain) Head(ctx context.Context) (head source.Head, err error) {
 		return source.Head{}, err
 	}
 	c.pages.SetFinal(head.Final)
+	c.lastHead.Store(&head)
+	if c.reader.skips {
+		return c.endOnBlock(ctx, head), nil
+	}
 	return head, nil
 }
 
@@ -158,8 +174,9 @@ func (c *chain) Close() error { return nil }
 func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, error) {
 	verdict := source.Unknown
 	err := c.transport.Try(ctx, func(endpoint *source.Endpoint) error {
-		blocks, _, err := c.reader.read(ctx, endpoint, seal.Height, seal.Height)
+		b, err := c.settle(ctx, endpoint, c.reader.forSeals(), seal.Height)
 		switch {
+		case errors.Is(err, errOpenGap):
 		case source.Classify(err).Wait > 0:
 			return err
 		case err != nil:
@@ -168,7 +185,7 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, er
 			if headErr != nil || latest >= seal.Height {
 				return err
 			}
-		case blocks[0].hash == seal.Hash:
+		case b.hash == seal.Hash:
 			verdict = source.Stands
 		default:
 			verdict = source.Forked
@@ -177,7 +194,23 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (source.Verdict, er
 	})
 	// A check may follow a broken link, and the blocks that broke it must not be served again.
 	if c.reader.linked() || verdict == source.Forked {
-		c.pages.Clear()
+		c.forget()
 	}
 	return verdict, err
+}
+
+// forget drops what the streams share, when some of it may be wrong.
+func (c *chain) forget() {
+	c.pages.Clear()
+	c.lastGap.Store(nil)
+}
+
+// blocks returns those of a prefix of the request. A skipped height among them has the hash of the block before it.
+func (c *chain) blocks(ctx context.Context, request source.Request) ([]block, error) {
+	blocks, err := c.pages.Get(ctx, request)
+	if err != nil || !blocks[0].skipped() {
+		return blocks, err
+	}
+	b, err := c.bridge(ctx, request.From)
+	return []block{b}, err
 }

@@ -180,13 +180,6 @@ func TestTimes(t *testing.T) {
 	}
 }
 
-func TestPlaceholders(t *testing.T) {
-	got := fill(`{from} {to:hex} {until} {count} {blocks{id}}`, span{from: 1 << 40, to: 1<<40 + 10})
-	if want := `1099511627776 0x1000000000a 1099511627787 11 {blocks{id}}`; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestConfigMistakes(t *testing.T) {
 	t.Parallel()
 	block := func(keys string) string { return restHead + "block: {height: n, " + keys + "}" }

@@ -24,8 +24,9 @@ const keptMembers = 256
 // A node is valid JSON that is split into its parts only where a path leads.
 // It is safe for concurrent use. A nil node is a value that is not there.
 type node struct {
-	text jsontext.Value
-	name []byte // in an object
+	text     jsontext.Value
+	name     []byte // in an object
+	position int    // among the parts of what holds it
 
 	mu sync.Mutex // guards the rest
 	// members are all those of a small object, once it is split. found holds the steps taken into anything else.
@@ -39,6 +40,9 @@ func (n *node) kind() jsontext.Kind {
 	}
 	return n.text.Kind()
 }
+
+// isList takes a null for a list too, since that is how some nodes write an empty one.
+func (n *node) isList() bool { return n != nil && (n.kind() == '[' || n.kind() == 'n') }
 
 // parts yields the elements of an array, or the members of an object. It keeps none, since a list may have millions.
 func (n *node) parts() iter.Seq[*node] {
@@ -54,8 +58,8 @@ func (n *node) parts() iter.Seq[*node] {
 			return n.text[end-len(text) : end]
 		}
 		_, _ = dec.ReadToken() // the opening bracket
-		for dec.PeekKind() != ']' && dec.PeekKind() != '}' {
-			part := &node{}
+		for position := 0; dec.PeekKind() != ']' && dec.PeekKind() != '}'; position++ {
+			part := &node{position: position}
 			if kind == '{' {
 				part.name = unquote(next())
 			}
@@ -160,6 +164,40 @@ func (n *node) at(p path) *node {
 		n = n.child(step)
 	}
 	return n
+}
+
+// join makes an object or an array of some parts.
+func join(kind jsontext.Kind, parts []*node) *node {
+	size := len("{}")
+	for _, part := range parts {
+		size += len(`"":,`) + len(part.name) + len(part.text)
+	}
+	text := append(make([]byte, 0, size), byte(kind))
+	for i, part := range parts {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if kind == '{' {
+			text, _ = jsontext.AppendQuote(text, part.name) // mends invalid UTF-8
+			text = append(text, ':')
+		}
+		text = append(text, part.text...)
+	}
+	if kind == '{' {
+		return &node{text: append(text, '}')}
+	}
+	return &node{text: append(text, ']')}
+}
+
+// replace returns a copy of n with another value at a path, which must lead somewhere.
+func (n *node) replace(p path, with *node) *node {
+	if len(p) == 0 {
+		return with
+	}
+	old := n.child(p[0])
+	parts := slices.Collect(n.parts())
+	parts[old.position].text = old.replace(p[1:], with).text
+	return join(n.kind(), parts)
 }
 
 // walk visits what a path leads to, in order, with the trail of nodes from n to it. It stops when visit fails.

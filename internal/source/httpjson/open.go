@@ -16,7 +16,7 @@ type selector struct {
 	Records  path                `yaml:"records" doc:"Where a block has its records, with [*] for each element of a list. Without it, the block is the record"`
 	Optional bool                `yaml:"optional" doc:"A block without records may lack that key altogether"`
 	With     map[string]path     `yaml:"with" doc:"Further fields of a record, by their paths in the block. A [*] is the element that holds the record"`
-	Decode   map[string][]string `yaml:"decode" doc:"Decoders by path in the record: hex, base64, text, json or hex_number, or a list of them in order"`
+	Decode   map[string][]string `yaml:"decode" doc:"Decoders by path in the record: hex, base64, text, json, hex_number, sha256 or upper_hex, or a list of them in order"`
 	Match    map[string][]string `yaml:"match" doc:"By path in the record, the value or values that select it"`
 	Tx       path                `yaml:"tx" doc:"Where the record has its transaction's id"`
 }
@@ -40,6 +40,9 @@ func (c *chain) Open(_ context.Context, asked source.Selector) (source.Feed, err
 		return nil, at.Errorf("the stream's start %q is not a height or `latest`", asked.Start)
 	}
 	f := &feed{chain: c, records: s.Records, optional: s.Optional, tx: s.Tx, key: s.Key}
+	if err := c.reader.checkOrigin(at.Get("records"), s.Records); err != nil {
+		return nil, err
+	}
 	if err := f.readWith(at.Get("with"), s.With); err != nil {
 		return nil, err
 	}
@@ -59,15 +62,27 @@ func (f *feed) readWith(at config.Section, paths map[string]path) error {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		p := paths[name]
 		shared := p.wild()
+		holds := len(shared) <= len(f.records) && slices.Equal(shared, f.records[:len(shared)])
 		switch {
 		case name == "data":
 			return at.Get(name).Errorf("`data` is the record itself; choose another name")
-		case len(shared) > len(f.records) || !slices.Equal(shared, f.records[:len(shared)]):
-			return at.Get(name).Errorf("a [*] here stands for the element that holds the record, so `records` must begin with %s", shared)
+		case !holds && !f.pairsWith(shared):
+			return at.Get(name).Errorf("a [*] here stands for the element that holds the record, so `records` must begin with %s, or with a list whose `count` is that list", shared)
 		}
-		f.with = append(f.with, extra{name: name, path: p})
+		if err := f.chain.reader.checkOrigin(at.Get(name), p); err != nil {
+			return err
+		}
+		f.with = append(f.with, extra{name: name, path: p, paired: !holds})
 	}
 	return nil
+}
+
+// pairsWith reports whether some elements, such as txs[*], are stated to be as many as those of the outermost list of the records.
+func (f *feed) pairsWith(elements path) bool {
+	own, other := f.records.fixed(), elements[:len(elements)-1]
+	return len(own) < len(f.records) && slices.ContainsFunc(f.chain.reader.lists, func(l list) bool {
+		return l.count != nil && slices.Equal(l.path, own) && slices.Equal(l.count, other)
+	})
 }
 
 func (f *feed) describe(at config.Section, state bool) {

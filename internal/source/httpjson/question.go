@@ -3,11 +3,10 @@ package httpjson
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -18,111 +17,78 @@ import (
 	"github.com/indexerd/indexerd/internal/source/jsonrpc"
 )
 
-// A span is an inclusive range of heights.
-type span struct{ from, to int64 }
-
-var (
-	placeholder = regexp.MustCompile(`\{([A-Za-z_]+)(?::(\w+))?\}`)
-	meanings    = map[string]func(span) int64{
-		"height": func(s span) int64 { return s.from },
-		"from":   func(s span) int64 { return s.from },
-		"to":     func(s span) int64 { return s.to },
-		"until":  func(s span) int64 { return s.to + 1 },
-		"count":  func(s span) int64 { return s.to - s.from + 1 },
-	}
-)
-
-// fill replaces the placeholders of a template. Other braces, such as those of a GraphQL query, stay.
-func fill(template string, s span) string {
-	return placeholder.ReplaceAllStringFunc(template, func(written string) string {
-		name, format, _ := strings.Cut(written[1:len(written)-1], ":")
-		meaning := meanings[name]
-		switch {
-		case meaning == nil:
-			return written
-		case format == "hex":
-			return "0x" + strconv.FormatInt(meaning(s), 16)
-		default:
-			return strconv.FormatInt(meaning(s), 10)
-		}
-	})
-}
-
 // A question is a request with placeholders, and the place of the wanted value in its answer.
 type question struct {
 	name   string // its key in the config
-	route  string
+	route  template
 	method string
 	// body is a JSON-RPC method's parameters, or else what is posted.
-	body string
+	body template
 	path path
+	// skipped holds the answers which say that there is no block at the height.
+	skipped skipOptions
 }
 
 // newQuestion checks a request, which must use one of the placeholders if any are given, and no other.
-func newQuestion(name string, o questionOptions, placeholders ...string) (*question, error) {
-	q := &question{name: name, route: cmp.Or(o.Get, o.Post), method: o.Method, path: o.Path}
+func newQuestion(name string, at config.Section, o requestOptions, placeholders ...string) (*question, error) {
+	route := cmp.Or(o.Get, o.Post)
 	ways := slices.DeleteFunc([]string{o.Get, o.Method, o.Post}, func(way string) bool { return way == "" })
 	switch {
 	case len(ways) != 1:
-		return nil, o.At.Errorf("needs exactly one of `get`, `method` (JSON-RPC) and `post`")
+		return nil, at.Errorf("needs exactly one of `get`, `method` (JSON-RPC) and `post`")
 	case o.Params.Present() && o.Method == "":
 		return nil, o.Params.Errorf("goes only with `method`")
 	case o.Body.Present() != (o.Post != ""):
-		return nil, o.At.Errorf("`post` and `body` go together")
-	case q.route != "" && (q.route[0] != '/' || strings.ContainsAny(q.route, " #")):
-		return nil, o.At.Errorf("the path is added to the source's url, so it begins with / and has no space or #")
-	case slices.Contains(q.path, wildcard):
-		return nil, o.At.Get("path").Errorf("must lead to one value, so it has no [*]")
+		return nil, at.Errorf("`post` and `body` go together")
+	case route != "" && (route[0] != '/' || strings.ContainsAny(route, " #")):
+		return nil, at.Errorf("the path is added to the source's url, so it begins with / and has no space or #")
+	case slices.Contains(o.Path, wildcard):
+		return nil, at.Get("path").Errorf("must lead to one value, so it has no [*]")
 	}
-	if err := q.readBody(o); err != nil {
+	body := o.Body.Text()
+	if o.Method != "" {
+		body = cmp.Or(o.Params.Text(), "[]")
+	}
+	q := &question{name: name, method: o.Method, path: o.Path}
+	var routeErr, bodyErr error
+	q.route, routeErr = parseTemplate(route, inURL, placeholders)
+	q.body, bodyErr = parseTemplate(body, inJSON, placeholders)
+	if err := cmp.Or(routeErr, bodyErr); err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	if err := q.checkBody(o); err != nil {
 		return nil, err
 	}
-	return q, q.checkPlaceholders(o.At, placeholders)
+	if len(placeholders) > 0 && len(q.slots()) == 0 {
+		return nil, at.Errorf("the request must say what it wants, with %s", spellPlaceholders(placeholders))
+	}
+	return q, nil
 }
 
-func (q *question) readBody(o questionOptions) error {
+func (q *question) checkBody(o requestOptions) error {
 	switch {
 	case q.method != "":
-		q.body = cmp.Or(o.Params.Text(), "[]")
 		unquoted := o.Params.Text() == "" && len(o.Params.Items()) > 0
-		_, err := q.params(span{})
+		_, err := splitParams(q.body.sample())
 		if err != nil || unquoted {
 			return o.Params.Errorf(`must be a JSON array in single quotes, as in '["{height:hex}", true]'; for named parameters, use post and body`)
 		}
-	case o.Body.Present():
-		q.body = o.Body.Text()
-		if !jsontext.Value(fill(q.body, span{})).IsValid() {
-			return o.Body.Errorf(`must be JSON in single quotes, as in '{"number": {height}}'`)
-		}
+	case o.Body.Present() && !jsontext.Value(q.body.sample()).IsValid():
+		return o.Body.Errorf(`must be JSON in single quotes, as in '{"number": {height}}'`)
 	}
 	return nil
 }
 
-func (q *question) checkPlaceholders(at config.Section, allowed []string) error {
-	used := false
-	for _, m := range placeholder.FindAllStringSubmatch(q.route+" "+q.body, -1) {
-		written, name, format := m[0], m[1], m[2]
-		switch {
-		case meanings[name] == nil && !strings.Contains(q.route, written):
-		case len(allowed) == 0:
-			return at.Errorf("this request has no placeholders, so %s means nothing", written)
-		case !slices.Contains(allowed, name):
-			return at.Errorf("%s is not one of this request's placeholders: {%s}", written, strings.Join(allowed, "}, {"))
-		case format != "" && format != "hex":
-			return at.Errorf("%s: a placeholder is decimal, or hex as in {%s:hex}", written, name)
-		default:
-			used = true
-		}
-	}
-	if len(allowed) > 0 && !used {
-		return at.Errorf("the request must say what it wants, with {%s}", strings.Join(allowed, "}, {"))
-	}
-	return nil
+func (q *question) slots() []slot { return slices.Concat(q.route.slots, q.body.slots) }
+
+// uses reports whether the request has one of some placeholders.
+func (q *question) uses(names ...string) bool {
+	return slices.ContainsFunc(q.slots(), func(s slot) bool { return slices.Contains(names, s.name) })
 }
 
-func (q *question) params(s span) ([]any, error) {
+func splitParams(array string) ([]any, error) {
 	var list []jsontext.Value
-	err := json.Unmarshal([]byte(fill(q.body, s)), &list)
+	err := json.Unmarshal([]byte(array), &list)
 	params := make([]any, len(list))
 	for i, param := range list {
 		params[i] = param
@@ -130,36 +96,87 @@ func (q *question) params(s span) ([]any, error) {
 	return params, err
 }
 
+// errSkipped is the error of ask for one of the answers in `skipped`.
+var errSkipped = errors.New("the height is skipped")
+
 // ask returns the wanted value, which is not null.
-func (q *question) ask(ctx context.Context, endpoint *source.Endpoint, s span) (*node, error) {
-	answer := &node{}
-	if err := q.send(ctx, endpoint, s, &answer.text); err != nil {
+func (q *question) ask(ctx context.Context, endpoint *source.Endpoint, values scope) (*node, error) {
+	answer, err := q.send(ctx, endpoint, values)
+	if err != nil {
 		return nil, err
 	}
 	wanted := answer.at(q.path)
-	if wanted.kind() == 'n' {
-		return nil, fmt.Errorf("the answer to `%s` lacks the wanted value: %s", q.name, answer.explain(q.path))
+	switch {
+	case wanted.kind() != 'n':
+		return wanted, nil
+	case wanted != nil && q.skipped.Empty:
+		return nil, errSkipped
 	}
-	return wanted, nil
+	return nil, fmt.Errorf("the answer to `%s` lacks the wanted value: %s", q.name, answer.explain(q.path))
 }
 
-func (q *question) send(ctx context.Context, endpoint *source.Endpoint, s span, answer *jsontext.Value) error {
+// send returns the whole answer, or for a method its result.
+func (q *question) send(ctx context.Context, endpoint *source.Endpoint, values scope) (*node, error) {
+	route, routeErr := q.route.fill(values)
+	body, bodyErr := q.body.fill(values)
+	if err := cmp.Or(routeErr, bodyErr); err != nil {
+		return nil, fmt.Errorf("`%s`: %w", q.name, err)
+	}
 	if q.method != "" {
-		params, err := q.params(s)
-		if err != nil {
-			return err
-		}
-		return jsonrpc.Do(ctx, endpoint, q.method, answer, params...)
+		return q.call(ctx, endpoint, body)
 	}
-	request := source.HTTPRequest{Name: q.name, Path: fill(q.route, s)}
-	if q.body != "" {
-		request.Body = []byte(fill(q.body, s))
+	request := source.HTTPRequest{Name: q.name, Path: route}
+	if body != "" {
+		request.Body = []byte(body)
 	}
-	return endpoint.HTTP(ctx, request, func(body io.Reader) error { return json.UnmarshalRead(body, answer, lenient) })
+	answer := &node{}
+	err := endpoint.HTTP(ctx, request, func(body io.Reader) error { return json.UnmarshalRead(body, &answer.text, lenient) })
+	status, refused := errors.AsType[*source.StatusError](err)
+	switch {
+	case refused && slices.Contains(q.skipped.Status, status.Code):
+		return nil, errSkipped
+	case err != nil:
+		return nil, err
+	}
+	return answer, q.errorIn(answer)
+}
+
+func (q *question) call(ctx context.Context, endpoint *source.Endpoint, array string) (*node, error) {
+	params, err := splitParams(array)
+	if err != nil {
+		return nil, fmt.Errorf("the params of `%s`: %w", q.name, err)
+	}
+	answer := &node{}
+	skipped := false
+	accept := func(refusal *jsonrpc.Error) bool {
+		skipped = slices.Contains(q.skipped.Code, int64(refusal.Code))
+		return skipped
+	}
+	err = jsonrpc.Batch(ctx, endpoint, &jsonrpc.Call{Method: q.method, Params: params, Result: &answer.text, Accept: accept})
+	if err == nil && skipped {
+		return nil, errSkipped
+	}
+	return answer, err
+}
+
+// errorIn returns the error that stands in place of the wanted value, where `get` or `post` reaches a JSON-RPC server.
+func (q *question) errorIn(answer *node) error {
+	if answer.at(q.path).kind() != 'n' {
+		return nil
+	}
+	refusal := answer.child("error")
+	if refusal.kind() == 'n' {
+		return nil
+	}
+	code, err := refusal.child("code").scalar().Int()
+	if err == nil && slices.Contains(q.skipped.Code, code) {
+		return errSkipped
+	}
+	return fmt.Errorf("the answer to `%s` is an error: %.500q", q.name, []byte(refusal.text))
 }
 
 func (q *question) askHeight(ctx context.Context, endpoint *source.Endpoint) (int64, error) {
-	answer, err := q.ask(ctx, endpoint, span{})
+	answer, err := q.ask(ctx, endpoint, scope{})
 	if err != nil {
 		return 0, err
 	}
