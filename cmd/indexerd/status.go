@@ -103,13 +103,14 @@ func notesOn(s *pb.Stream) []string {
 	return notes
 }
 
+// errorNote gives the details only of an error that still holds.
 func errorNote(e *pb.Error) string {
-	when := humanize.Time(e.Time.AsTime())
-	switch {
-	case e.RecoveredAt != nil:
-		when += ", recovered"
-	case e.RetryAt.AsTime().After(time.Now()):
-		when += ", next try in " + time.Until(e.RetryAt.AsTime()).Round(time.Second).String()
+	if e.RecoveredAt != nil {
+		return fmt.Sprintf("recovered %s from: %s", humanize.Time(e.RecoveredAt.AsTime()), e.Summary)
 	}
-	return fmt.Sprintf("last error, %s (%s): %s", when, strings.TrimSpace(e.Phase+" "+e.Endpoint), e.Message)
+	when := humanize.Time(e.Time.AsTime())
+	if wait := time.Until(e.RetryAt.AsTime()); wait > 0 {
+		when += ", next try in " + wait.Round(time.Second).String()
+	}
+	return fmt.Sprintf("%s (%s, %s): %s", e.Summary, strings.TrimSpace(e.Phase+" "+e.Endpoint), when, e.Message)
 }

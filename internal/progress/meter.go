@@ -6,8 +6,13 @@ import (
 	"github.com/indexerd/indexerd/internal/status"
 )
 
-// window is how far back a rate looks.
-const window = 10 * time.Second
+// window is how far back a rate looks. A backfill commits in bursts, and a shorter window would make its time left jump.
+func window(live bool) time.Duration {
+	if live {
+		return 10 * time.Second
+	}
+	return time.Minute
+}
 
 // A meter holds each stream's recent samples, oldest first.
 type meter struct{ samples map[string][]sample }
@@ -28,7 +33,7 @@ func (m *meter) observe(now time.Time, streams []status.Stream) {
 		if n := len(past); n > 0 && (next.height < past[n-1].height || next.records < past[n-1].records || next.live && !past[n-1].live) {
 			past = nil // a rewind, a rebuild, or the end of a backfill
 		}
-		for len(past) > 0 && now.Sub(past[0].at) > window {
+		for len(past) > 0 && now.Sub(past[0].at) > window(next.live) {
 			past = past[1:]
 		}
 		kept[s.Name] = append(past, next)

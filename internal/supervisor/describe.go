@@ -78,6 +78,11 @@ var symptoms = []struct {
 	{regexp.MustCompile(`x509: |tls: `), "cannot make a secure connection"},
 	{regexp.MustCompile(`no (complete )?answer|i/o timeout|deadline exceeded`), "does not answer in time"},
 	{regexp.MustCompile(`connection reset|broken pipe|\bEOF\b`), "has dropped the connection"},
+	{regexp.MustCompile(`no longer has the final checkpoint`), "no longer has the stored chain"},
+	{regexp.MustCompile(`behind the checkpoint`), "is behind what is stored"},
+	{regexp.MustCompile(`HTTP 40[13]\b|\b(Unauthenticated|PermissionDenied): `), "refuses access"},
+	{regexp.MustCompile(`HTTP 404\b`), "does not know the URL"},
+	{regexp.MustCompile(`HTTP 5\d\d\b|\b(Unavailable|Internal): `), "reports a failure of its own"},
 }
 
 // symptom completes a sentence that begins with whoever is to blame for an error.

@@ -5,6 +5,7 @@ import { browse, origin, see } from "./browser.mjs";
 const real = await (await fetch(`${origin}/v1/status`)).json();
 const jobLike = (name, changes) => ({ ...real.streams[0], name, ...changes });
 const error = { summary: "The receiver cannot be reached", message: "connection refused", time: real.started_at };
+const longName = "uniswap_v3_position_manager_increase_liquidity";
 const failing = { state: "retrying", healthy: false, caught_up: false, last_error: error };
 
 // lowestContrast returns the least ratio, as WCAG defines it, of any visible text to what is behind the text.
@@ -30,6 +31,7 @@ await browse(async (page, job) => {
   const streams = Array.from({ length: 200 }, (_, i) => jobLike(`stream_${i}`));
   streams[10] = jobLike("paused", { state: "paused", caught_up: false, lag: "7" });
   streams[11] = jobLike("backfill", { caught_up: false, lag: "90000", target_height: "90050", warnings: ["a warning"] });
+  streams[12] = jobLike(longName);
   streams[150] = jobLike("empty", { healthy: false, problems: [{ cause: "no_rows", message: "the table has no row" }] });
   streams[199] = jobLike("ledger", { kind: "projection", source: "", inputs: ["stream_0"], standing_still: true });
   let status = {
@@ -47,6 +49,7 @@ await browse(async (page, job) => {
   const reason = await job("bus").getByText("connection refused").boundingBox();
   assert.ok(reason.y + reason.height < 800, "the trouble is not on the first screen");
   assert.ok((await job("stream_0").boundingBox()).height < 48, "a healthy job takes more than a line");
+  assert.ok((await job(longName).boundingBox()).height < 70, "a long name takes more than two lines");
   await see(job("paused"), "7 blocks behind");
   for (const colorScheme of ["light", "dark"]) {
     await page.emulateMedia({ colorScheme });

@@ -27,7 +27,7 @@ await browse(async (page, job) => {
   const table = job("transfers").locator(".rows .scroll");
   await table.focus();
   await table.locator("td", { hasText: /^0x[0-9a-f]{64}$/ }).first().waitFor();
-  await table.evaluate((element) => getSelection().selectAllChildren(element.querySelector("tbody td:nth-child(4)")));
+  await table.evaluate((element) => getSelection().selectAllChildren(element.querySelector("tbody td:last-child")));
   const hash = await selected();
   assert.match(hash, /^0x[0-9a-f]{64}$/);
   await fetch(`${receiver}/down`);

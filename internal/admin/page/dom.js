@@ -14,6 +14,11 @@ export function write(element, text) {
   if (element.textContent !== text && !isSelected(element)) element.textContent = text;
 }
 
+// writeName lets a long name break after an underscore or a dot.
+export function writeName(element, name) {
+  element.replaceChildren(...name.split(/(?<=[_.])/).flatMap((part) => [part, document.createElement("wbr")]));
+}
+
 // A note is hidden while it has no text.
 export function showNote(element, text) {
   element.hidden = !text;

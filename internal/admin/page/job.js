@@ -1,6 +1,6 @@
 // One job of any kind. What it shows goes by the fields that the job has, never by the name of its kind.
 import { get, secondsSince } from "./daemon.js";
-import { $, showChart, showNote, showPill, showTable, write } from "./dom.js";
+import { $, showChart, showNote, showPill, showTable, write, writeName } from "./dom.js";
 import { History } from "./history.js";
 import { blocks, count, duration, phrases, rough, timeLeft, whole } from "./words.js";
 
@@ -48,6 +48,9 @@ function gapsOf({ counters, inputs, lowest_pending_height: lowestPending, standi
   ].filter(Boolean);
 }
 
+// A transaction's hash would push the stream's own columns out of sight.
+const withTransactionLast = ({ _tx, ...others }) => (_tx === undefined ? others : { ...others, _tx });
+
 export class JobRow {
   history = new History();
   loading = new Set();
@@ -56,7 +59,7 @@ export class JobRow {
     this.element = $("#job").content.firstElementChild.cloneNode(true);
     this.element.dataset.stream = job.name;
     this.path = `v1/streams/${encodeURIComponent(job.name)}`;
-    write(this.$(".name"), job.name);
+    writeName(this.$(".name"), job.name);
     write(this.$(".kind"), job.kind);
     this.$(".rows").open = true;
     this.$(".rows").hidden = !job.source;
@@ -150,7 +153,7 @@ export class JobRow {
 
   loadTables() {
     if (this.$(".body").hidden || this.element.hidden) return;
-    this.load(this.$(".rows"), "rows?limit=5", (body) => body.rows.map((row) => JSON.parse(row)));
+    this.load(this.$(".rows"), "rows?limit=5", (body) => body.rows.map((row) => withTransactionLast(JSON.parse(row))));
     this.load(this.$(".quarantine"), "quarantine?limit=10", (body) => body.records.map(({ height, index, key, reason }) =>
       ({ ...(key && { key }), height, index, reason })));
   }
