@@ -17,20 +17,20 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	thrutoken "github.com/indexerd/indexerd/examples/thru-token"
+	"github.com/indexerd/indexerd/examples/demo"
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/embedded"
 	"github.com/indexerd/indexerd/internal/progress"
-	"github.com/indexerd/indexerd/internal/sim/thru"
+	"github.com/indexerd/indexerd/internal/sim/evm"
 )
 
-// demoSlots is enough history to watch a backfill.
-const demoSlots = 10_000
+// demoBlocks is enough history to watch a backfill.
+const demoBlocks = 10_000
 
 func (a *app) demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Index a simulated token into a temporary database, offline",
+		Short: "Index a simulated ERC-20 token into a temporary database, offline",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return a.demo(command.Context()) },
 	}
@@ -71,7 +71,7 @@ func (a *app) demo(ctx context.Context) error {
 	// The node outlives the daemon, which would otherwise report its loss.
 	serving, stopNode := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return thru.Serve(serving, node, demoChain()) })
+	group.Go(func() error { return evm.Serve(serving, node, demoChain()) })
 	group.Go(func() error {
 		defer stopNode()
 		return a.run(ctx, cfg, links, false, true)
@@ -79,31 +79,23 @@ func (a *app) demo(ctx context.Context) error {
 	return group.Wait()
 }
 
-func demoChain() thru.Options {
-	var o thru.Options
+func demoChain() evm.Options {
+	var o evm.Options
 	o.Flags(new(pflag.FlagSet))
-	o.Slots = demoSlots
+	o.Blocks = demoBlocks
 	return o
 }
 
 var (
-	nodeVariable  = regexp.MustCompile(`\$\{NODE_URL:-[^}]*\}`)
-	otherVariable = regexp.MustCompile(`\$\{\w+:-([^}]*)\}`)
-	openingNote   = regexp.MustCompile(`\A(#.*\n)+`)
+	nodeVariable = regexp.MustCompile(`\$\{NODE_URL:-[^}]*\}`)
+	openingNote  = regexp.MustCompile(`\A(#.*\n)+`)
 )
 
 // writeDemo writes the example with nothing left to the environment, so that it
 // cannot reach the user's own node or database, and other commands can use it too.
 func writeDemo(file, nodeURL, databaseURL string) error {
-	if err := os.CopyFS(filepath.Dir(file), thrutoken.Files); err != nil {
-		return err
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	text = fmt.Appendf(nil, "database:\n  url: %q\n%s", databaseURL, openingNote.ReplaceAll(text, nil))
-	text = otherVariable.ReplaceAll(nodeVariable.ReplaceAll(text, []byte(nodeURL)), []byte("$1"))
+	example := nodeVariable.ReplaceAllLiteralString(openingNote.ReplaceAllString(demo.Config, ""), nodeURL)
+	text := fmt.Appendf(nil, "database:\n  url: %q\n\n%s", databaseURL, example)
 	cfg, err := config.Parse(file, text)
 	if err != nil {
 		return err

@@ -147,7 +147,7 @@ func TestEnvFileBesideTheConfig(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	p := testkit.NewProject(t, "")
-	p.Env = []string{"NODE_URL=mine", "TOKEN_PROGRAM=mine"}
+	p.Env = []string{"NODE_URL=mine"}
 	demo := p.Start("demo")
 	demo.WaitSynced()
 	var opening struct{ GraphQL, Config string }
@@ -158,11 +158,11 @@ func TestDemo(t *testing.T) {
 	const count = "{ transfers_aggregate { aggregate { count } } }"
 	before := demo.Query(count)
 	testkit.Eventually(t, "new transfers", func() bool { return demo.Query(count) != before })
-	answer := demo.Query("{ transfers(limit: 1) { recipient { owner } } flows_aggregate { aggregate { sum { net } } } }")
-	if !regexp.MustCompile(`"owner":"ta.+"net":"0"`).MatchString(answer) {
+	answer := demo.Query("{ transfers(limit: 1) { account { holder } } balances_aggregate { aggregate { sum { balance } } } }")
+	if !regexp.MustCompile(`"holder":"0x.+"balance":"0"`).MatchString(answer) {
 		t.Errorf("got %s", answer)
 	}
-	expect(t, p.MustRun("sql", "-c", opening.Config, "SELECT count(*) FROM token_accounts").Stdout, "count\n200\n")
+	expect(t, p.MustRun("sql", "-c", opening.Config, "SELECT count(*) FROM balances WHERE balance > 0").Stdout, "count\n1000\n")
 
 	expect(t, demo.Stop().Code, 0)
 	expect(t, strings.Contains(demo.Logs(), `"level":"ERROR"`), false)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,12 +61,45 @@ func blocks(t *testing.T, pages ...string) []block {
 	return all
 }
 
-func TestLinksLeadToFiles(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
-	for _, page := range pages(t) {
-		for _, m := range link.FindAllStringSubmatch(fence.ReplaceAllString(read(t, page), ""), -1) {
-			if _, err := os.Stat(filepath.Join(testkit.Root(t), filepath.Dir(page), m[1])); err != nil {
+// inLanguage returns the texts of the blocks in one language.
+func inLanguage(language string, all []block) []string {
+	var texts []string
+	for _, b := range all {
+		if b.language == language {
+			texts = append(texts, b.text)
+		}
+	}
+	return texts
+}
+
+var (
+	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.+)`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+func prose(t *testing.T, page string) string { return fence.ReplaceAllString(read(t, page), "") }
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(t *testing.T, page string) []string {
+	var names []string
+	for _, m := range heading.FindAllStringSubmatch(prose(t, page), -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+	}
+	return names
+}
+
+func TestLinksLeadToFilesAndHeadings(t *testing.T) {
+	for _, page := range append(pages(t), "CHANGELOG.md") {
+		for _, m := range link.FindAllStringSubmatch(prose(t, page), -1) {
+			target, anchor := page, m[2]
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			if _, err := os.Stat(filepath.Join(testkit.Root(t), target)); err != nil {
 				t.Errorf("%s links to %s, which does not exist", page, m[1])
+			} else if anchor != "" && !slices.Contains(anchors(t, target), anchor) {
+				t.Errorf("%s links to #%s, and %s has no such heading", page, anchor, target)
 			}
 		}
 	}

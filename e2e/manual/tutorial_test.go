@@ -4,11 +4,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/indexerd/indexerd/examples/demo"
 	"github.com/indexerd/indexerd/internal/testkit"
 )
 
@@ -24,9 +23,8 @@ func TestTutorial(t *testing.T) {
 	r.Env = []string{"DATABASE_URL=", "INDEXERD_LISTEN_GRAPHQL=" + r.graphql, "PATH=" + filepath.Dir(testkit.Binary(t)) + ":" + os.Getenv("PATH")}
 	testkit.Tool(t, "curl")
 	testkit.UseEmbedded(t, r.Dir)
-	ports := strings.NewReplacer("127.0.0.1:3030", r.node, "127.0.0.1:4000", r.graphql)
-	var answer string
-	began := time.Now()
+	ports := strings.NewReplacer("127.0.0.1:8545", r.node, "127.0.0.1:4000", r.graphql)
+	var lastShown string
 	for _, b := range blocks(t, "docs/tutorial.md") {
 		text := ports.Replace(b.text)
 		if b.language == "yaml" {
@@ -34,16 +32,25 @@ func TestTutorial(t *testing.T) {
 			continue
 		}
 		command, shown, _ := strings.Cut(strings.TrimPrefix(text, "$ "), "\n")
-		answer = r.enter(command, shown)
-		t.Logf("%s after line %d", time.Since(began).Round(time.Millisecond), b.line)
+		r.enter(command, shown)
+		lastShown = shown
 	}
-	if !strings.HasPrefix(answer, `{"data":`) {
-		t.Errorf("the tutorial ends in %q, not in a GraphQL answer", answer)
+	if !strings.HasPrefix(lastShown, `{"data":`) {
+		t.Errorf("the tutorial ends in %q, not in a GraphQL answer", lastShown)
 	}
 }
 
-// enter runs a command until its output holds what the page shows, where … stands for any text.
-func (r reader) enter(command, shown string) (output string) {
+func TestTheReadmeTheTutorialAndTheDemoHaveOneConfig(t *testing.T) {
+	for _, page := range []string{"README.md", "docs/tutorial.md"} {
+		configs := inLanguage("yaml", blocks(t, page))
+		if len(configs) != 1 || !strings.HasSuffix(demo.Config, "\n"+configs[0]) {
+			t.Errorf("%s must show the config of examples/demo, and no other", page)
+		}
+	}
+}
+
+// enter runs a command until its output holds what the page shows.
+func (r reader) enter(command, shown string) {
 	r.t.Helper()
 	ask := func() string {
 		shell := exec.Command("sh", "-c", command)
@@ -59,15 +66,5 @@ func (r reader) enter(command, shown string) (output string) {
 		r.t.Cleanup(func() { daemon.Stop() })
 		ask = daemon.Stdout
 	}
-	want := regexp.MustCompile("(?s)" + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(shown)), "…", ".+"))
-	defer func() {
-		if r.t.Failed() {
-			r.t.Logf("the last output:\n%s", output)
-		}
-	}()
-	testkit.Eventually(r.t, command+"\nto print\n"+shown, func() bool {
-		output = ask()
-		return want.MatchString(output)
-	})
-	return output
+	awaitText(r.t, command, "…"+strings.TrimSpace(shown)+"…", ask)
 }

@@ -1,4 +1,4 @@
-// Package thrutoken holds the example that `indexerd demo` runs.
+// Package thrutoken holds the token example, whose ABI the simulated Thru node publishes.
 package thrutoken
 
 import "embed"
