@@ -83,7 +83,10 @@ func (r *reader) ask(ctx context.Context, endpoint *source.Endpoint, asked span)
 		answers = append(answers, &node{name: []byte(q.name), text: answer.text})
 		// The order of the requests is no part of the fetch key, so it must not show in a record.
 		slices.SortFunc(answers, func(a, b *node) int { return bytes.Compare(a.name, b.name) })
-		values.data["block"] = join('{', answers)
+		values.data["block"], err = object(answers)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return values.data["block"], nil
 }

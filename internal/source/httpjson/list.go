@@ -10,8 +10,13 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 )
 
-// mostPages is how many pages one list may take, the first included.
-const mostPages = 1000
+// The limits of one list. Its first page counts too.
+const (
+	mostPages    = 1000
+	mostElements = 1_000_000
+)
+
+var errLongList = fmt.Errorf("it has more than %d elements, which is the limit", mostElements)
 
 // A list is one in a block that the node may cut short, or serve in pages.
 type list struct {
@@ -97,6 +102,9 @@ func (l list) complete(ctx context.Context, endpoint *source.Endpoint, b block) 
 		return nil, fmt.Errorf("it is not a list: %s", b.root.explain(l.path))
 	}
 	root, got := b.root, int64(found.length())
+	if max(got, length) > mostElements {
+		return nil, source.Permanent(errLongList)
+	}
 	if l.more != nil && l.goesOn(got, got, length) {
 		root, got, err = l.readPages(ctx, endpoint, b, first, length)
 		if err != nil {
@@ -145,7 +153,8 @@ func (l list) readPages(ctx context.Context, endpoint *source.Endpoint, b block,
 			return nil, 0, err
 		}
 		if added == 0 || !l.goesOn(added, all.length, length) {
-			return b.root.replace(l.path, all.list()), all.length, nil
+			root, err := b.root.replaceList(l.path, all.elements)
+			return root, all.length, err
 		}
 	}
 }
@@ -181,6 +190,9 @@ type pages struct {
 func (p *pages) add(page *node) (added int64, err error) {
 	p.count++
 	for element := range page.parts() {
+		if p.length == mostElements {
+			return 0, source.Permanent(errLongList)
+		}
 		hash := maphash.Bytes(p.seed, element.text)
 		earlier, repeats := p.seen[hash]
 		if repeats && earlier < p.count {
@@ -197,5 +209,3 @@ func (p *pages) add(page *node) (added int64, err error) {
 	}
 	return added, nil
 }
-
-func (p *pages) list() *node { return &node{text: fmt.Appendf(nil, "[%s]", p.elements)} }

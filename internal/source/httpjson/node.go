@@ -2,6 +2,7 @@ package httpjson
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -24,9 +25,10 @@ const keptMembers = 256
 // A node is valid JSON that is split into its parts only where a path leads.
 // It is safe for concurrent use. A nil node is a value that is not there.
 type node struct {
-	text     jsontext.Value
-	name     []byte // in an object
-	position int    // among the parts of what holds it
+	text jsontext.Value
+	name []byte // in an object
+	// position counts the parts before this node in its array or object, and offset the bytes.
+	position, offset int
 
 	mu sync.Mutex // guards the rest
 	// members are all those of a small object, once it is split. found holds the steps taken into anything else.
@@ -64,6 +66,7 @@ func (n *node) parts() iter.Seq[*node] {
 				part.name = unquote(next())
 			}
 			part.text = next()
+			part.offset = int(dec.InputOffset()) - len(part.text)
 			if !yield(part) {
 				return
 			}
@@ -166,38 +169,36 @@ func (n *node) at(p path) *node {
 	return n
 }
 
-// join makes an object or an array of some parts.
-func join(kind jsontext.Kind, parts []*node) *node {
-	size := len("{}")
-	for _, part := range parts {
-		size += len(`"":,`) + len(part.name) + len(part.text)
-	}
-	text := append(make([]byte, 0, size), byte(kind))
-	for i, part := range parts {
+// object makes a node of some members.
+func object(members []*node) (*node, error) {
+	pieces := [][]byte{[]byte("{")}
+	for i, member := range members {
 		if i > 0 {
-			text = append(text, ',')
+			pieces = append(pieces, []byte(","))
 		}
-		if kind == '{' {
-			text, _ = jsontext.AppendQuote(text, part.name) // mends invalid UTF-8
-			text = append(text, ':')
-		}
-		text = append(text, part.text...)
+		name, _ := jsontext.AppendQuote(nil, member.name) // a config is valid UTF-8
+		pieces = append(pieces, name, []byte(":"), member.text)
 	}
-	if kind == '{' {
-		return &node{text: append(text, '}')}
-	}
-	return &node{text: append(text, ']')}
+	return splice(append(pieces, []byte("}"))...)
 }
 
-// replace returns a copy of n with another value at a path, which must lead somewhere.
-func (n *node) replace(p path, with *node) *node {
-	if len(p) == 0 {
-		return with
+// replaceList returns a copy of n with other elements in the list at a path, which must lead somewhere.
+func (n *node) replaceList(p path, elements []byte) (*node, error) {
+	old, start := n, 0
+	for _, step := range p {
+		old = old.child(step)
+		start += old.offset
 	}
-	old := n.child(p[0])
-	parts := slices.Collect(n.parts())
-	parts[old.position].text = old.replace(p[1:], with).text
-	return join(n.kind(), parts)
+	return splice(n.text[:start], []byte("["), elements, []byte("]"), n.text[start+len(old.text):])
+}
+
+// splice joins pieces of JSON. Valid pieces may together be nested deeper than a node can be split.
+func splice(pieces ...[]byte) (*node, error) {
+	text := jsontext.Value(slices.Concat(pieces...))
+	if !text.IsValid(lenient) {
+		return nil, errors.New("the block's answers are together nested more than 10000 deep, which is the limit")
+	}
+	return &node{text: text}, nil
 }
 
 // walk visits what a path leads to, in order, with the trail of nodes from n to it. It stops when visit fails.

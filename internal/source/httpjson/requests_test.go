@@ -195,6 +195,9 @@ func TestAListThatIsNotWholeIsRefused(t *testing.T) {
 		{paged, `{"txs": [1, 2]}`, `{"error": "busy"}`, "the answer to `more` is not a list"},
 		{paged, `{"txs": [1, 2]}`, "[3", "page 2, after 2 elements"},
 		{paged, `{"txs": [1]}`, "[PAGE]", "more than 1000 pages"},
+		{"count: n, " + paged, `{"n": 1000001, "txs": [1]}`, "[PAGE]", "more than 1000000 elements"},
+		{paged, `{"txs": [1]}`, "[" + strings.Repeat("2,", mostElements) + "2]", "more than 1000000 elements"},
+		{"count: n, " + paged, `{"n": 1, "txs": []}`, strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000), "nested more than 10000 deep"},
 		{`count: n, more: {get: "/more?after={last}"}`, `{"n": 1, "txs": []}`, "[1]", "no {last} to go on from"},
 	} {
 		node := serve(t, func(w http.ResponseWriter, r *http.Request) {
