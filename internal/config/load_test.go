@@ -76,7 +76,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c.Database, Database{Schema: "public", Timeout: 30 * time.Second})
 	equal(t, c.Supervisor, Supervisor{time.Second, 30 * time.Second, 5 * time.Minute})
 	equal(t, c.Listen, Listen{HTTP: "127.0.0.1:8080", GRPC: "127.0.0.1:9090", GraphQL: "127.0.0.1:4000"})
-	equal(t, c.GraphQL, GraphQL{1000, 8, 1000, 10 * time.Second, nil})
+	equal(t, c.GraphQL, GraphQL{MaxRows: 1000, MaxDepth: 8, MaxSubscribers: 1000, Timeout: 10 * time.Second})
 	equal(t, c.Log, Log{Level: "info"})
 	source, stream := c.Sources[0], c.Streams[0]
 	equal(t, []any{source.Follow, source.Concurrency, source.Timeout}, []any{Follow{}, 8, 30 * time.Second})
