@@ -99,16 +99,18 @@ type Override struct {
 	State  Section `yaml:"state" doc:"Keys that replace or join those of the stream's state."`
 }
 
-// A Column has a Path or an SQL expression.
+// A Column has a Path, an SQL expression or a Lookup.
 type Column struct {
 	Entry
-	Path        string  `yaml:"path,short" doc:"Where the value is in the decoded record, such as data.amount."`
-	SQL         string  `yaml:"sql" doc:"An SQL expression over the other columns."`
-	Type        string  `yaml:"type" enum:"text integer bigint numeric double boolean timestamp bytes json" doc:"The column's type, if not the one that the source infers."`
-	Description string  `yaml:"description" doc:"What the column holds."`
-	Index       bool    `yaml:"index" doc:"Whether to index the column."`
-	Required    bool    `yaml:"required" doc:"Whether a record without the value is invalid."`
-	Default     *string `yaml:"default" doc:"The value for a record that has none."`
+	Path        string       `yaml:"path,short" doc:"Where the value is in the decoded record, such as data.amount."`
+	SQL         string       `yaml:"sql" doc:"An SQL expression over the other columns."`
+	Lookup      string       `yaml:"lookup" doc:"A column of another event stream, as stream.column, whose value as of this row to take."`
+	Match       []Expression `yaml:"match" doc:"Columns of the stream that is looked up, each with the SQL expression over this row that it must equal."`
+	Type        string       `yaml:"type" enum:"text integer bigint numeric double boolean timestamp bytes json" doc:"The column's type, if not the one that the source infers."`
+	Description string       `yaml:"description" doc:"What the column holds."`
+	Index       bool         `yaml:"index" doc:"Whether to index the column."`
+	Required    bool         `yaml:"required" doc:"Whether a record without the value is invalid."`
+	Default     *string      `yaml:"default" doc:"The value for a record that has none."`
 }
 
 // A Relation leads from a row to one row of another stream, rollup or view.

@@ -37,7 +37,7 @@ func Parse(path string, text []byte) (*Config, error) {
 	}
 	for _, settle := range []func() error{
 		c.settleDatabase, c.settleListen, c.settleSupervisor, c.settleSources, c.settleMemory,
-		c.expandUnions, c.settleStreams, c.settleRollups, c.settleProjections, c.checkTables, c.checkWebhooks, c.settleSinks,
+		c.expandUnions, c.settleStreams, c.settleRollups, c.settleProjections, c.checkTables, c.settleLookups, c.checkWebhooks, c.settleSinks,
 	} {
 		if err := settle(); err != nil {
 			return nil, err

@@ -126,10 +126,12 @@ func (s *Stream) checkColumns() error {
 
 func (c *Column) check() error {
 	switch {
-	case c.Path == "" && c.SQL == "":
-		return c.At.Errorf("needs a `path`, such as data.%s, or an `sql` expression", c.Name)
+	case c.Path == "" && c.SQL == "" && c.Lookup == "":
+		return c.At.Errorf("needs a `path`, such as data.%s, an `sql` expression or a `lookup`", c.Name)
 	case c.Path != "" && c.SQL != "":
 		return c.At.Errorf("a column has a `path` or an `sql` expression, not both; make two columns")
+	case c.Lookup != "" && c.Path+c.SQL != "":
+		return c.At.Errorf("a column with a `lookup` has neither a `path` nor an `sql` expression; make two columns")
 	}
 	return cmp.Or(checkColumnName(c.Entry, streamColumns...), checkPath(c.At, c.Path))
 }

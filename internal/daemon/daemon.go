@@ -59,6 +59,9 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 	d := &Daemon{version: options.Version, reloads: make(chan *config.Config)}
 	d.Metrics = status.NewMetrics(options.Version, d.Status)
 	d.options = streams.Options{Drivers: options.Drivers, Once: options.Once, ObserveRequest: d.Metrics.ObserveRequest, ObserveCommit: d.Metrics.ObserveCommit}
+	if options.Once {
+		d.options.Finished = func(stream string) bool { return d.Supervisor.HasFinished(stream) }
+	}
 	deployment, err := Compile(ctx, cfg, d.options, nil)
 	if err != nil {
 		return nil, err

@@ -28,11 +28,21 @@ type Table struct {
 	Indexes   [][]string
 	// GroupIndexes are columns whose hash is indexed, for a rollup.
 	GroupIndexes [][]string
+	// LookupIndexes are columns whose hash is indexed together with PrimaryKey, for lookups.
+	LookupIndexes [][]string
+	PrimaryKey    []string
 }
 
 // StreamTable describes the table of one of a stream's builds.
 func StreamTable(db *pg.DB, st store.State, b store.Build, plan *table.Plan) Table {
-	return Table{Job: st.Stream, Name: st.Table(db, b), ID: b.ID, Indexes: plan.Indexes, GroupIndexes: plan.GroupIndexes}
+	t := plannedTable(st.Table(db, b), plan)
+	t.Job = st.Stream
+	t.ID = b.ID
+	return t
+}
+
+func plannedTable(name string, plan *table.Plan) Table {
+	return Table{Name: name, Indexes: plan.Indexes, GroupIndexes: plan.GroupIndexes, LookupIndexes: plan.LookupIndexes, PrimaryKey: plan.PrimaryKey()}
 }
 
 type index struct {
@@ -41,6 +51,8 @@ type index struct {
 	keys string
 	// guarded are the columns whose values could be too long for the index.
 	guarded []string
+	// forLookups says that other streams wait for the index.
+	forLookups bool
 }
 
 func (t Table) indexes() []index {
@@ -49,6 +61,10 @@ func (t Table) indexes() []index {
 		if !slices.ContainsFunc(indexes, func(other index) bool { return other.name == i.name }) {
 			indexes = append(indexes, i)
 		}
+	}
+	for _, columns := range t.LookupIndexes {
+		name, keys := store.LookupIndex(t.ID, columns, t.PrimaryKey)
+		add(index{name: name, keys: keys, forLookups: true})
 	}
 	for _, columns := range t.Indexes {
 		add(index{name: store.IndexName(t.ID, columns), keys: pg.QuoteAll(columns), guarded: columns})
@@ -115,6 +131,23 @@ func (p Publisher) BuildIndexes(ctx context.Context, t Table, inUse bool) error 
 	}
 	for _, i := range missing {
 		if err := p.buildIndex(ctx, t, i, inUse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// BuildLookupIndexes gives a table that takes no commits the indexes that lookups wait for, and leaves the others for later.
+func (p Publisher) BuildLookupIndexes(ctx context.Context, t Table) error {
+	if len(t.LookupIndexes) == 0 {
+		return nil
+	}
+	missing, err := p.dropSurplusIndexes(ctx, t)
+	if err != nil {
+		return err
+	}
+	for _, i := range slices.DeleteFunc(missing, func(i index) bool { return !i.forLookups }) {
+		if err := p.buildIndex(ctx, t, i, false); err != nil {
 			return err
 		}
 	}

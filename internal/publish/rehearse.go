@@ -31,7 +31,7 @@ func DDL(schema string, plan *table.Plan) []string {
 }
 
 func streamDDL(schema string, plan *table.Plan, types []string) []string {
-	t := Table{Name: pg.Quote(schema, plan.Table), Indexes: plan.Indexes, GroupIndexes: plan.GroupIndexes}
+	t := plannedTable(pg.Quote(schema, plan.Table), plan)
 	return append([]string{store.CreateTable(t.Name, "", plan.Definition, types)}, t.indexDDL()...)
 }
 
@@ -227,14 +227,27 @@ func allSQL(cfg *config.Config) []string {
 }
 
 func streamSQL(stream config.Stream) []string {
-	columns := slices.Concat(stream.Columns, stream.ExtraColumns)
-	return append(pg.Array(columns, func(c config.Column) string { return c.SQL }), stream.Where)
+	texts := []string{stream.Where}
+	for _, c := range slices.Concat(stream.Columns, stream.ExtraColumns) {
+		texts = append(texts, c.SQL)
+		texts = append(texts, pg.Array(c.Match, func(match config.Expression) string { return match.SQL })...)
+	}
+	return texts
+}
+
+// planSQL adds the expressions of the streams that a plan's lookups lead to, which are examined with it.
+func planSQL(plan *table.Plan) []string {
+	texts := streamSQL(plan.Stream)
+	for _, input := range plan.Inputs {
+		texts = append(texts, planSQL(input)...)
+	}
+	return texts
 }
 
 // Warnings returns what is doubtful, but allowed, in a plan's SQL. Nothing is changed.
 func Warnings(ctx context.Context, db *pg.DB, plan *table.Plan) (warnings []string, err error) {
 	err = db.DryRun(ctx, "checking the SQL of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
-		if err := provideUnits(ctx, tx, streamSQL(plan.Stream)); err != nil {
+		if err := provideUnits(ctx, tx, planSQL(plan)); err != nil {
 			return err
 		}
 		found, err := store.Examine(ctx, tx, plan, nil)
@@ -259,7 +272,7 @@ func missingTable(view config.View, schema string, err error) error {
 func Sample(ctx context.Context, db *pg.DB, plan *table.Plan, rows []table.Row) (objects []string, refused []table.Reject, err error) {
 	name := pg.Quote(pg.Temporary, plan.Table)
 	err = db.DryRun(ctx, "trying the rows of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
-		if err := provideUnits(ctx, tx, streamSQL(plan.Stream)); err != nil {
+		if err := provideUnits(ctx, tx, planSQL(plan)); err != nil {
 			return err
 		}
 		types, err := store.ColumnTypes(ctx, tx, plan, nil)
@@ -269,7 +282,7 @@ func Sample(ctx context.Context, db *pg.DB, plan *table.Plan, rows []table.Row) 
 		if err := tx.Exec(ctx, streamDDL(pg.Temporary, plan, types)...); err != nil {
 			return err
 		}
-		_, refused, err = store.InsertRows(ctx, tx, name, plan.Definition, rows)
+		_, refused, err = store.InsertRows(ctx, tx, name, plan.Definition, nil, rows)
 		if err != nil {
 			return err
 		}

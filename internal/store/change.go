@@ -17,6 +17,8 @@ type change struct {
 	build  *Build
 	// shapers holds, by build, the way to make rows. A table without one only loses rows.
 	shapers map[int64]Shaper
+	// lookups is nil unless the build has lookups, and their inputs have been read.
+	lookups *Lookups
 }
 
 // Progress moves a checkpoint forward.

@@ -22,11 +22,30 @@ type Claim struct {
 
 	writing mutex // held for a whole write, and guards the next two
 	shapers map[int64]Shaper
-	// changedFrom is the lowest height whose raw records have changed since a replay began to read them.
-	changedFrom int64
+	// changedFrom holds the lowest height whose raw records have changed since a pass began to read them.
+	changedFrom map[pass]int64
 
 	mu    sync.RWMutex // guards state
 	state State
+}
+
+// A pass reads raw records outside the transactions that write their rows: a table's replay, or its refresh.
+type pass struct {
+	build     int64
+	refreshes bool
+}
+
+func (c *Claim) beginPass(p pass) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.changedFrom[p] = math.MaxInt64
+}
+
+// noteChange tells the passes that raw records have changed from a height. The caller holds writing.
+func (c *Claim) noteChange(from int64) {
+	for p, lowest := range c.changedFrom {
+		c.changedFrom[p] = min(lowest, from)
+	}
 }
 
 // A Shaper makes the rows of one table from raw records.
@@ -43,7 +62,7 @@ func (s *Store) Claim(ctx context.Context, plan *table.Plan, fetchKey string) (*
 	if err := s.CutOffEarlierOwner(ctx, stream); err != nil {
 		return nil, Decision{}, err
 	}
-	claim := &Claim{store: s, writing: make(mutex, 1), shapers: map[int64]Shaper{}, changedFrom: math.MaxInt64}
+	claim := &Claim{store: s, writing: make(mutex, 1), shapers: map[int64]Shaper{}, changedFrom: map[pass]int64{}}
 	var decision Decision
 	err := s.DB.InJobTx(ctx, stream, "claiming the stream "+stream, func(ctx context.Context, tx *pg.Tx) (err error) {
 		tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1, claimed_as = $2 WHERE name = $1"), stream, plan.Stream.At.Digest())

@@ -59,11 +59,15 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 		if err != nil {
 			return err
 		}
-		filter := filterOf(def)
+		into := insertion{table: wanted, def: def, filter: filterOf(def)}
 		if findings.FilterLooksOutside {
-			filter = keptOrMeetsFilter(def, serving) // the row met the filter when it was written
+			into.filter = keptOrMeetsFilter(def, serving) // the row met the filter when it was written
 		}
-		if _, _, err := insertFiltered(ctx, tx, wanted, def, filter, want); err != nil {
+		into.inputs, err = c.lookupTables(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if _, _, err := into.insert(ctx, tx, want); err != nil {
 			return err
 		}
 		compared := slices.DeleteFunc(def.Names(), func(name string) bool { return slices.Contains(findings.Unrepeatable, name) })
@@ -79,6 +83,28 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 		return err
 	})
 	return found, err
+}
+
+func (c Comparison) lookupTables(ctx context.Context, tx *pg.Tx) (LookupTables, error) {
+	found, err := surveyLookups(ctx, tx, c.plan, c.serving)
+	if err == nil {
+		err = found.mustBeReadable()
+	}
+	return found.tables, err
+}
+
+// Derived returns the height through which the table's lookups can be checked: their inputs are whole, and no row is known to be stale.
+func (c Comparison) Derived(ctx context.Context) (int64, error) {
+	return pg.Read(ctx, c.store.DB, "reading the inputs of "+c.stream, func(ctx context.Context, tx *pg.Tx) (int64, error) {
+		found, err := surveyLookups(ctx, tx, c.plan, c.serving)
+		if err == nil {
+			err = found.mustBeReadable()
+		}
+		if c.serving.IsStale() {
+			return min(found.Whole, *c.serving.Derivation.StaleFrom-1), err
+		}
+		return found.Whole, err
+	})
 }
 
 func scanMismatch(row pgx.CollectableRow) (m Mismatch, err error) {

@@ -58,18 +58,24 @@ func CreateTable(name, key string, def table.Definition, types []string) string 
 	return b.String() + "PRIMARY KEY (" + pg.QuoteAll(def.PrimaryKey()) + ")\n)"
 }
 
-// shapeRows adds a definition's SQL columns, and a filter unless that is empty, to a query that gives the other columns.
-func shapeRows(def table.Definition, query, filter string) string {
+// shapeRows adds a definition's computed columns, and a filter unless that is empty, to a query that gives the other columns.
+func shapeRows(def table.Definition, inputs LookupTables, query, filter string) string {
 	alias := pg.Quote(def.Table)
 	for i, c := range def.Columns[len(def.Sent()):] {
-		sql := pg.Expression(c.SQL, def.Names()[:len(def.Sent())+i])
+		visible := def.Names()[:len(def.Sent())+i]
+		sql, from := pg.Expression(c.SQL, visible), "("+query+") AS "+alias
+		// PostgreSQL would run a subquery in the select list once for each use of its column.
+		if c.Lookup != nil {
+			sql = `"their value"`
+			from += " LEFT JOIN LATERAL (" + inputs[c.Lookup.Stream].valueQuery(c.Lookup, visible) + `) AS "their row" ON true`
+		}
 		if c.Type != "" {
 			sql += "::" + typeOf(c).name
 		}
 		if c.Default != nil {
 			sql = "coalesce(" + sql + ", " + pg.Literal(*c.Default) + ")"
 		}
-		query = fmt.Sprintf("SELECT *, %s AS %s FROM (%s) AS %s", sql, pg.Quote(c.Name), query, alias)
+		query = fmt.Sprintf("SELECT %s.*, %s AS %s FROM %s", alias, sql, pg.Quote(c.Name), from)
 	}
 	if filter != "" {
 		query = fmt.Sprintf("SELECT * FROM (%s) AS %s WHERE %s", query, alias, filter)

@@ -51,6 +51,9 @@ func (w EventWriter) WriteLate(ctx context.Context, records []Late) (total Resul
 		for _, late := range records {
 			lowest = min(lowest, late.Asked.Height)
 		}
+		if err := c.readLookups(ctx); err != nil {
+			return err
+		}
 		c.lockDependants(lowest)
 		for _, late := range records {
 			pending, err := pendingIn(ctx, c.tx, c.dataset().ID, *late.Range)
@@ -77,20 +80,20 @@ func (w EventWriter) Rewind(ctx context.Context, to source.Seal) error {
 	return w.write(ctx, "rewinding the events", func(ctx context.Context, c *eventChange) error { return c.rewind(ctx, to) })
 }
 
-// ErrStale means that raw records changed after a replay had read them. The replay begins again from the table's height.
+// ErrStale means that raw records changed after a replay or refresh had read them, or that the inputs of its lookups did.
+// It begins again from where the table stands.
 const ErrStale pg.Answer = "the raw records have changed since they were read"
 
 // BeginReplay comes before raw records are read for Replay.
-func (w EventWriter) BeginReplay() {
-	w.claim.writing.Lock()
-	defer w.claim.writing.Unlock()
-	w.claim.changedFrom = math.MaxInt64
-}
+func (w EventWriter) BeginReplay() { w.claim.beginPass(pass{build: w.build}) }
 
 // Replay adds the rows of the raw records in the heights that follow the table's.
 func (w EventWriter) Replay(ctx context.Context, from, through int64, out table.Output) (result Result, err error) {
 	err = w.write(ctx, "replaying raw records", func(ctx context.Context, c *eventChange) (err error) {
-		if w.claim.changedFrom <= through || from != c.build.Height+1 {
+		if err := c.readLookups(ctx); err != nil {
+			return err
+		}
+		if w.claim.changedFrom[pass{build: w.build}] <= through || from != c.build.Height+1 || !c.canDerive(Heights(from, through)) {
 			return ErrStale
 		}
 		result, err = c.replay(ctx, through, out)
@@ -101,6 +104,7 @@ func (w EventWriter) Replay(ctx context.Context, from, through int64, out table.
 
 // ReplayRest reads, decodes and adds one more batch of raw records, up to end, while no other write can come between.
 // So the table gets in step with its dataset however busy that is. It also returns how many records there were.
+// The table has no lookups.
 func (w EventWriter) ReplayRest(ctx context.Context, end int64) (result Result, records int, err error) {
 	err = w.write(ctx, "replaying the newest raw records", func(ctx context.Context, c *eventChange) error {
 		from, to := c.build.Height+1, min(c.dataset().Tip, end)
@@ -126,7 +130,7 @@ func (w EventWriter) write(ctx context.Context, step string, apply func(context.
 	return w.Writer.write(ctx, step, func(ctx context.Context, c change) error {
 		events := newEventChange(c)
 		err := apply(ctx, events)
-		w.claim.changedFrom = min(w.claim.changedFrom, events.changedFrom)
+		w.claim.noteChange(events.changedFrom)
 		return err
 	})
 }

@@ -18,9 +18,7 @@ type Factory struct {
 
 	// Children is nil while a parent's serving table does not name the addresses that the config means. It is complete through Whole.
 	Children *source.Children
-	// Reaches has one for each parent. Whole and Final are their lowest heights.
-	Reaches      []Reach
-	Whole, Final int64
+	Horizon
 	// tentative says that Children has addresses from a transaction that was not committed.
 	tentative bool
 }
@@ -86,7 +84,7 @@ func (f *Factory) isCurrent(parents *survey) bool {
 	if parents == nil {
 		return f.Children == nil
 	}
-	return f.Children != nil && slices.Equal(parents.reaches, f.Reaches)
+	return f.Children != nil && slices.Equal(parents.Reaches, f.Reaches)
 }
 
 func (f *Factory) update(ctx context.Context, c *eventChange) error {
@@ -101,9 +99,7 @@ func (f *Factory) update(ctx context.Context, c *eventChange) error {
 	named := "WITH named AS (SELECT convert_to(address, 'UTF8') AS key, height FROM (" + parents.namedSQL("_height > $2 AND _height <= $3") + ") AS _named)"
 	stored := f.Whole
 	reload := f.Children == nil || !parents.keepsPast(f.Reaches)
-	f.Reaches = parents.reaches
-	f.Whole = parents.whole
-	f.Final = parents.final
+	f.Horizon = parents.Horizon
 	if reload {
 		stored, err = f.agreeWithParent(ctx, c, named)
 		if err != nil {

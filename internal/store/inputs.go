@@ -11,7 +11,7 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 )
 
-// An Input is an event stream as its dependants see it: a factory's child, or a derived table.
+// An Input is an event stream as its dependants see it: a factory's child, a stream with lookups, or a derived table.
 type Input struct {
 	State
 	Config config.Stream
@@ -73,4 +73,29 @@ func (in Input) Settled(ctx context.Context, tx *pg.Tx) (height int64, err error
 		return 0, fmt.Errorf("finding the lowest pending record of %s: %w", in.Stream, err)
 	}
 	return height, nil
+}
+
+// A Reach is how far an input's serving table is whole, and how far no fork can change it.
+type Reach struct {
+	Stream       string
+	Whole, Final source.Seal
+	revision     int64
+}
+
+// A Horizon is how far a dependent stream may go.
+type Horizon struct {
+	// Reaches has one for each input. Whole and Final are their lowest heights.
+	Reaches      []Reach
+	Whole, Final int64
+}
+
+func horizonOf(inputs []Input) Horizon {
+	h := Horizon{Whole: math.MaxInt64, Final: math.MaxInt64}
+	for _, input := range inputs {
+		whole, final := input.Complete()
+		h.Reaches = append(h.Reaches, Reach{Stream: input.Config.Name, Whole: whole, Final: final, revision: input.revision})
+		h.Whole = min(h.Whole, whole.Height)
+		h.Final = min(h.Final, final.Height)
+	}
+	return h
 }

@@ -40,7 +40,7 @@ func (n *Named) Update(ctx context.Context, s *Store) error {
 		if err != nil || parents == nil {
 			return err
 		}
-		through, after := min(parents.whole, parents.final), n.Through
+		through, after := min(parents.Whole, parents.Final), n.Through
 		reload := !n.Ready || !parents.keepsPast(n.reaches) || through < after
 		if reload {
 			after = -1
@@ -61,7 +61,7 @@ func (n *Named) Update(ctx context.Context, s *Store) error {
 		}
 		n.Through = through
 		n.Ready = true
-		n.reaches = parents.reaches
+		n.reaches = parents.Reaches
 		return nil
 	})
 }

@@ -3,13 +3,11 @@ package store
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
@@ -30,17 +28,9 @@ func (p Parents) String() string {
 	return "the streams " + strings.Join(names, " and ")
 }
 
-// A Reach is how far a parent's serving table is whole, and how far no fork can change it.
-type Reach struct {
-	Whole, Final source.Seal
-	revision     int64
-}
-
 // A survey is the parents as one transaction sees them.
 type survey struct {
-	reaches []Reach
-	// whole and final are the lowest heights among the parents.
-	whole, final int64
+	Horizon
 	// selects has a query for each parent's addresses and their heights, which ends within its WHERE.
 	selects []string
 }
@@ -51,15 +41,11 @@ func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{whole: math.MaxInt64, final: math.MaxInt64}
+	s := &survey{Horizon: horizonOf(inputs)}
 	for i, input := range inputs {
 		if !p[i].canRead(input) {
 			return nil, nil
 		}
-		whole, final := input.Complete()
-		s.reaches = append(s.reaches, Reach{Whole: whole, Final: final, revision: input.revision})
-		s.whole = min(s.whole, whole.Height)
-		s.final = min(s.final, final.Height)
 		s.selects = append(s.selects, fmt.Sprintf(`SELECT %s::text COLLATE "C" AS address, _height FROM %s WHERE %[1]s IS NOT NULL`,
 			pg.Quote(p[i].Column), input.Table(tx.DB, input.Serving)))
 	}
@@ -79,7 +65,7 @@ func (p Parent) origin(b Build) string {
 
 // keepsPast reports whether the parents have done nothing but grow since an earlier survey.
 func (s *survey) keepsPast(earlier []Reach) bool {
-	return slices.EqualFunc(s.reaches, earlier, func(a, b Reach) bool { return a.revision == b.revision })
+	return slices.EqualFunc(s.Reaches, earlier, func(a, b Reach) bool { return a.revision == b.revision })
 }
 
 // namedSQL is a query for each address with the first height that names it, among the heights that meet a condition.

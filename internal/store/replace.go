@@ -50,8 +50,12 @@ func (c *eventChange) write(ctx context.Context, write Write) (result Result, er
 }
 
 // replace makes a range hold a write's raw records and their rows.
-func (c *eventChange) replace(ctx context.Context, write Write) (Result, error) {
+// A table whose lookups cannot be answered now gets no rows. It is left behind its dataset, or stale, until they can.
+func (c *eventChange) replace(ctx context.Context, write Write) (result Result, err error) {
 	r := *write.Range
+	if err := c.readLookups(ctx); err != nil {
+		return Result{}, err
+	}
 	if r.From.Height <= c.dataset().Tip {
 		if err := c.removeRaw(ctx, r); err != nil {
 			return Result{}, err
@@ -61,7 +65,12 @@ func (c *eventChange) replace(ctx context.Context, write Write) (Result, error) 
 		return Result{}, err
 	}
 	c.addPending(write.Raw.pending, keyByPosition)
-	result, err := c.replaceRows(ctx, c.build, r, write.Output)
+	height, derives := c.build.Height, c.canDerive(r)
+	// Above a table that is behind its dataset, a replay has yet to come.
+	derives = derives && (c.lookups == nil || r.To.Height <= height || c.build.InStep())
+	if derives {
+		result, err = c.replaceRows(ctx, c.build, r, write.Output)
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -69,13 +78,20 @@ func (c *eventChange) replace(ctx context.Context, write Write) (Result, error) 
 		return Result{}, fmt.Errorf("in the table that is being built: %w", err)
 	}
 	c.reach(r.To.Height)
+	if !derives {
+		c.build.Height = height
+		c.markStale(c.build, r.From.Height)
+	}
 	return result, nil
 }
 
 // replaceInSibling gives the dataset's other table the part of a write that its replay has already passed.
 func (c *eventChange) replaceInSibling(ctx context.Context, r Range, raw Packed) error {
-	sibling := c.shapedSibling()
-	if sibling == nil {
+	sibling := c.sibling()
+	if sibling != nil && sibling.Definition.HasLookups() {
+		c.markStale(sibling, r.From.Height)
+	}
+	if c.shapedSibling() == nil {
 		return nil
 	}
 	if sibling.Height < c.dataset().Tip {
@@ -118,7 +134,7 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 		if _, err := c.replaceRows(ctx, b, r, table.Output{}); err != nil {
 			return err
 		}
-		b.Height = min(b.Height, to.Height)
+		c.lower(b, to.Height)
 	}
 	c.tx.Queue(c.tx.SQL("DELETE FROM book.seals WHERE dataset = $1 AND height > $2"), d.ID, to.Height)
 	d.Seals = d.Seals[:countThrough(d.Seals, to.Height)]
@@ -146,6 +162,9 @@ func (c *eventChange) removeRaw(ctx context.Context, r Range) error {
 	d := c.dataset()
 	if r.From.Height <= d.Checkpoint.Height {
 		c.stream.revision++
+	}
+	if slices.ContainsFunc(c.tables(), func(b *Build) bool { return b.Definition.HasLookups() }) {
+		c.changedFrom = min(c.changedFrom, r.From.Height)
 	}
 	c.tx.Tally(&d.Pending, -1, c.tx.SQL("DELETE FROM book.pending WHERE dataset = $1 AND key BETWEEN $2 AND $3"),
 		d.ID, positionKey(r.From), positionKey(r.To))

@@ -21,14 +21,31 @@ const (
 var TooLongForIndex = fmt.Sprintf("its indexed values are longer than %d bytes", MaxIndexedBytes)
 
 // InsertRows puts rows into a table. It returns how many passed the table's filter, and the rows that PostgreSQL refused.
-func InsertRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, rows []table.Row) (added int64, refused []table.Reject, err error) {
-	return insertFiltered(ctx, tx, name, def, filterOf(def), rows)
+func InsertRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, inputs LookupTables, rows []table.Row) (added int64, refused []table.Reject, err error) {
+	return insertion{table: name, def: def, inputs: inputs, filter: filterOf(def)}.insert(ctx, tx, rows)
 }
 
-// insertFiltered is InsertRows with a condition in place of the table's filter.
-func insertFiltered(ctx context.Context, tx *pg.Tx, name string, def table.Definition, filter string, rows []table.Row) (added int64, refused []table.Reject, err error) {
+// An insertion is the way of rows into one table.
+type insertion struct {
+	table  string
+	def    table.Definition
+	inputs LookupTables
+	// filter is the condition that a row must meet, or empty.
+	filter string
+}
+
+func (c change) insertion(b *Build) insertion {
+	def := c.shapers[b.ID].Plan.Definition
+	in := insertion{table: c.table(b), def: def, filter: c.filter(b, def)}
+	if c.lookups != nil {
+		in.inputs = c.lookups.tables
+	}
+	return in
+}
+
+func (in insertion) insert(ctx context.Context, tx *pg.Tx, rows []table.Row) (added int64, refused []table.Reject, err error) {
 	refusals, err := pg.Sift(ctx, tx, rows, func(rows []table.Row) error {
-		n, err := sendRows(ctx, tx, name, def, filter, rows)
+		n, err := in.send(ctx, tx, rows)
 		if err == nil {
 			added += n
 		}
@@ -38,13 +55,14 @@ func insertFiltered(ctx context.Context, tx *pg.Tx, name string, def table.Defin
 		return 0, nil, fmt.Errorf("inserting rows: %w", err)
 	}
 	for _, refusal := range refusals {
-		refused = append(refused, table.Reject{Origin: refusal.Row.Origin, Reason: reasonOf(refusal.Err)})
+		refused = append(refused, table.Reject{Origin: refusal.Row.Origin, Reason: in.reasonOf(refusal.Err)})
 	}
 	return added, refused, nil
 }
 
-func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition, filter string, rows []table.Row) (int64, error) {
-	target := name + " (" + pg.QuoteAll(def.Names()) + ")"
+func (in insertion) send(ctx context.Context, tx *pg.Tx, rows []table.Row) (int64, error) {
+	def := in.def
+	target := in.table + " (" + pg.QuoteAll(def.Names()) + ")"
 	if !def.UsesSQL() {
 		return tx.CopyIn(ctx, target, pg.Array(rows, func(r table.Row) []byte { return r.Tuple }))
 	}
@@ -53,17 +71,25 @@ func sendRows(ctx context.Context, tx *pg.Tx, name string, def table.Definition,
 	for i, c := range def.Sent() {
 		fields = append(fields, fmt.Sprintf("unnest($%d::%s[])%s AS %s", i+1, typeOf(c).name, typeOf(c).collate, pg.Quote(c.Name)))
 	}
-	sql := "INSERT INTO " + target + " " + shapeRows(def, "SELECT "+strings.Join(fields, ", "), filter)
+	sql := "INSERT INTO " + target + " " + shapeRows(def, in.inputs, "SELECT "+strings.Join(fields, ", "), in.filter)
+	if def.HasLookups() {
+		// With stale statistics, PostgreSQL might sort all of a key's rows to find the latest.
+		tx.Set("enable_sort", "off")
+		defer tx.Queue("SELECT set_config('enable_sort', NULL, true)")
+	}
 	// Policies may decide what the user's SQL reads. The table's own trigger refuses a policy on the table itself.
 	defer tx.ObeyRowSecurity()()
 	return tx.ExecBinary(ctx, sql, arrays(def.Sent(), rows))
 }
 
-func reasonOf(refusal error) string {
+func (in insertion) reasonOf(refusal error) string {
 	server := pg.ServerError(refusal)
+	column, _ := in.def.Column(server.ColumnName)
 	switch {
 	case strings.HasSuffix(server.ConstraintName, GuardSuffix):
 		return TooLongForIndex
+	case server.Code == pg.CodeNotNull && column.Lookup != nil:
+		return "column " + column.Name + ": it is required, and its lookup found no value in " + column.Lookup.Stream
 	case server.Code == pg.CodeNotNull:
 		return "column " + server.ColumnName + ": it is required, and its SQL gave NULL"
 	}
@@ -76,22 +102,26 @@ func (c change) addRows(ctx context.Context, b *Build, out table.Output, keyText
 		c.noteIntake(b, out, 0)
 		return Result{}, nil
 	}
-	plan := c.shapers[b.ID].Plan
-	added, refused, err := insertFiltered(ctx, c.tx, c.table(b), plan.Definition, c.filter(b, plan.Definition), out.Rows)
+	added, refused, err := c.insertion(b).insert(ctx, c.tx, out.Rows)
 	if err != nil {
 		return Result{}, err
 	}
 	c.noteIntake(b, out, len(refused))
 	rejects := slices.Concat(out.Rejects, refused)
-	if len(rejects) == 0 {
-		return Result{Rows: added}, nil
-	}
-	if plan.Stream.OnInvalid == "stop" {
-		return Result{}, pg.Permanent("%w", (*InvalidRecord)(&rejects[0]))
-	}
 	for i := range rejects {
 		rejects[i].Key = keyText(rejects[i].Key)
 	}
+	return Result{Rows: added, Rejects: int64(len(rejects))}, c.quarantine(b, rejects)
+}
+
+// quarantine stores a build's rejects, unless its stream is to stop at the first.
+func (c change) quarantine(b *Build, rejects []table.Reject) error {
+	if len(rejects) == 0 {
+		return nil
+	}
+	if c.shapers[b.ID].Plan.Stream.OnInvalid == "stop" {
+		return pg.Permanent("%w", (*InvalidRecord)(&rejects[0]))
+	}
 	Quarantine(c.tx, &b.Quarantined, b.ID, rejects)
-	return Result{Rows: added, Rejects: int64(len(rejects))}, nil
+	return nil
 }

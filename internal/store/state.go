@@ -65,6 +65,7 @@ type Build struct {
 	Outdated string
 	// Backfilled says that the table has reached its target once.
 	Backfilled bool
+	Derivation Derivation
 	// Quarantined and Gaps are loaded only by a claim.
 	Quarantined int64
 	Gaps        Gaps
@@ -138,6 +139,7 @@ func loadWithBuilds(ctx context.Context, tx *pg.Tx, stream string) (State, []Bui
 	builds, err := pg.Collect(ctx, tx, st.scanBuild, tx.SQL(`SELECT s.fence, s.revision, s.sequence, s.claimed_as,
 			b.id = s.serving IS TRUE, b.id = s.next IS TRUE,
 			coalesce(b.id, 0), coalesce(b.definition, '{}'), b.selector::text, coalesce(b.height, -1), b.replay_key, coalesce(b.outdated, ''), b.backfilled IS TRUE,
+			coalesce(b.derivation, '{}'),
 			coalesce(d.id, 0), coalesce(d.fetch_key, ''), coalesce(d.chain, ''), coalesce(d.start, 0), coalesce(d.height, -1), coalesce(d.hash, ''),
 			coalesce(d.final_height, -1), coalesce(d.final_hash, ''), coalesce(d.tip, -1), d.abandoned IS TRUE
 		FROM book.streams s LEFT JOIN book.datasets d ON d.stream = s.name LEFT JOIN book.builds b ON b.dataset = d.id
@@ -161,6 +163,7 @@ func (st *State) scanBuild(row pgx.CollectableRow) (Build, error) {
 	)
 	err := row.Scan(&st.fence, &st.revision, &st.sequence, &st.claimedAs, &serving, &next,
 		&b.ID, &b.Definition, &selector, &b.Height, &replayKey, &b.Outdated, &b.Backfilled,
+		&b.Derivation,
 		&d.ID, &d.FetchKey, &d.Chain, &d.Start, &d.Checkpoint.Height, &d.Checkpoint.Hash, &d.Final.Height, &d.Final.Hash, &d.Tip, &d.Abandoned)
 	b.Selector = selector
 	if replayKey != nil {

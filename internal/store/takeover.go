@@ -22,7 +22,7 @@ func (st State) SwapHeight(end int64) int64 {
 // A table of the same dataset has been replayed, and has kept in step since unless its Shaper has no Rows.
 func (st State) isBehind(end int64) bool {
 	if st.Next.Dataset.ID == st.Serving.Dataset.ID {
-		return !st.Next.Definition.IsState() && st.Next.Height < min(st.Next.Dataset.Tip, end)
+		return !st.Next.Definition.IsState() && st.Next.Height < min(st.Next.Dataset.Tip, end) || st.Next.IsStale()
 	}
 	return st.Next.Height < st.SwapHeight(end)
 }
@@ -36,6 +36,7 @@ func (c *Claim) TakeOver(ctx context.Context, turn pg.Turn, end int64, exchange 
 		if st.isBehind(end) {
 			return ErrBehind
 		}
+		excludeLookups(c.tx, st.Stream)
 		entry, err := c.swapEntry(ctx)
 		if err != nil {
 			return err

@@ -19,7 +19,7 @@ const (
 	// ErrNewChildren means that a factory has named addresses that its child's records were fetched without.
 	// The factory has them now: fetch the records again, and write once more.
 	ErrNewChildren pg.Answer = "the factory has named new addresses"
-	// ErrOutOfStep means that the part has to be written alone, where it may take its time and wait for its factory.
+	// ErrOutOfStep means that the part has to be written alone, where it may take its time and wait for its inputs.
 	ErrOutOfStep pg.Answer = "the stream cannot keep in step"
 )
 
@@ -188,13 +188,27 @@ func (j *jointWrite) write(ctx context.Context, i int) (err error) {
 		if err != nil {
 			return err
 		}
-		if part.FinalThrough != nil {
-			part.FinalThrough = new(min(*part.FinalThrough, j.factories[i].Final))
+		part.limitFinal(j.factories[i].Final)
+	}
+	if err := c.readLookups(ctx); err != nil {
+		return err
+	}
+	if c.lookups != nil {
+		if c.lookups.Awaited != "" || part.Range != nil && !c.canDerive(*part.Range) {
+			return ErrOutOfStep
 		}
+		part.limitFinal(c.lookups.Final)
 	}
 	j.results[i], err = c.write(ctx, part.Write)
 	c.save()
 	return err
+}
+
+// limitFinal keeps a dependant from being final where its inputs are not.
+func (p *Progress) limitFinal(height int64) {
+	if p.FinalThrough != nil {
+		p.FinalThrough = new(min(*p.FinalThrough, height))
+	}
 }
 
 // remember gives the claims and factories what has been committed.
@@ -202,7 +216,7 @@ func (j *jointWrite) remember() {
 	for i, part := range j.parts {
 		claim := part.Writer.claim
 		claim.setState(*j.changes[i].stream)
-		claim.changedFrom = min(claim.changedFrom, j.changes[i].changedFrom)
+		claim.noteChange(j.changes[i].changedFrom)
 		if part.Factory != nil && part.RewindTo == nil {
 			*part.Factory = j.factories[i]
 		}

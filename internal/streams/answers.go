@@ -199,10 +199,12 @@ func (t *questionTurn) awaitOthers(ctx context.Context) error {
 }
 
 // keepUpWithServingTable replays what the table in use has added to the raw records. A write of that table does not carry
-// along a table with an inquiry, since it would have to wait for questions that are not its own.
+// along a table with an inquiry, since it would have to wait for questions that are not its own. Nor does it
+// carry along a table with lookups, whose inputs may be behind.
 func (l *life) keepUpWithServingTable(ctx context.Context) error {
 	st := l.claim.State()
-	if l.table.feed.Info.Inquiry == nil || st.Serving.Dataset.ID != st.Next.Dataset.ID {
+	isCarried := l.table.feed.Info.Inquiry == nil && !l.table.feed.Plan.HasLookups()
+	if isCarried || st.Serving.Dataset.ID != st.Next.Dataset.ID {
 		return nil
 	}
 	return l.replayRecords(ctx)
@@ -214,7 +216,7 @@ func (l *life) replayRecords(ctx context.Context) error {
 	if p.feed.Info.Inquiry != nil && p.writer.Build().Height < p.dataset().Tip {
 		l.opened()
 	}
-	err := p.kind.replay(ctx)
+	err := l.replayTable(ctx)
 	// A node may have forgotten blocks that were replaced while the stream was stopped. A table that takes blocks sees to that itself.
 	if source.Classify(err).Endpoint == "" || l.keeping != nil || len(p.dataset().Seals) == 0 {
 		return err
@@ -233,5 +235,13 @@ func (l *life) replayRecords(ctx context.Context) error {
 	if p.checkpoint() == before {
 		return err
 	}
-	return p.kind.replay(ctx)
+	return l.replayTable(ctx)
+}
+
+func (l *life) replayTable(ctx context.Context) error {
+	events, isEvents := l.table.kind.(*eventTable)
+	if isEvents && events.feed.Plan.HasLookups() {
+		return l.replayLookups(ctx, events)
+	}
+	return l.table.kind.replay(ctx)
 }

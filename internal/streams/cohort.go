@@ -53,8 +53,7 @@ func (n *node) cohortFor(info source.Info) *cohort {
 func (c *cohort) mayJoin(f *follower, head source.Head) bool {
 	atHead := f.checkpoint().Height == f.target(head) && head.SyncingTo == 0
 	serves := f.writer.Build().ID == f.claim.State().Serving.ID
-	hasParents := f.factory == nil || f.factory.keepsUpWith(c)
-	return atHead && f.hasCaughtUp() && serves && hasParents
+	return atHead && f.hasCaughtUp() && serves && f.inputsKeepUpWith(c)
 }
 
 // followTogether keeps an event table current as a member of its cohort, if it may join. It returns when the table has to go on alone.
@@ -103,7 +102,7 @@ func (c *cohort) has(stream string) bool {
 	return slices.ContainsFunc(c.snapshot(), func(m *member) bool { return m.stream.Config.Name == stream })
 }
 
-// snapshot returns the members, each factory before its children.
+// snapshot returns the members, each input before its dependants.
 func (c *cohort) snapshot() []*member {
 	c.mu.Lock()
 	defer c.mu.Unlock()

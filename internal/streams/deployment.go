@@ -27,6 +27,8 @@ type Options struct {
 	Drivers []source.Driver
 	// Once ends each stream at the head that its source first saw.
 	Once bool
+	// Finished, set with Once, reports whether the run has nothing more to expect of a stream.
+	Finished func(stream string) bool
 	// The observers may be nil.
 	ObserveRequest source.Observer
 	ObserveCommit  func(stream string, took time.Duration)
@@ -69,19 +71,16 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		n.users.Add(1)
 		d.nodes[cfg.Name] = n
 	}
-	var errs []error
 	for _, cfg := range d.Config.Streams {
-		s := &Stream{Config: cfg, deployment: d, node: d.nodes[cfg.Source]}
-		d.Streams = append(d.Streams, s)
-		offline, err := s.open(ctx, func(context.Context, string, func(context.Context) ([]byte, error)) ([]byte, error) {
-			return nil, source.ErrOffline
-		})
-		if errors.Is(err, source.ErrOffline) {
-			continue
+		d.Streams = append(d.Streams, &Stream{Config: cfg, deployment: d, node: d.nodes[cfg.Source]})
+	}
+	var errs []error
+	failures := map[*Stream]error{}
+	for _, s := range d.Streams {
+		_, err := s.planOffline(ctx, failures)
+		if !errors.Is(err, source.ErrOffline) {
+			errs = append(errs, err)
 		}
-		s.offline = offline
-		s.planned = offline
-		errs = append(errs, err)
 	}
 	if err := joinDistinct(errs); err != nil {
 		return err
@@ -90,6 +89,21 @@ func (d *Deployment) compile(ctx context.Context, previous *Deployment) error {
 		errs = append(errs, s.traceAncestry(nil))
 	}
 	return joinDistinct(errs)
+}
+
+// planOffline opens the stream's feed without its node, after those that its lookups read. failures keeps each stream's error.
+func (s *Stream) planOffline(ctx context.Context, failures map[*Stream]error) (*table.Plan, error) {
+	if s.offline == nil && failures[s] == nil {
+		noNode := func(context.Context, string, func(context.Context) ([]byte, error)) ([]byte, error) {
+			return nil, source.ErrOffline
+		}
+		s.offline, failures[s] = s.open(ctx, noNode, func(input *Stream) (*table.Plan, error) { return input.planOffline(ctx, failures) })
+		s.planned = s.offline
+	}
+	if s.offline == nil {
+		return nil, failures[s]
+	}
+	return s.offline.Plan, nil
 }
 
 // joinDistinct reports a mistake once, though several sources or children of a stream have met it.
@@ -220,10 +234,10 @@ func (s *Stream) digest() string {
 	return table.Digest(parts)
 }
 
-// fingerprint covers what a stream's attempt acts on: itself, its source and factories, its rollups, and the views that may read them.
+// fingerprint covers what a stream's attempt acts on: itself, its source and inputs, the lookups and rollups that read it, and the views that may read them.
 func (s *Stream) fingerprint() string {
 	cfg := s.deployment.Config
-	parts := []string{s.digest(), s.node.cfg.At.Digest(), table.Digest(s.ancestors)}
+	parts := []string{s.digest(), s.node.cfg.At.Digest(), table.Digest(s.ancestors), table.Digest(cfg.LookupKeys(s.Config.Name))}
 	ownTables := []string{s.Config.Table}
 	var allTables []string
 	for _, other := range cfg.Streams {

@@ -12,6 +12,7 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 const rebuilding = "rebuilding from raw records"
@@ -30,10 +31,15 @@ func (t *eventTable) workers() ([]worker, error) {
 	if !fetches {
 		return nil, source.Permanent(errors.New("the feed's events cannot be fetched by height"))
 	}
-	f := &follower{pipeline: t.pipeline, factory: t.newFactory(), together: t.followTogether}
+	f := &follower{pipeline: t.pipeline, factory: t.newFactory(), lookups: t.newLookups(), together: t.followTogether}
 	workers := []worker{t.copying(f)}
+	if f.lookups != nil {
+		workers = append(workers, f.lookups.keepRefreshing)
+	}
+	// A table with lookups has no previews, and neither has the table that it is to replace.
+	looksUp := f.lookups != nil || len(t.stream.Config.Lookups()) > 0
 	previewer, previews := t.feed.Feed.(source.Previewer)
-	if previews && t.node.cfg.Follow.Tip && !t.isSingleRun() {
+	if previews && !looksUp && t.node.cfg.Follow.Tip && !t.isSingleRun() {
 		workers = append(workers, func(ctx context.Context) error { return t.preview(ctx, previewer) })
 	}
 	return workers, nil
@@ -143,7 +149,7 @@ func (t *eventTable) replay(ctx context.Context) error {
 		if !asks {
 			through = min(through, b.Dataset.Final.Height)
 		}
-		err := t.replayInParallel(ctx, span{b.Height + 1, through})
+		err := t.walkStored(ctx, span{b.Height + 1, through}, t.events.Replay)
 		if err != nil && !errors.Is(err, store.ErrStale) {
 			return err
 		}
@@ -160,7 +166,11 @@ func (t *eventTable) replay(ctx context.Context) error {
 	}
 }
 
-func (t *eventTable) replayInParallel(ctx context.Context, all span) error {
+// A rowWriter commits the rows of the raw records in some heights.
+type rowWriter func(ctx context.Context, from, through int64, out table.Output) (store.Result, error)
+
+// walkStored reads and decodes raw records in parallel, and writes their rows in order.
+func (t *eventTable) walkStored(ctx context.Context, all span, write rowWriter) error {
 	if all.length() <= 0 {
 		return nil
 	}
@@ -179,7 +189,7 @@ func (t *eventTable) replayInParallel(ctx context.Context, all span) error {
 	w.commit = func(ctx context.Context, pieces []*piece) error {
 		began := time.Now()
 		out, records := merge(pieces)
-		result, err := t.events.Replay(ctx, pieces[0].from, pieces[len(pieces)-1].to, out)
+		result, err := write(ctx, pieces[0].from, pieces[len(pieces)-1].to, out)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -15,48 +14,83 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// An ancestry is what a stream has from the factories above it.
+// An ancestry is what a stream has from the streams above it: its factories, the inputs of its lookups, and theirs.
 type ancestry struct {
 	// parents is nil for a stream without a factory.
 	parents store.Parents
-	// generation counts the factories above the stream.
+	// generation counts the streams in the longest line above the stream.
 	generation int
 	// lineage changes when the stream's addresses may, so that they are fetched again beside the old table.
 	lineage string
-	// ancestors holds the digest of each stream above, by its name.
+	// ancestors holds the digest of each stream above, by its name. It is nil until they have been traced.
 	ancestors map[string]string
 }
 
-// traceAncestry finds the streams that name this one's addresses, and theirs. descendants are those that wait for the answer.
+// traceAncestry finds the streams that this one depends on, and theirs. descendants are those that wait for the answer.
 func (s *Stream) traceAncestry(descendants []*Stream) error {
-	if s.offline == nil || s.offline.Info.Factory == nil || s.parents != nil {
+	if s.ancestors != nil {
 		return nil
 	}
-	if slices.Contains(descendants, s) {
-		return s.Config.Selector().Errorf("the stream would take its addresses from itself")
+	first := slices.Index(descendants, s)
+	if first >= 0 {
+		return cycleError(descendants[first:])
 	}
+	descendants = append(descendants, s)
 	found := ancestry{ancestors: map[string]string{}}
+	for _, input := range s.lookupInputs() {
+		if err := found.inherit(input, descendants); err != nil {
+			return err
+		}
+	}
 	var lineages []string
 	streams := map[string]*Stream{}
-	for _, column := range s.offline.Info.Factory {
+	for _, column := range s.factoryColumns() {
 		parent, err := s.findParent(column)
 		if err != nil {
 			return s.Config.Selector().Errorf("%v", err)
 		}
-		if err := parent.traceAncestry(append(descendants, s)); err != nil {
+		if err := found.inherit(parent, descendants); err != nil {
 			return err
 		}
 		streams[parent.Config.Name] = parent
 		found.parents = append(found.parents, store.Parent{Stream: parent.Config, Column: column.Column})
-		found.generation = max(found.generation, parent.generation+1)
 		lineages = append(lineages, parent.lineageOf(column.Column))
-		found.ancestors[parent.Config.Name] = parent.digest()
-		maps.Copy(found.ancestors, parent.ancestors)
 	}
 	slices.SortStableFunc(found.parents, func(a, b store.Parent) int { return lockOrder(streams[a.Stream.Name], streams[b.Stream.Name]) })
 	found.lineage = strings.Join(lineages, " and ")
 	s.ancestry = found
 	return nil
+}
+
+func (a *ancestry) inherit(input *Stream, descendants []*Stream) error {
+	if err := input.traceAncestry(descendants); err != nil {
+		return err
+	}
+	a.generation = max(a.generation, input.generation+1)
+	a.ancestors[input.Config.Name] = input.digest()
+	maps.Copy(a.ancestors, input.ancestors)
+	return nil
+}
+
+// cycleError is for streams of which each depends on the next, and the last on the first.
+func cycleError(cycle []*Stream) error {
+	for i, s := range cycle {
+		next := cycle[(i+1)%len(cycle)]
+		for _, column := range s.Config.Lookups() {
+			name, _ := column.LookupTarget()
+			if name == next.Config.Name {
+				return column.At.Get("lookup").Errorf("this forms a cycle: %s would wait for %s, whose addresses depend on the rows of %[1]s", s.Config.Name, name)
+			}
+		}
+	}
+	return cycle[0].Config.Selector().Errorf("the stream would take its addresses from itself")
+}
+
+func (s *Stream) factoryColumns() source.Factory {
+	if s.offline == nil {
+		return nil
+	}
+	return s.offline.Info.Factory
 }
 
 func (s *Stream) findParent(column source.FactoryColumn) (*Stream, error) {
@@ -79,7 +113,7 @@ func (s *Stream) findParent(column source.FactoryColumn) (*Stream, error) {
 	return parent, nil
 }
 
-// lockOrder puts factories before their children. A cohort's commit and a child that holds several parents both keep to it.
+// lockOrder puts inputs before their dependants. A cohort's commit and a child that holds several parents both keep to it.
 func lockOrder(a, b *Stream) int {
 	return cmp.Or(a.generation-b.generation, strings.Compare(a.Config.Name, b.Config.Name))
 }
@@ -110,17 +144,6 @@ func (t *eventTable) newFactory() *factory {
 	return &factory{Factory: store.Factory{Parents: t.feed.parents}, child: t}
 }
 
-// keepsUpWith reports whether each parent is in a cohort, or will name no more addresses.
-func (f *factory) keepsUpWith(c *cohort) bool {
-	for i, parent := range f.Parents {
-		hasEnded := f.Reaches != nil && f.Reaches[i].Final.Height == math.MaxInt64
-		if !hasEnded && !c.has(parent.Stream.Name) {
-			return false
-		}
-	}
-	return true
-}
-
 // followFactory is the factory's update, of which the pool learns too.
 func (f *follower) followFactory(ctx context.Context) (known int64, err error) {
 	known, err = f.factory.update(ctx)
@@ -132,28 +155,12 @@ func (f *follower) followFactory(ctx context.Context) (known int64, err error) {
 
 // update returns the height through which the parents' addresses are known, and on the node's fork.
 func (f *factory) update(ctx context.Context) (int64, error) {
-	const none = -2 // below every checkpoint
 	rewound, err := f.child.events.FollowFactory(ctx, &f.Factory)
 	if rewound {
 		f.child.reportRewind("its factory changed")
 	}
 	if err != nil || f.Children == nil {
-		return none, err
+		return nowhere, err
 	}
-	if f.Whole <= f.child.checkpoint().Height {
-		return f.Whole, nil
-	}
-	var checked []source.Seal
-	for _, parent := range f.Reaches {
-		seal := parent.Whole
-		if seal == parent.Final || seal.Hash == "" || slices.Contains(checked, seal) {
-			continue
-		}
-		verdict, err := f.child.feed.Check(ctx, seal)
-		if verdict != source.Stands || err != nil {
-			return f.Final, err
-		}
-		checked = append(checked, seal)
-	}
-	return f.Whole, nil
+	return f.child.onNodesFork(ctx, f.Horizon)
 }

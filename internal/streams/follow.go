@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// recheckAfter is how soon a follower looks again at a factory that it is waiting for, or at a link that was broken.
+	// recheckAfter is how soon a follower looks again at an input that it is waiting for, or at a link that was broken.
 	recheckAfter = 100 * time.Millisecond
 	// spareLoads is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
 	spareLoads = 3
@@ -24,6 +24,8 @@ type follower struct {
 	chain atomic.Pointer[chainMark]
 	// factory is nil unless the table follows the addresses that another stream names.
 	factory *factory
+	// lookups is nil unless the table has any.
+	lookups *lookups
 	// atGoal, unless nil, ends each step that has brought the table to its goal.
 	atGoal func(context.Context) error
 	// together, unless nil, hands the steps over to the table's cohort for as long as it can.
@@ -118,18 +120,19 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 	goal := f.goal(head)
 	reachable := min(goal, f.target(head))
 
-	// A child goes no further than its factory.
-	if f.factory != nil {
-		known, err := f.followFactory(ctx)
+	// A dependant goes no further than its inputs.
+	recheck := min(recheckAfter, f.node.pollInterval)
+	if f.isDependant() {
+		inputs, err := f.followInputs(ctx, head)
 		if err != nil {
 			return nil, err
 		}
-		if known < reachable && known <= f.checkpoint().Height {
-			f.explain("waiting for " + f.factory.Parents.String())
-			return time.After(min(recheckAfter, f.node.pollInterval)), nil
+		if inputs.whole < reachable && inputs.whole <= f.checkpoint().Height {
+			f.explain("waiting for " + inputs.awaited)
+			return time.After(recheck), nil
 		}
-		reachable = min(reachable, known)
-		head.Final = min(head.Final, f.factory.Final)
+		reachable = min(reachable, inputs.whole)
+		head.Final = min(head.Final, inputs.final)
 	}
 
 	// Fetch and commit the new heights. Without any, look for a fork.
@@ -169,17 +172,20 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 	if !complete || err != nil {
 		return nil, err
 	}
+	if f.lookups != nil && !f.hasCaughtUp() && !f.lookups.isSettled() {
+		return time.After(recheck), nil
+	}
 	return nil, f.reachedTarget()
 }
 
 // goal is the height at which the table counts as caught up. A single run keeps to the head that its source saw first, so that a
-// factory and its child end together. A child keeps to its own first head until it has caught up, since its factory may never be at the newest.
+// dependant ends with its inputs. A dependant keeps to its own first head until it has caught up, since its inputs may never be at the newest.
 func (f *follower) goal(head source.Head) int64 {
 	first := f.first
 	switch {
 	case f.isSingleRun():
 		first = *f.node.firstHead.Load()
-	case f.factory == nil || f.hasCaughtUp():
+	case !f.isDependant() || f.hasCaughtUp():
 		return f.target(head)
 	}
 	return max(f.target(first), min(f.target(head), f.swapHeight()))
@@ -192,6 +198,8 @@ func (f *follower) whyNotAtHead(head source.Head) string {
 	switch {
 	case head.SyncingTo > 0 && !atEnd:
 		return syncingText(head)
+	case f.writer.Build().IsStale():
+		return derivingAgain
 	case f.isNodeBehind(head):
 		return "the node is behind the checkpoint"
 	case atEnd && d.Pending > 0:

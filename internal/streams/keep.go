@@ -89,6 +89,10 @@ func (s *Stream) reopen(ctx context.Context, db *store.Store, b store.Build, cur
 	if err != nil {
 		return nil, fmt.Errorf("its columns cannot be made as they were: %w", err)
 	}
+	plan.Inputs, err = s.planInputs(plan.Definition, plannerWith(ctx, db))
+	if err != nil {
+		return nil, fmt.Errorf("its lookups cannot be made as they were: %w", err)
+	}
 	feed.Plan = plan
 	return &feed, nil
 }

@@ -31,6 +31,10 @@ const (
 // A swap that has to wait looks again after a tenth of the time that it has waited, within these bounds.
 const shortestSwapPoll, longestSwapPoll = 5 * time.Millisecond, 500 * time.Millisecond
 
+func pollAfter(began time.Time) time.Duration {
+	return min(max(time.Since(began)/10, shortestSwapPoll), longestSwapPoll)
+}
+
 // A life is one attempt of a stream, from its claim until something stops it. It keeps nothing that the database does not.
 type life struct {
 	stream    *Stream
@@ -126,6 +130,8 @@ func (l *life) step(ctx context.Context) error {
 		if err := l.markCaughtUp(ctx); err != nil {
 			return err
 		}
+		l.table.isLive.Store(true)
+		defer l.table.isLive.Store(false)
 		return l.followUntil(ctx, nil)
 	default:
 		return nil
@@ -183,6 +189,18 @@ func (l *life) prepareTables(ctx context.Context) error {
 	// A table with rows gets its guards with its indexes, since that may have to read it all.
 	if st.Active().Height < l.table.feed.Plan.Start && len(l.table.feed.Plan.Indexes) > 0 {
 		if err := l.publisher.GuardIndexes(ctx, l.indexedTable()); err != nil {
+			return err
+		}
+	}
+	// Other streams' lookups wait for their indexes, so those are not put off. A table that has caught up before gets them beside its commits.
+	if !st.Rebuilding() && !st.Serving.Backfilled {
+		if err := l.publisher.BuildLookupIndexes(ctx, l.indexedTable()); err != nil {
+			return err
+		}
+	}
+	events, isEvents := l.table.kind.(*eventTable)
+	if isEvents && events.feed.Plan.HasLookups() {
+		if err := events.dropPreviews(ctx); err != nil {
 			return err
 		}
 	}
@@ -319,7 +337,7 @@ func (l *life) swap(ctx context.Context) error {
 			}
 			detail = "catching up with the serving table"
 		}
-		if err := l.pause(ctx, detail, min(max(time.Since(began)/10, shortestSwapPoll), longestSwapPoll)); err != nil {
+		if err := l.pause(ctx, detail, pollAfter(began)); err != nil {
 			return err
 		}
 	}
@@ -327,7 +345,7 @@ func (l *life) swap(ctx context.Context) error {
 }
 
 // mayAwait reports whether the swap may wait for the backfill of another stream. It may only while the table in use
-// takes blocks, and never for a factory's own children, which may be waiting for the swap.
+// takes blocks, and never for the stream's own dependants, which may be waiting for the swap.
 func (l *life) mayAwait(stream string) bool {
 	isDescendant := func(other *Stream) bool { return other.Config.Name == stream && other.descendsFrom(l.stream) }
 	return l.keeping != nil && !slices.ContainsFunc(l.stream.deployment.Streams, isDescendant)

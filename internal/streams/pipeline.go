@@ -42,6 +42,8 @@ type pipeline struct {
 	polls chan poll
 	// caughtUp is closed when the table has first reached its target.
 	caughtUp chan struct{}
+	// isLive says that the stream is past every stage that could keep it from counting as caught up.
+	isLive atomic.Bool
 	// triggered says that a commit has added pending records.
 	triggered chan struct{}
 
@@ -106,6 +108,9 @@ func (s *Stream) newPipeline(db *store.Store, claim *store.Claim, build int64, f
 		keeper := s.answerKeeper(db, feed)
 		keeper.advanced = tracker.Advanced
 		feed.answer = keeper.answerOnce
+		shaper.Rows = nil
+	}
+	if feed.Plan.HasLookups() {
 		shaper.Rows = nil
 	}
 	if feed.Plan.IsState() {
@@ -177,10 +182,10 @@ func (p *pipeline) swapHeight() int64 {
 	return st.SwapHeight(p.stream.end())
 }
 
-// hasEnded reports whether nothing can change the table any more. A factory's child can still be rewound with its parent.
+// hasEnded reports whether nothing can change the table any more. A dependant can still change with its inputs.
 func (p *pipeline) hasEnded() bool {
 	d := p.dataset()
-	return d.Final.Height >= p.stream.end() && d.Pending == 0 && p.feed.parents == nil
+	return d.Final.Height >= p.stream.end() && d.Pending == 0 && p.feed.parents == nil && !p.feed.Plan.HasLookups()
 }
 
 func (p *pipeline) hasCaughtUp() bool { return isClosed(p.caughtUp) }

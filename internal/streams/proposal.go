@@ -70,6 +70,14 @@ func (p *proposal) prepare(ctx context.Context, head source.Head, again bool) er
 			return err
 		}
 	}
+	if p.lookups != nil && !again {
+		if err := p.lookups.update(ctx); err != nil {
+			return err
+		}
+		if p.lookups.Awaited != "" || p.lagsDataset() {
+			return store.ErrOutOfStep
+		}
+	}
 	missing := span{p.checkpoint().Height + 1, target}
 	if missing.length() > mostHeightsTogether || p.factory != nil && p.factory.Children == nil {
 		return store.ErrOutOfStep

@@ -23,6 +23,9 @@ func (p *pipeline) report() {
 	p.tracker.Update(func(s *status.Stream) {
 		showBuild(s, b)
 		s.Rebuilding = rebuilding
+		if p.feed.Plan.HasLookups() && p.isLive.Load() {
+			s.CaughtUp = p.isDerived()
+		}
 	})
 }
 

@@ -20,7 +20,7 @@ const mostDisputes = 3
 type round struct {
 	*leader
 	head source.Head
-	// proposals are those of the members that are still in the round, each factory's before its children's.
+	// proposals are those of the members that are still in the round, each input's before its dependants'.
 	proposals []*proposal
 	// again is how soon the next round is due without a new head.
 	again time.Duration

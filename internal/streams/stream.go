@@ -56,7 +56,12 @@ func (s *Stream) Head(ctx context.Context) (int64, error) {
 
 // Open opens the stream's feed, with the metadata that db has stored for the stream. db may be nil. Open stores nothing.
 func (s *Stream) Open(ctx context.Context, db *store.Store) (*Feed, error) {
-	return s.openWith(ctx, func(refresh bool) source.Recall {
+	return s.openWith(ctx, db, s.recalling(db))
+}
+
+// recalling reads the metadata that db, which may be nil, has stored, and asks the node for the rest.
+func (s *Stream) recalling(db *store.Store) func(refresh bool) source.Recall {
+	return func(refresh bool) source.Recall {
 		return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
 			if db != nil && !refresh {
 				content, err := db.Metadata(ctx, s.Config.Name, name)
@@ -70,12 +75,12 @@ func (s *Stream) Open(ctx context.Context, db *store.Store) (*Feed, error) {
 			}
 			return content, err
 		}
-	})
+	}
 }
 
 // openStoring is Open for the stream's writer.
 func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error) {
-	return s.openWith(ctx, func(refresh bool) source.Recall {
+	return s.openWith(ctx, db, func(refresh bool) source.Recall {
 		return func(ctx context.Context, name string, fetch func(context.Context) ([]byte, error)) ([]byte, error) {
 			return db.Recall(s.Config.Name, refresh)(ctx, name, func(ctx context.Context) ([]byte, error) {
 				content, known := s.fetched.LoadAndDelete(name)
@@ -88,8 +93,8 @@ func (s *Stream) openStoring(ctx context.Context, db *store.Store) (*Feed, error
 	})
 }
 
-func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
-	shared, err := s.openShared(ctx, recall)
+func (s *Stream) openWith(ctx context.Context, db *store.Store, recall func(refresh bool) source.Recall) (*Feed, error) {
+	shared, err := s.openShared(ctx, db, recall)
 	if err != nil {
 		return nil, err
 	}
@@ -105,17 +110,17 @@ func (s *Stream) openWith(ctx context.Context, recall func(refresh bool) source.
 }
 
 // openShared returns a feed that the caller must not change.
-func (s *Stream) openShared(ctx context.Context, recall func(refresh bool) source.Recall) (*Feed, error) {
+func (s *Stream) openShared(ctx context.Context, db *store.Store, recall func(refresh bool) source.Recall) (*Feed, error) {
 	if s.offline != nil {
 		return s.offline, nil
 	}
-	feed, err := s.open(ctx, recall(false))
+	feed, err := s.open(ctx, recall(false), plannerWith(ctx, db))
 	_, mistake := errors.AsType[*config.Error](err)
 	if !mistake {
 		return feed, err
 	}
 	// What was stored may be too old, as when a program has gained the function that the config names.
-	refreshed, refreshErr := s.open(ctx, recall(true))
+	refreshed, refreshErr := s.open(ctx, recall(true), plannerWith(ctx, db))
 	if refreshErr != nil {
 		return nil, err
 	}
@@ -144,7 +149,7 @@ func (s *Stream) pinnedStart(ctx context.Context, info source.Info, recall sourc
 	return start, nil
 }
 
-func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) {
+func (s *Stream) open(ctx context.Context, recall source.Recall, planInput planner) (*Feed, error) {
 	selector := source.Selector{State: s.Config.State.Present(), Section: s.Config.Selector(), Start: s.Config.Start, Each: s.Config.Each, Recall: recall}
 	start, err := strconv.ParseInt(s.Config.Start, 10, 64)
 	startIsHeight := err == nil
@@ -165,6 +170,14 @@ func (s *Stream) open(ctx context.Context, recall source.Recall) (*Feed, error) 
 		plan.Start = start
 	}
 	plan.GroupIndexes = rollup.GroupIndexes(s.deployment.Config, plan)
+	plan.IndexLookupKeys(s.deployment.Config.LookupKeys(s.Config.Name))
+	inputs, err := s.planInputs(plan.Definition, planInput)
+	if err != nil {
+		return nil, err
+	}
+	if err := plan.BindLookups(inputs); err != nil {
+		return nil, err
+	}
 	feed.Plan = plan
 	return feed, nil
 }

@@ -105,7 +105,11 @@ func (v *Verification) prepare(ctx context.Context) (err error) {
 	served := v.state.Serving
 	v.tracer = newTracer(v.feed, v.db, served.Dataset.ID)
 	v.From = max(v.From, served.Definition.Start)
-	v.To = min(v.To, served.Height, served.Dataset.Final.Height)
+	derived, err := v.table.Derived(ctx)
+	if err != nil {
+		return err
+	}
+	v.To = min(v.To, served.Height, served.Dataset.Final.Height, derived)
 	chain, err := v.node.identity(ctx, time.Now())
 	if err != nil {
 		return fmt.Errorf("asking the node for its chain: %w", err)

@@ -30,17 +30,18 @@ type Definition struct {
 	Decoder string `json:"decoder,omitzero"`
 	Each    string `json:"each,omitzero"`
 	Where   string `json:"where,omitzero"`
-	// Columns are the system columns, then those with a path, then those in SQL, each after any that it uses.
+	// Columns are the system columns, then those with a path, then the computed ones, each after any that it uses.
 	Columns []Column `json:"columns"`
 }
 
-// A Column with neither Path nor SQL is a system column.
+// A Column without Path, SQL or Lookup is a system column.
 type Column struct {
 	Name string `json:"name"`
-	// Type names a value.Kind. It is empty where PostgreSQL infers it from SQL.
+	// Type names a value.Kind. It is empty where PostgreSQL infers it from SQL or a lookup.
 	Type     string  `json:"type,omitzero"`
 	Path     string  `json:"path,omitzero"`
 	SQL      string  `json:"sql,omitzero"`
+	Lookup   *Lookup `json:"lookup,omitzero"`
 	Required bool    `json:"required,omitzero"`
 	Default  *string `json:"default,omitzero"`
 }
@@ -72,9 +73,9 @@ func (d Definition) Names() []string {
 	return names
 }
 
-// Sent returns the columns that a Row holds: all but those in SQL.
+// Sent returns the columns that a Row holds: all but the computed ones.
 func (d Definition) Sent() []Column {
-	if i := slices.IndexFunc(d.Columns, func(c Column) bool { return c.SQL != "" }); i >= 0 {
+	if i := slices.IndexFunc(d.Columns, Column.IsComputed); i >= 0 {
 		return d.Columns[:i]
 	}
 	return d.Columns
@@ -111,13 +112,20 @@ func (d Definition) Differences(earlier Definition) []string {
 	for _, c := range d.Columns {
 		was, existed := earlier.Column(c.Name)
 		note(!existed, "column "+c.Name+" is new")
-		note(existed && Digest(c) != Digest(was), "column "+c.Name+" changed")
+		note(existed && Digest(c) != Digest(was), c.describeChange(was))
 	}
 	for _, c := range earlier.Columns {
 		_, kept := d.Column(c.Name)
 		note(!kept, "column "+c.Name+" is gone")
 	}
 	return found
+}
+
+func (c Column) describeChange(was Column) string {
+	if c.Lookup != nil && was.Lookup != nil && c.Lookup.Stream == was.Lookup.Stream && c.Lookup.Origin != was.Lookup.Origin {
+		return "column " + c.Name + " looks up other values of " + c.Lookup.Stream
+	}
+	return "column " + c.Name + " changed"
 }
 
 // Digest returns a short fingerprint of the JSON of plain data.

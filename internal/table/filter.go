@@ -6,31 +6,20 @@ import (
 	"github.com/indexerd/indexerd/internal/sqltext"
 )
 
-// filterColumns returns the columns that `where` uses, also through other columns.
-func (d Definition) filterColumns() []Column {
-	var used []Column
-	for _, c := range slices.Backward(d.Columns) {
-		usesColumn := func(later Column) bool { return sqltext.Mentions(later.SQL, c.Name) }
-		if sqltext.Mentions(d.Where, c.Name) || slices.ContainsFunc(used, usesColumn) {
-			used = append(used, c)
-		}
-	}
-	return used
-}
-
 // FiltersLike reports whether `where` asks the same of each record as an earlier definition's did.
+// One that uses a lookup does not, since the lookup's input may have changed.
 func (d Definition) FiltersLike(earlier Definition) bool {
 	// A name that is a column in only one of the two belongs to a table in a subquery.
 	changed := func(was Column) bool {
 		now, kept := d.Column(was.Name)
-		return kept && Digest(now) != Digest(was)
+		return kept && Digest(now) != Digest(was) || was.isLookup()
 	}
-	return d.Where == earlier.Where && d.Each == earlier.Each && d.Key == earlier.Key && !slices.ContainsFunc(earlier.filterColumns(), changed)
+	return d.Where == earlier.Where && d.Each == earlier.Each && d.Key == earlier.Key && !slices.ContainsFunc(earlier.usedBy(earlier.Where), changed)
 }
 
 // FilterMayLookOutside reports whether `where` has a subquery or a call, by which it could read a table.
 func (d Definition) FilterMayLookOutside() bool {
-	return hasSubqueryOrCall(d.Where) || slices.ContainsFunc(d.filterColumns(), func(c Column) bool { return hasSubqueryOrCall(c.SQL) })
+	return hasSubqueryOrCall(d.Where) || slices.ContainsFunc(d.usedBy(d.Where), func(c Column) bool { return hasSubqueryOrCall(c.SQL) })
 }
 
 func hasSubqueryOrCall(sql string) bool {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
-	"github.com/indexerd/indexerd/internal/sqltext"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
@@ -20,6 +19,10 @@ type Plan struct {
 	Indexes [][]string
 	// GroupIndexes are the columns by whose hash a rollup finds a group's rows again.
 	GroupIndexes [][]string
+	// LookupIndexes are the columns by whose hash other streams' lookups find rows.
+	LookupIndexes [][]string
+	// Inputs are the plans of the streams that the lookups read.
+	Inputs []*Plan
 	// IDs is how the chain spells addresses and hashes.
 	IDs value.IDSpelling
 	// Order says how the table's _index compares with those of the source's other streams.
@@ -48,7 +51,7 @@ type pick struct {
 	fallback value.Value
 }
 
-// NewPlan checks a stream's columns against its feed's records. It leaves Start to the caller.
+// NewPlan checks a stream's columns against its feed's records. It leaves Start and BindLookups to the caller.
 func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 	p := &Plan{
 		Definition: Definition{Table: stream.Table, Decoder: info.DecodeKey, Where: stream.Where},
@@ -81,7 +84,7 @@ func NewPlan(stream config.Stream, info source.Info) (*Plan, error) {
 	return p, p.planIndexes()
 }
 
-// RestorePlan makes the plan that a stored definition came from, for a feed that decodes as that one did.
+// RestorePlan makes the plan that a stored definition came from, for a feed that decodes as that one did. It leaves Inputs to the caller.
 func RestorePlan(stream config.Stream, def Definition, info source.Info) (*Plan, error) {
 	stream.Table = def.Table
 	stream.Each = def.Each
@@ -90,9 +93,12 @@ func RestorePlan(stream config.Stream, def Definition, info source.Info) (*Plan,
 	stream.ExtraColumns = nil
 	stream.Indexes = nil
 	for _, c := range def.Columns {
-		if c.Path != "" || c.SQL != "" {
-			stream.Columns = append(stream.Columns,
-				config.Column{Entry: config.Entry{Name: c.Name}, Path: c.Path, SQL: c.SQL, Type: c.Type, Required: c.Required, Default: c.Default})
+		column := config.Column{Entry: config.Entry{Name: c.Name}, Path: c.Path, SQL: c.SQL, Type: c.Type, Required: c.Required, Default: c.Default}
+		if c.Lookup != nil {
+			c.Lookup.restore(&column)
+		}
+		if c.Path != "" || c.IsComputed() {
+			stream.Columns = append(stream.Columns, column)
 		}
 	}
 	plan, err := NewPlan(stream, info)
@@ -100,6 +106,10 @@ func RestorePlan(stream config.Stream, def Definition, info source.Info) (*Plan,
 		return nil, err
 	}
 	plan.Start = def.Start
+	for i, c := range plan.Columns {
+		stored, _ := def.Column(c.Name)
+		plan.Columns[i].Lookup = stored.Lookup
+	}
 	differences := plan.Differences(def)
 	if len(differences) > 0 {
 		return nil, errors.New(differences[0])
@@ -223,13 +233,13 @@ func withExtras(columns, extras []config.Column) []config.Column {
 	return columns
 }
 
-// inDependencyOrder puts columns in SQL last, each after those it uses, so that the order of keys has no meaning.
+// inDependencyOrder puts the computed columns last, each after those it uses, so that the order of keys has no meaning.
 func inDependencyOrder(columns []config.Column) []config.Column {
-	ordered := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.SQL != "" })
-	waiting := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.SQL == "" })
+	ordered := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.Path == "" })
+	waiting := slices.DeleteFunc(slices.Clone(columns), func(c config.Column) bool { return c.Path != "" })
 	uses := map[string][]string{}
 	for _, c := range waiting {
-		uses[c.Name] = sqltext.Names(c.SQL)
+		uses[c.Name] = namesIn(Column{SQL: c.SQL, Lookup: lookupOf(c)}.Expressions())
 	}
 	for len(waiting) > 0 {
 		free := slices.IndexFunc(waiting, func(c config.Column) bool {
@@ -252,8 +262,8 @@ func (p *Plan) planColumn(wanted config.Column) error {
 	if wanted.Index {
 		p.Indexes = append(p.Indexes, []string{wanted.Name})
 	}
-	column := Column{Name: wanted.Name, Type: wanted.Type, SQL: wanted.SQL, Required: wanted.Required, Default: wanted.Default}
-	if column.SQL == "" {
+	column := Column{Name: wanted.Name, Type: wanted.Type, SQL: wanted.SQL, Lookup: lookupOf(wanted), Required: wanted.Required, Default: wanted.Default}
+	if !column.IsComputed() {
 		path, found, err := p.resolve(wanted.Path, at)
 		if err != nil {
 			return err

@@ -153,6 +153,22 @@ func (c *Chain) Add(txs ...Tx) int64 {
 		}
 		return cmp.Compare(crc32.ChecksumIEEE([]byte(a.EventId)), crc32.ChecksumIEEE([]byte(b.EventId)))
 	})
+	c.push(x)
+	return int64(x.slot)
+}
+
+// Orphan pushes events to subscribers as those of the next slot, from a block that the chain will never have.
+func (c *Chain) Orphan(events ...Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const offset = 176
+	x := &executed{slot: c.slots}
+	signature := sha512.Sum512(binary.BigEndian.AppendUint64([]byte("orphan"), x.slot))
+	x.emit(&pb.BlockHeader{Slot: x.slot, BlockTime: timestamppb.New(c.timeOf(x.slot))}, offset, signature[:], events)
+	c.push(x)
+}
+
+func (c *Chain) push(x *executed) {
 	for watcher := range c.watchers {
 		select {
 		case watcher <- x:
@@ -160,7 +176,6 @@ func (c *Chain) Add(txs ...Tx) int64 {
 			c.dismiss(watcher)
 		}
 	}
-	return int64(x.slot)
 }
 
 // FeePayer pays for every transaction.

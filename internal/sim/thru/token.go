@@ -32,6 +32,8 @@ type Options struct {
 	SkipRate float64
 	// PublishABI puts the token's ABI on chain, as the node's generation does.
 	PublishABI bool
+	// Openings has slot 0 emit the events that open the mint and each account.
+	Openings bool
 	Switches
 }
 
@@ -44,6 +46,7 @@ func (o *Options) Flags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.Interval, "interval", SlotTime, "pause before each further slot; 0 for a chain that stands still")
 	flags.Float64Var(&o.SkipRate, "skip-rate", 0, "share of slots without a block")
 	flags.BoolVar(&o.PublishABI, "publish-abi", true, "put the token's ABI on chain")
+	flags.BoolVar(&o.Openings, "openings", false, "emit the events that open the mint and each account")
 	flags.BoolVar(&o.Legacy, "legacy", false, "serve the API, and publish the ABI, as release 0.3.7 does")
 	flags.StringSliceVar(&o.Without, "without", nil, "`methods` that the node does not serve, such as BatchGetRawAccounts")
 	flags.IntVar(&o.RateLimit, "rate-limit", 0, "requests a second that the node takes; the public endpoint takes 10")
@@ -130,7 +133,18 @@ func (t *Token) open() Tx {
 		h := holder{Named(fmt.Sprint("account ", i)), Named(fmt.Sprint("owner ", i/2)), OpeningBalance}
 		t.holders, tx.Writes = append(t.holders, h), append(tx.Writes, t.account(h))
 	}
+	if t.options.Openings {
+		tx.Events = t.openings(decimals)
+	}
 	return tx
+}
+
+func (t *Token) openings(decimals byte) []Event {
+	events := []Event{{Program: t.program, Payload: MintOpened(t.mint, decimals, "DEMO")}}
+	for _, h := range t.holders {
+		events = append(events, Event{Program: t.program, Payload: AccountOpened(h.address, h.owner, t.mint)})
+	}
+	return events
 }
 
 func (t *Token) publish() ([]Account, error) {
@@ -176,6 +190,24 @@ func (t *Token) transfers() []Tx {
 
 func (t *Token) account(h holder) Account {
 	return Account{Address: h.address, Owner: t.program, Data: TokenAccount(t.mint, h.owner, h.amount)}
+}
+
+// MintOpened returns the payload of the event that creates a mint, whose ticker has at most 8 bytes.
+func MintOpened(mint Key, decimals byte, ticker string) []byte {
+	const tag, hasFreezeAuthority = 0, 0
+	var (
+		noAuthority Key
+		padded      [8]byte
+	)
+	copy(padded[:], ticker)
+	authority := Named("authority")
+	return slices.Concat([]byte{tag}, mint[:], authority[:], noAuthority[:], uint64s(0), []byte{decimals, hasFreezeAuthority, byte(len(ticker))}, padded[:])
+}
+
+// AccountOpened returns the payload of the event that creates a token account.
+func AccountOpened(account, owner, mint Key) []byte {
+	const tag = 1
+	return slices.Concat([]byte{tag}, account[:], owner[:], mint[:])
 }
 
 // Transfer returns the payload of a transfer event.

@@ -16,6 +16,7 @@ ALTER TABLE book.builds
     ALTER outdated TYPE text USING CASE WHEN outdated THEN 'a rebuild was asked for' ELSE '' END,
     ALTER outdated SET DEFAULT '',
     ADD selector   jsonb,                             -- the stream's `events` or `state`, by which the table can go on once the config has another
+    ADD derivation jsonb NOT NULL DEFAULT '{}',       -- what a table with lookups has seen of its inputs; see lookups.go
     ADD backfilled boolean NOT NULL DEFAULT false;    -- it has reached its target once
 UPDATE book.builds SET backfilled = true WHERE id IN (SELECT serving FROM book.streams);
 
@@ -180,7 +181,7 @@ SELECT s.name AS job,
            AND owner.heartbeat > now() - interval '10 seconds'   -- supervisor.ReplicaExpiry
            AND NOT s.paused AND s.next IS NULL
            AND (l.status ->> 'kind' <> 'events' OR l.status ->> 'state' = 'done' OR d.cohort = '' OR d.height = c.height AND c.hash IN ('', d.hash))
-           AND (b.id IS NULL OR NOT d.abandoned AND b.height >= (l.status ->> 'checkpoint_height')::bigint)) IS TRUE AS caught_up
+           AND (b.id IS NULL OR NOT d.abandoned AND b.derivation ->> 'stale_from' IS NULL AND b.height >= (l.status ->> 'checkpoint_height')::bigint)) IS TRUE AS caught_up
 FROM book.streams s
 LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A LookupTable is what a lookup reads: an input's table, or a stand-in for it.
+type LookupTable struct {
+	// relation is SQL for a FROM clause, without an alias.
+	relation string
+	def      table.Definition
+	// types holds each column's SQL type, by name.
+	types map[string]string
+}
+
+// LookupTables holds one for each stream that a table's lookups read, by the stream's name.
+type LookupTables map[string]LookupTable
+
+// LookupTableOf describes a table that exists.
+func LookupTableOf(ctx context.Context, tx *pg.Tx, name string, def table.Definition) (LookupTable, error) {
+	t := LookupTable{relation: name, def: def}
+	err := tx.Scan(ctx, `SELECT jsonb_object_agg(attname, format_type(atttypid, atttypmod)) FROM pg_attribute
+		WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped`, []any{name}, &t.types)
+	if err != nil {
+		return t, fmt.Errorf("reading the columns of %s: %w", name, err)
+	}
+	return t, nil
+}
+
+// standInFor has the columns of a table that need not exist.
+func standInFor(def table.Definition, types []string) LookupTable {
+	t := LookupTable{relation: "(" + pg.NullRow(def.Names(), types) + ")", def: def, types: map[string]string{}}
+	for i, name := range def.Names() {
+		t.types[name], _, _ = strings.Cut(types[i], " COLLATE ")
+	}
+	return t
+}
+
+// HashSQL returns SQL for one number from some values. An index on that number refuses no row, however long the values are.
+func HashSQL(values string) string { return "hash_record_extended(ROW(" + values + "), 0)" }
+
+// LookupIndex returns the name and the SQL keys of the index by which lookups find the rows of a build, given its primary key.
+func LookupIndex(build int64, columns, primaryKey []string) (name, keys string) {
+	return IndexName(build, append([]string{"lookup"}, columns...)), HashSQL(pg.QuoteAll(columns)) + ", " + pg.QuoteAll(primaryKey)
+}
+
+// valueQuery returns a lateral query with at most one row, whose column is the lookup's value. visible are the columns of the row that asks.
+//
+// The input's columns go by names that no column of a stream can have, so that the match's expressions see only the row that asks.
+// The latest row is sought by (hash, _height, _index) together, with no equality on the hash. Otherwise the planner would walk the
+// primary key when there are few keys. Anyone can make hashes collide, so the keys are compared too, in a form that no index serves.
+func (t LookupTable) valueQuery(l *table.Lookup, visible []string) string {
+	columns := []string{pg.Quote(l.Column) + ` AS "their value"`}
+	var order, typedKeys, comparisons []string
+	for _, name := range t.def.PrimaryKey() {
+		order = append(order, pg.Quote("their "+name))
+		columns = append(columns, pg.Quote(name)+" AS "+pg.Quote("their "+name))
+	}
+	for i, match := range l.Match {
+		theirs := fmt.Sprintf(`"their key %d"`, i)
+		ours := pg.Expression(match.SQL, visible)
+		columns = append(columns, pg.Quote(match.Column)+" AS "+theirs)
+		comparisons = append(comparisons, theirs+" = "+ours)
+		typedKeys = append(typedKeys, castKey(ours, t.types[match.Column]))
+	}
+	atOrBefore := fmt.Sprintf(`("their _height", "their _index") <= (_height, %s::bigint)`, l.Through)
+	inBlock := `"their _height" = _height`
+	if len(l.Match) > 0 {
+		hash := HashSQL(strings.Join(typedKeys, ", "))
+		matches := "(" + strings.Join(comparisons, " AND ") + ") IS TRUE"
+		// A NULL matches nothing, and must not be compared with all the rows that have one.
+		hasKeys := fmt.Sprintf("num_nulls(%s) = 0", strings.Join(typedKeys, ", "))
+		columns = append(columns, HashSQL(pg.QuoteAll(l.Keys()))+` AS "their hash"`)
+		order = append([]string{`"their hash"`}, order...)
+		atOrBefore = fmt.Sprintf(`%s AND "their hash" >= %s AND ("their hash", "their _height", "their _index") <= (%[2]s, _height, %s::bigint) AND %s`,
+			hasKeys, hash, l.Through, matches)
+		inBlock = fmt.Sprintf(`%s AND "their hash" = %s AND %s AND %s`, hasKeys, hash, inBlock, matches)
+	}
+	rows := fmt.Sprintf(`SELECT "their value" FROM (SELECT %s FROM %s AS _input) AS _theirs`, strings.Join(columns, ", "), t.relation)
+	return fmt.Sprintf("(%s WHERE %s ORDER BY %s DESC LIMIT 1) UNION ALL (%[1]s WHERE %[4]s ORDER BY %s LIMIT 1) LIMIT 1",
+		rows, atOrBefore, strings.Join(order, " DESC, "), inBlock, strings.Join(order, ", "))
+}
+
+var greatestIntegers = map[string]int64{"smallint": math.MaxInt16, "integer": math.MaxInt32, "bigint": math.MaxInt64}
+
+// castKey gives a value the type of the column that it is compared with, since equal values of two types have different hashes.
+// A number that the type cannot hold equals no row's, and so is no error.
+func castKey(value, sqlType string) string {
+	greatest, isInteger := greatestIntegers[sqlType]
+	switch {
+	case isInteger:
+		return fmt.Sprintf("CASE WHEN %s BETWEEN %d AND %d THEN %[1]s::%[4]s END", value, -greatest-1, greatest, sqlType)
+	case strings.HasPrefix(sqlType, "numeric(") && strings.HasSuffix(sqlType, ")"):
+		return value + "::numeric"
+	}
+	return value + "::" + sqlType
+}
