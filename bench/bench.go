@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,6 +28,8 @@ type bench struct {
 	repeat  int
 	scratch string
 	cluster *embedded.Cluster
+	// server is the cluster's URL over TCP.
+	server *url.URL
 
 	databases int
 	cleanups  []func()
@@ -170,6 +173,11 @@ func freeAddress() string {
 			return listener.Addr().String()
 		}
 	}
+}
+
+func freePort() string {
+	_, port, _ := net.SplitHostPort(freeAddress()) // a listener's own address
+	return port
 }
 
 func listening(address string) bool {

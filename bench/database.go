@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,7 +15,7 @@ import (
 	"github.com/indexerd/indexerd/internal/embedded"
 )
 
-// A database is a new one in the case's cluster. Everyone reaches it through the same Unix socket.
+// A database is a new one in the case's cluster. Everyone reaches it over TCP, as a production database is reached.
 type database struct {
 	*bench
 	url  string
@@ -21,9 +23,22 @@ type database struct {
 }
 
 func (b *bench) startDatabase() {
-	b.cluster = must(embedded.Start(b.ctx, filepath.Join(b.scratch, "bench")))
+	// The embedded server's port is fixed, so it gets a loopback address of its own.
+	address := netip.AddrFrom4([4]byte{127, 1, byte(os.Getpid() >> 8), byte(os.Getpid())})
+	password := rand.Text()
+	b.server = must(url.Parse(fmt.Sprintf("postgres://postgres:%s@%s:5432/postgres?sslmode=disable", password, address)))
+	b.startCluster()
 	home := must(filepath.EvalSymlinks(filepath.Join(b.scratch, ".indexerd", "bench.db"))) // for root, it lies elsewhere
 	b.cleanup(func() { _, _ = b.cluster.Close(), os.RemoveAll(home) })
+
+	admin := b.connect(b.cluster.URL)
+	admin.exec(fmt.Sprintf("ALTER ROLE postgres PASSWORD '%s'", password))
+	check(os.WriteFile(value[string](admin, "SHOW hba_file"), []byte("local all all trust\nhost all all 127.0.0.0/8 scram-sha-256\n"), 0o600))
+	admin.exec("SELECT pg_reload_conf()")
+}
+
+func (b *bench) startCluster() {
+	b.cluster = must(embedded.StartWith(b.ctx, filepath.Join(b.scratch, "bench"), "listen_addresses="+b.server.Hostname()))
 }
 
 func (b *bench) connect(databaseURL string) *database {
@@ -39,7 +54,7 @@ func (b *bench) newDatabase() *database {
 	admin.exec("CREATE DATABASE " + name)
 	admin.exec("CHECKPOINT")
 	check(admin.conn.Close(b.ctx))
-	u := must(url.Parse(b.cluster.URL))
+	u := *b.server
 	u.Path = "/" + name
 	return b.connect(u.String())
 }

@@ -2,8 +2,8 @@ package main
 
 import (
 	"fmt"
+	"math/big"
 	"strings"
-	"syscall"
 	"time"
 )
 
@@ -14,47 +14,62 @@ rollups:
     - {from: transfers, by: {holder: from}, sum: {balance: -value}}
 `
 
-func (n *evmNode) expectBalances(db *database) {
-	digest := value[string](db, "SELECT md5(string_agg(holder || ':' || balance, ',' ORDER BY holder)) FROM balances WHERE balance <> 0")
-	expect("the rollup", digest, n.expected().BalancesDigest)
+// balances replays the transfers, and gives each holder whose balance has changed, with the change.
+// With an opening balance, a transfer counts only if its sender can cover it.
+func (n *evmNode) balances(opening *big.Int) (c checksum) {
+	changes := map[string]*big.Int{}
+	changeOf := func(holder string) *big.Int {
+		if changes[holder] == nil {
+			changes[holder] = new(big.Int)
+		}
+		return changes[holder]
+	}
+	for t := range n.transfers() {
+		sender, recipient := changeOf(t.from), changeOf(t.to)
+		if opening == nil || new(big.Int).Add(opening, sender).Cmp(t.value) >= 0 {
+			sender.Sub(sender, t.value)
+			recipient.Add(recipient, t.value)
+		}
+	}
+	for holder, change := range changes {
+		if change.Sign() != 0 {
+			c.add(holder + " " + change.String())
+		}
+	}
+	return c
 }
 
-// addRollup mines blocks one by one while a rollup and an index are added to five million rows, and times the slowest.
-func addRollup(b *bench) {
-	const blocks = 50_000
-	node, db := b.evmNode(blocks-finalMargin, 100, "-holders", "1000000"), b.newDatabase()
-	config := strings.Replace(node.config(), "type: evm,", "type: evm, follow: latest, poll_interval: 50ms,", 1)
-	config = strings.Replace(config, fmt.Sprintf("    end: %d\n", node.end), "", 1)
-	d := b.serve(db, config)
-	defer d.signal(syscall.SIGTERM)
-	db.exec("CHECKPOINT")
+func (n *evmNode) expectBalances(db *database) {
+	expect("the rollup", db.checksum("balances WHERE balance <> 0", "holder, balance"), n.balances(nil))
+}
 
+func balances(b *bench) {
+	for _, count := range []int{10_000, 500_000} {
+		node := b.evmNode(denseBlocks, 100, holders(count))
+		j := node.job()
+		j.Balances = true
+		all := b.compare(node.later(node.config()+balancesRollup), node.later(node.config()), func() result { return node.envio(j) })
+		ours, plain, envio := all[0], all[1], all[2]
+		node.expectBalances(ours.db)
+		expect("Envio's balances", envio.db.checksum(envioTable("balances")+" WHERE balance <> 0", "id, balance"), node.balances(nil))
+		name := fmt.Sprintf("Transfers and balances, %d holders", count)
+		reportRate(name, ours, "Envio", envio, 6)
+		reportRate(name, ours, "plain", plain, 0.6)
+	}
+}
+
+// addRollup adds a rollup and an index to the table of a running daemon. It mines blocks one by one meanwhile, and times the slowest.
+func (n *evmNode) addRollup(db *database, d *daemon, config string) (took, slowestBlock time.Duration) {
 	d.reload(strings.Replace(config, "[[to]]", "[[to], [from]]", 1) + balancesRollup)
 	began := time.Now()
-	var slowest time.Duration
 	const added = `SELECT to_regclass('balances') IS NOT NULL AND EXISTS (SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text LIKE 'ixd%from%')`
-	for node.end = blocks; !value[bool](db, added); time.Sleep(100 * time.Millisecond) {
+	for ; !value[bool](db, added); time.Sleep(100 * time.Millisecond) {
 		mined := time.Now()
-		node.control("/mine?n=1")
-		b.await("the new block", func() bool { return value[int](db, "SELECT max(_height) FROM transfers") == node.end })
-		slowest = max(slowest, time.Since(mined))
+		n.fork(0, 1)
+		n.await("the new block", func() bool { return value[int](db, "SELECT max(_height) FROM transfers") == n.end })
+		slowestBlock = max(slowestBlock, time.Since(mined))
 	}
-	took := time.Since(began)
-	node.expectBalances(db)
-	report("A rollup and an index are added to five million rows", fmt.Sprintf("%.0f s, %d blocks", took.Seconds(), node.end-blocks), "",
-		fmt.Sprintf("the slowest block took %.2f s", slowest.Seconds()), "1 s", slowest <= time.Second)
-}
-
-// growingBalances times a backfill with a rollup that has a quarter as many keys as there are rows, at two sizes.
-func growingBalances(b *bench) {
-	backfill := func(rows int) result {
-		node := b.evmNode(rows/100, 100, "-holders", fmt.Sprint(rows/4))
-		defer node.stop()
-		r := b.index(b.newDatabase(), node.config()+balancesRollup)
-		node.expectBalances(r.db)
-		return r
-	}
-	small := b.median(func() result { return backfill(400_000) })
-	large := backfill(4_000_000)
-	reportShare("A balances rollup over four million rows", "s", large.took.Seconds(), "a tenth of them", small.took.Seconds(), 12)
+	took = time.Since(began)
+	n.expectBalances(db)
+	return took, slowestBlock
 }

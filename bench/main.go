@@ -22,15 +22,19 @@ type benchmark struct {
 
 // The group "table" runs by default.
 var benchmarks = []benchmark{
+	{"app", "table", appCalls},
+	{"app-paid", "table", appOnAPaidPlan},
+	{"app-large", "table", largeApp},
+	{"app-tip", "table", appAtTheTip},
+	{"balances", "table", balances},
 	{"dense", "table", dense},
 	{"sparse", "table", sparse},
-	{"shaped", "table", shaped},
-	{"memory", "table", memory},
+	{"where", "table", filtered},
 	{"ponder", "table", againstPonder},
 	{"thru-events", "table", thruEvents},
 	{"thru-accounts", "table", thruAccounts},
 	{"live", "table", live},
-	{"app", "table", application},
+	{"scale", "scale", scale},
 	{"soak", "soak", runSoak},
 	{"aleo", "table", aleoBlocks},
 	{"xl1", "table", xl1Blocks},
@@ -42,9 +46,6 @@ var benchmarks = []benchmark{
 	{"large-records", "wide", largeRecords},
 	{"huge-block", "wide", hugeBlock},
 	{"refusals", "wide", refusals},
-	{"reorgs", "wide", reorgs},
-	{"add-rollup", "wide", addRollup},
-	{"balances", "wide", growingBalances},
 	{"rate-limit", "wide", rateLimited},
 	{"far-database", "wide", farDatabase},
 	{"inspect", "wide", overAMillion(reader{"`verify`", verify}, reader{"`raw`", raw})},
@@ -62,7 +63,7 @@ func main() {
 	}
 	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool { return !slices.Contains(wanted, b.name) && !slices.Contains(wanted, b.group) })
 	if len(chosen) == 0 || *dir == "" {
-		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [-length D] [-seed N] [CASE or GROUP]…")
+		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [-rows N] [-length D] [-seed N] [CASE or GROUP]…")
 		for _, b := range benchmarks {
 			fmt.Fprintf(os.Stderr, "  %-16s in %s\n", b.name, b.group)
 		}

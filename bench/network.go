@@ -1,25 +1,25 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/sim/evm"
 	"golang.org/x/time/rate"
 )
 
 // rateLimited compares with the time that the limit allows for the requests of an unlimited run.
 func rateLimited(b *bench) {
 	const perSecond = 25
-	node := b.evmNode(sparseBlocks, 1, "-max-range", "200", "-latency", "30ms")
+	node := b.evmNode(sparseBlocks, 1, latency(usualLatency))
+	node.Change(func(b *evm.Behaviour) { b.MaxBlocks = 200 })
 	limiter, relay := rate.NewLimiter(rate.Inf, perSecond/5), httputil.NewSingleHostReverseProxy(must(url.Parse(node.url)))
 	relay.ErrorLog = log.New(io.Discard, "", 0) // of the request that the end of a run cuts short
 	front := b.host(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -65,16 +65,16 @@ func farDatabase(b *bench) {
 
 // behind returns the database as seen through a proxy that delays what passes, and does not limit how much.
 func (db *database) behind(roundTrip time.Duration) *database {
-	settings, listener := db.conn.Config(), must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	db.cleanup(func() { _ = listener.Close() })
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			far := must(net.Dial("unix", filepath.Join(settings.Host, fmt.Sprint(".s.PGSQL.", settings.Port))))
+			far := must(net.Dial("tcp", db.server.Host))
 			go delay(near, far, roundTrip/2)
 			go delay(far, near, roundTrip/2)
 		}
 	}()
-	return &database{bench: db.bench, url: fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", settings.User, listener.Addr(), settings.Database)}
+	return &database{bench: db.bench, url: strings.Replace(db.url, db.server.Host, listener.Addr().String(), 1)}
 }
 
 func delay(from, to net.Conn, by time.Duration) {

@@ -135,9 +135,9 @@ func (b *bench) listen(program, flag string, args ...string) (*process, string) 
 	return p, "http://" + address
 }
 
-// cpu is the time that the running process has spent on a core.
-func (p *process) cpu() (spent time.Duration) {
-	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid))) {
+// cpuTime is how long a running process has been on a core.
+func cpuTime(pid int) (spent time.Duration) {
+	for _, thread := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
 		var running time.Duration
 		must(fmt.Sscan(string(must(os.ReadFile(thread))), &running))
 		spent += running

@@ -76,9 +76,9 @@ func idle(b *bench) {
 		expect("the tables are right", value[bool](db, right), true)
 		time.Sleep(time.Second)
 		node.requests.Store(0)
-		before := d.cpu()
+		before := cpuTime(d.cmd.Process.Pid)
 		time.Sleep(rest)
-		cpu[i], requests[i] = 100*(d.cpu()-before).Seconds()/rest.Seconds(), float64(node.requests.Load())/rest.Seconds()
+		cpu[i], requests[i] = 100*(cpuTime(d.cmd.Process.Pid)-before).Seconds()/rest.Seconds(), float64(node.requests.Load())/rest.Seconds()
 		d.signal(syscall.SIGTERM)
 	}
 	reportShare("Idle, 200 streams", "% of a core", cpu[1], "one stream", cpu[0], 10)
@@ -134,7 +134,6 @@ func refusals(b *bench) {
 	b.repeat = 1
 	run := func(blocks int) result {
 		node := b.evmNode(blocks, 100)
-		defer node.stop()
 		return b.indexFrom(&host{}, node.config()+"    where: 1 / _index >= 0\n",
 			fmt.Sprintf("SELECT count(*) = 99 * %d AND (SELECT count(*) FROM public_indexerd.quarantine WHERE index = 0) = %[1]d FROM transfers", blocks))
 	}

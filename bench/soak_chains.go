@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/indexerd/indexerd/internal/sim/aleo"
+	"github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/sim/thru"
 	"github.com/indexerd/indexerd/internal/sim/xl1"
 )
@@ -20,6 +23,7 @@ import (
 type chains struct {
 	*soak
 	evm               *evmNode
+	evmFaults         atomic.Pointer[float64]
 	thru              *thruChain
 	aleo              *aleo.Node
 	xl1               *xl1Game
@@ -31,7 +35,7 @@ type chains struct {
 func (s *soak) startChains() *chains {
 	c := &chains{
 		soak: s,
-		evm:  s.evmNode(0, 3, "-holders=200", "-finality=16", fmt.Sprint("-seed=", *soakSeed)),
+		evm:  s.evmNode(0, 3, holders(200)),
 		thru: s.thruChain(*soakSeed, 2),
 		aleo: aleo.NewNode(*soakSeed),
 		xl1:  &xl1Game{random: seeded("xl1")},
@@ -40,6 +44,7 @@ func (s *soak) startChains() *chains {
 	s.cleanup(aleoServer.Close)
 	s.cleanup(xl1Server.Close)
 	c.aleoURL, c.xl1URL = aleoServer.URL, xl1Server.URL
+	c.evm.url = s.host(http.HandlerFunc(c.serveEVM)).url
 
 	lending, forks := aleo.NewGenerator(c.aleo, 30), seeded("evm")
 	c.stopEVM = s.every(400*time.Millisecond, func() { c.mineOrFork(forks) })
@@ -52,19 +57,31 @@ func (s *soak) startChains() *chains {
 
 func (c *chains) mineOrFork(random *rand.Rand) {
 	if random.IntN(10) > 0 {
-		c.evm.control("/mine?n=1")
+		c.evm.fork(0, 1)
 		return
 	}
 	depth := 1 + random.IntN(6)
-	c.evm.control(fmt.Sprintf("/reorg?depth=%d&length=%d", depth, depth+random.IntN(2)))
+	c.evm.fork(depth, depth+random.IntN(2))
 	c.count("reorgs")
 }
 
-// control changes the node, and notes its new head as the end of the range.
-func (n *evmNode) control(call string) {
-	n.end = parse[struct {
-		Head int `json:"head"`
-	}](must(request("POST", n.url+call, ""))).Head
+// serveEVM lets a share of the requests meet each fault of a proxy: an error page, a refusal, and an answer that breaks off.
+func (c *chains) serveEVM(w http.ResponseWriter, r *http.Request) {
+	share := *c.evmFaults.Load()
+	switch draw := rand.Float64(); {
+	case draw < share:
+		http.Error(w, "<h1>Bad gateway</h1>", http.StatusBadGateway)
+	case draw < share*4/3:
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "too many requests", http.StatusTooManyRequests)
+	case draw < share*2:
+		whole := httptest.NewRecorder()
+		c.evm.ServeHTTP(whole, r)
+		w.Header().Set("Content-Length", fmt.Sprint(whole.Body.Len()))
+		_, _ = w.Write(whole.Body.Next(whole.Body.Len() / 2)) // it is to fail anyway
+	default:
+		c.evm.ServeHTTP(w, r)
+	}
 }
 
 // usualFaults is the share of requests that meet each kind of fault.
@@ -76,8 +93,8 @@ func (c *chains) setFaults(share float64) {
 	if share > 0 {
 		lag, every = 2, int(1/share)
 	}
-	others := min(share, (1-share)/3)
-	must(request("POST", fmt.Sprintf("%s/faults?error=%g&throttle=%g&truncate=%g&lag=%g", c.evm.url, share, others/3, others, others), ""))
+	c.evmFaults.Store(&share)
+	c.evm.Change(func(b *evm.Behaviour) { b.Lag = int64(lag) })
 	c.thru.node.Set(func(s *thru.Switches) { s.FailRate, s.CutRate, s.Lag = share, share/10, int64(lag) })
 	c.aleo.SetFaults(aleo.Faults{ThrottleEvery: every, TruncateEvery: every * 3 / 2})
 	c.xl1.SetFaults(xl1.Faults{ErrorRate: share, Lag: lag})

@@ -5,13 +5,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/indexerd/indexerd/internal/embedded"
 )
 
 // disturbances returns a function that deals the next from a shuffled deck, so that a short soak has each kind too.
@@ -85,7 +82,7 @@ func (s *soak) nodeOutage() {
 func (s *soak) restartDatabase() {
 	s.withoutDatabase("database restarts", func() {
 		check(s.cluster.Close())
-		s.cluster = must(embedded.Start(s.ctx, filepath.Join(s.scratch, "bench")))
+		s.startCluster()
 	})
 }
 

@@ -40,12 +40,8 @@ func (s *soak) judgeTables() {
 
 func (s *soak) truth() []comparison {
 	c := s.chains
-	digests := strings.ReplaceAll(string(must(os.ReadFile(s.installed("expect.sql")))), ":transfers", ourTransfers)
 	return []comparison{
-		{"transfers", "SELECT concat_ws(' ', d->>'rows', d->>'rows_digest') FROM (" + strings.TrimRight(digests, ";\n") + ") AS e (d)", func() []string {
-			expected := c.evm.expected()
-			return []string{fmt.Sprint(expected.Rows, " ", expected.RowsDigest)}
-		}},
+		{"transfers", columnsOf(ourTransfers.table, ourTransfers.columns), c.evm.rows},
 		{"payments", columnsOf("payments", "_height, source, dest, amount"), c.thru.transfers},
 		{"accounts", columnsOf("accounts", "address, owner, amount"), c.thru.accounts},
 		{"deposits", columnsOf("deposits", "account, asset || 'field', amount || 'u128'"), c.aleoDeposits},

@@ -5,25 +5,38 @@ import (
 	"math/big"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// xl1Settings takes the chain's directory, two ports, and the milliseconds between empty blocks and between checks.
+const xl1Settings = `{"xl1": {
+	"storage": {"root": %q},
+	"chain": {"id": "2222222222222222222222222222222222222222", "genesisRewardAddress": "3333333333333333333333333333333333333333"},
+	"healthCheckPort": 0,
+	"telemetry": {"metrics": {"scrape": {"port": %s}}},
+	"actors": [
+		{"name": "api", "port": %s},
+		{"name": "mempool"},
+		{"name": "producer", "heartbeatInterval": %d, "blockProductionCheckInterval": %[5]d},
+		{"name": "finalizer", "finalizationCheckInterval": %[5]d}
+	]
+}}`
+
+func (b *bench) xl1Chain() string { return filepath.Join(b.dir, "xl1") }
+
 // xl1Node starts the real node, whose chain is kept from run to run.
 func (b *bench) xl1Node(growing bool) (*process, string) {
-	producer, interval := "", `Interval": 50`
+	heartbeat, checks := 365*24*time.Hour, 50*time.Millisecond
 	if growing {
-		producer, interval = `"heartbeatInterval": 1,`, `Interval": 5`
+		heartbeat, checks = time.Millisecond, 5*time.Millisecond
 	}
-	kit, port := b.installed("xl1"), freePort()
-	settings := strings.NewReplacer("18100", port, "18101", freePort(), `"name": "producer",`, `"name": "producer",`+producer, `Interval": 50`, interval,
-		`"healthCheckPort": 0,`, fmt.Sprintf(`"healthCheckPort": 0, "storage": {"root": %q},`, filepath.Join(kit, "chain")),
-	).Replace(string(must(os.ReadFile(filepath.Join(kit, "xyo.json")))))
-	p := b.start(b.scratch, nil, "node", "--import", filepath.Join(kit, "preload.mjs"), must(filepath.Abs("tools/node_modules/@xyo-network/xl1-cli/scripts/xl1.mjs")),
-		"-c", b.write("xyo.json", settings), "start", "api", "producer", "finalizer", "mempool", "--skip-insecure-confirm")
+	port := freePort()
+	settings := b.write("xl1.json", fmt.Sprintf(xl1Settings, b.xl1Chain(), freePort(), port, heartbeat.Milliseconds(), checks.Milliseconds()))
+	p := b.startNode(b.scratch, nil, must(filepath.Abs("tools/node_modules/@xyo-network/xl1-cli/scripts/xl1.mjs")),
+		"-c", settings, "start", "api", "producer", "finalizer", "mempool", "--skip-insecure-confirm")
 	b.until(p, "the XL1 node to be ready", func() bool {
 		_, err := request("GET", "http://127.0.0.1:"+port+"/readyz", "")
 		return err == nil
@@ -51,11 +64,12 @@ type xl1Payload struct {
 }
 
 func (b *bench) growXL1(blocks int) {
-	mark := filepath.Join(b.installed("xl1"), "chain", fmt.Sprint("has-", blocks))
+	mark := filepath.Join(b.xl1Chain(), fmt.Sprint("has-", blocks))
 	if _, err := os.Stat(mark); err == nil {
 		return
 	}
 	fmt.Fprintf(os.Stderr, "xl1: the node is making %d blocks, which takes a quarter of an hour, once\n", blocks)
+	check(os.MkdirAll(b.xl1Chain(), 0o755))
 	node, url := b.xl1Node(true)
 	for height := 0; height < blocks; time.Sleep(200 * time.Millisecond) {
 		check(b.ctx.Err())

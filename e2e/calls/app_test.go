@@ -22,7 +22,7 @@ func TestAnApplicationWithAFactory(t *testing.T) {
 	t.Parallel()
 	const finality, blocks = 8, 12
 	node := evm.New(evm.Behaviour{MaxBlocks: 1000, Finality: finality})
-	app := evm.NewExchange(node, 20_000)
+	app := evm.NewExchange(node, 20_000, 1)
 	node.MineEmpty(finality)
 	url, calls := serveEVM(t, node)
 	p := testkit.NewProject(t, "sources:\n  eth: {type: evm, follow: '${FOLLOW:-finalized}', poll_interval: '${POLL:-1s}', url: "+url+"}\n"+app.Streams("eth"))

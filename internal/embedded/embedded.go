@@ -56,6 +56,11 @@ func open(setUp func(*Cluster) error) (*Cluster, error) {
 
 // Start runs a config file's cluster for a daemon, and creates it if need be. A second daemon is refused.
 func Start(ctx context.Context, configFile string) (*Cluster, error) {
+	return StartWith(ctx, configFile)
+}
+
+// StartWith is Start with some of PostgreSQL's settings, each as name=value.
+func StartWith(ctx context.Context, configFile string, settings ...string) (*Cluster, error) {
 	return open(func(c *Cluster) error {
 		h, err := makeHome(configFile)
 		if err != nil {
@@ -71,7 +76,7 @@ func Start(ctx context.Context, configFile string) (*Cluster, error) {
 			return err
 		}
 		c.onClose(daemon.Close)
-		return await(ctx, func() (bool, error) { return c.tryServe(ctx, h) })
+		return await(ctx, func() (bool, error) { return c.tryServe(ctx, h, settings...) })
 	})
 }
 
@@ -136,7 +141,7 @@ func (c *Cluster) scratch(tools tools) (string, error) {
 }
 
 // tryServe starts the server, unless another process has it.
-func (c *Cluster) tryServe(ctx context.Context, h home) (bool, error) {
+func (c *Cluster) tryServe(ctx context.Context, h home, settings ...string) (bool, error) {
 	lock := h.serverLock()
 	if locked, err := lock.TryLock(); !locked {
 		return false, err
@@ -152,7 +157,7 @@ func (c *Cluster) tryServe(ctx context.Context, h home) (bool, error) {
 	if err := handOver(h.serverDir()); err != nil {
 		return false, err
 	}
-	return true, c.serve(ctx, server{tools: tools, dir: h.serverDir(), log: filepath.Join(string(h), "postgres.log")})
+	return true, c.serve(ctx, server{tools: tools, dir: h.serverDir(), log: filepath.Join(string(h), "postgres.log"), settings: settings})
 }
 
 // await repeats try until it is done or fails.

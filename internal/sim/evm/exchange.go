@@ -24,57 +24,111 @@ var (
 	otherToken = Address(0x70c)
 )
 
-const pairsOfFactory = "{stream: pairs, column: pair}"
+// A Contract is some addresses with the same events. The pairs have none, since the factory names them.
+type Contract struct {
+	Name      string
+	Addresses []string
+}
 
-// An exchangeEvent is a kind of log, and the stream that stores it. Its indexed inputs come first.
-type exchangeEvent struct {
-	stream, address, name string
-	indexed, numbers      []string
+// An Event is a kind of log, and the stream that stores it. Its indexed inputs come first.
+type Event struct {
+	Stream           string
+	Contract         Contract
+	Name             string
+	Indexed, Numbers []string
 }
 
 var (
-	tokenList = "[" + strings.Join(tokens, ", ") + "]"
+	ofFactory = Contract{"Factory", []string{factory}}
+	ofPairs   = Contract{"Pair", nil}
+	ofTokens  = Contract{"Token", tokens}
+	ofVault   = Contract{"Vault", []string{vault}}
+	ofCoin    = Contract{"Coin", []string{coin}}
 
-	pairCreated   = exchangeEvent{"pairs", factory, "PairCreated", []string{"token0", "token1"}, []string{"pair", "count"}}
-	swap          = exchangeEvent{"swaps", pairsOfFactory, "Swap", []string{"sender", "to"}, []string{"amount_in", "amount_out"}}
-	syncReserves  = exchangeEvent{"syncs", pairsOfFactory, "Sync", nil, []string{"reserve0", "reserve1"}}
-	mint          = exchangeEvent{"mints", pairsOfFactory, "Mint", []string{"sender"}, []string{"amount0", "amount1"}}
-	burn          = exchangeEvent{"burns", pairsOfFactory, "Burn", []string{"sender", "to"}, []string{"amount0", "amount1"}}
-	shareTransfer = exchangeEvent{"share_transfers", pairsOfFactory, "Transfer", []string{"from", "to"}, []string{"value"}}
-	tokenTransfer = exchangeEvent{"transfers", tokenList, "Transfer", []string{"from", "to"}, []string{"value"}}
-	approval      = exchangeEvent{"approvals", tokenList, "Approval", []string{"owner", "spender"}, []string{"value"}}
-	deposit       = exchangeEvent{"deposits", vault, "Deposit", []string{"sender", "owner"}, []string{"assets", "shares"}}
-	withdrawal    = exchangeEvent{"withdrawals", vault, "Withdraw", []string{"sender", "receiver", "owner"}, []string{"assets", "shares"}}
-	wrap          = exchangeEvent{"wraps", coin, "Deposit", []string{"owner"}, []string{"amount"}}
-	unwrap        = exchangeEvent{"unwraps", coin, "Withdrawal", []string{"owner"}, []string{"amount"}}
+	pairCreated   = Event{"pairs", ofFactory, "PairCreated", []string{"token0", "token1"}, []string{"pair", "count"}}
+	swap          = Event{"swaps", ofPairs, "Swap", []string{"sender", "to"}, []string{"amount_in", "amount_out"}}
+	syncReserves  = Event{"syncs", ofPairs, "Sync", nil, []string{"reserve0", "reserve1"}}
+	mint          = Event{"mints", ofPairs, "Mint", []string{"sender"}, []string{"amount0", "amount1"}}
+	burn          = Event{"burns", ofPairs, "Burn", []string{"sender", "to"}, []string{"amount0", "amount1"}}
+	shareTransfer = Event{"share_transfers", ofPairs, "Transfer", []string{"from", "to"}, []string{"value"}}
+	tokenTransfer = Event{"transfers", ofTokens, "Transfer", []string{"from", "to"}, []string{"value"}}
+	approval      = Event{"approvals", ofTokens, "Approval", []string{"owner", "spender"}, []string{"value"}}
+	deposit       = Event{"deposits", ofVault, "Deposit", []string{"sender", "owner"}, []string{"assets", "shares"}}
+	withdrawal    = Event{"withdrawals", ofVault, "Withdraw", []string{"sender", "receiver", "owner"}, []string{"assets", "shares"}}
+	wrap          = Event{"wraps", ofCoin, "Deposit", []string{"owner"}, []string{"amount"}}
+	unwrap        = Event{"unwraps", ofCoin, "Withdrawal", []string{"owner"}, []string{"amount"}}
 
-	exchangeEvents = []exchangeEvent{pairCreated, swap, syncReserves, mint, burn, shareTransfer, tokenTransfer, approval, deposit, withdrawal, wrap, unwrap}
+	// ExchangeEvents are all that an Exchange's streams store.
+	ExchangeEvents = []Event{pairCreated, swap, syncReserves, mint, burn, shareTransfer, tokenTransfer, approval, deposit, withdrawal, wrap, unwrap}
 )
 
-// inputs returns the event's inputs as Solidity declares them, and their bare types.
-func (e exchangeEvent) inputs() (declared, types []string) {
-	for _, name := range e.indexed {
-		declared, types = append(declared, "address indexed "+name), append(types, "address")
-	}
-	for _, name := range e.numbers {
-		kind := "uint256"
-		if name == "pair" {
-			kind = "address"
-		}
-		declared, types = append(declared, kind+" "+name), append(types, kind)
-	}
-	return declared, types
+// An Input is a field of an event.
+type Input struct {
+	Name, Type string
+	Indexed    bool
 }
 
-// NewExchange mines some blocks of history, of which one in 25 has logs. Ten pairs are created along the way.
-func NewExchange(node *Node, blocks int) *Exchange {
+// Inputs returns the event's fields in order.
+func (e Event) Inputs() (inputs []Input) {
+	for _, name := range e.Indexed {
+		inputs = append(inputs, Input{Name: name, Type: "address", Indexed: true})
+	}
+	for _, name := range e.Numbers {
+		input := Input{Name: name, Type: "uint256"}
+		if name == "pair" {
+			input.Type = "address"
+		}
+		inputs = append(inputs, input)
+	}
+	return inputs
+}
+
+// Creates reports whether the event names a new pair.
+func (e Event) Creates() bool { return e.Name == pairCreated.Name }
+
+// Signature returns the event as Solidity declares it.
+func (e Event) Signature() string {
+	return e.spell(func(in Input) string {
+		if in.Indexed {
+			return in.Type + " indexed " + in.Name
+		}
+		return in.Type + " " + in.Name
+	})
+}
+
+func (e Event) topic() string { return Topic(e.spell(func(in Input) string { return in.Type })) }
+
+func (e Event) spell(input func(Input) string) string {
+	var spelled []string
+	for _, in := range e.Inputs() {
+		spelled = append(spelled, input(in))
+	}
+	return e.Name + "(" + strings.Join(spelled, ",") + ")"
+}
+
+// Selector returns the keys of a stream's `events` that select the event.
+func (e Event) Selector() string {
+	address := "{stream: pairs, column: pair}"
+	if e.Contract.Addresses != nil {
+		address = "[" + strings.Join(e.Contract.Addresses, ", ") + "]"
+	}
+	return fmt.Sprintf("address: %s, signature: %q", address, e.Signature())
+}
+
+// NewExchange mines some blocks of history, of which one in 25 has logs, or with a greater scale so many times more.
+// Ten pairs are created along the way.
+func NewExchange(node *Node, blocks, scale int) *Exchange {
 	const busyEvery, pairs = 25, 10
 	x := &Exchange{node: node, random: rand.New(rand.NewPCG(1, 0)), Rows: map[string]int{}}
 	for height := range blocks {
-		switch {
-		case height%(blocks/pairs) == 0:
+		createsPair := height%(blocks/pairs) == 0
+		if createsPair {
 			x.CreatePair()
-		case height%busyEvery == 0:
+		}
+		for turn := range scale {
+			if createsPair || (height+turn)%busyEvery != 0 {
+				continue
+			}
 			for range 1 + x.random.IntN(2) {
 				x.act()
 			}
@@ -87,9 +141,8 @@ func NewExchange(node *Node, blocks int) *Exchange {
 // Streams returns the `streams` of a config that stores all the application's events from a source.
 func (x *Exchange) Streams(source string) string {
 	text := "streams:\n"
-	for _, e := range exchangeEvents {
-		declared, _ := e.inputs()
-		text += fmt.Sprintf("  %s: {source: %s, events: {address: %s, signature: \"%s(%s)\"}}\n", e.stream, source, e.address, e.name, strings.Join(declared, ", "))
+	for _, e := range ExchangeEvents {
+		text += fmt.Sprintf("  %s: {source: %s, events: {%s}}\n", e.Stream, source, e.Selector())
 	}
 	return text
 }
@@ -129,10 +182,10 @@ func (x *Exchange) act() {
 	case 2:
 		x.emit(approval, x.pick(tokens), false)
 	case 3:
-		x.useVault([]exchangeEvent{deposit, withdrawal}[x.random.IntN(2)])
+		x.useVault([]Event{deposit, withdrawal}[x.random.IntN(2)])
 	case 4, 5:
 		x.swap()
-		x.emit([]exchangeEvent{wrap, unwrap}[kind-4], coin, true)
+		x.emit([]Event{wrap, unwrap}[kind-4], coin, true)
 		x.emitUnwanted(tokenTransfer, coin)
 	default:
 		x.swap()
@@ -147,14 +200,14 @@ func (x *Exchange) swap() {
 	x.emit(swap, pair, true)
 }
 
-func (x *Exchange) changeLiquidity(change exchangeEvent, pair string) {
+func (x *Exchange) changeLiquidity(change Event, pair string) {
 	x.emit(tokenTransfer, x.pick(tokens), false)
 	x.emit(shareTransfer, pair, true)
 	x.emit(syncReserves, pair, true)
 	x.emit(change, pair, true)
 }
 
-func (x *Exchange) useVault(change exchangeEvent) {
+func (x *Exchange) useVault(change Event) {
 	x.emit(tokenTransfer, tokens[0], false)
 	x.emitUnwanted(tokenTransfer, vault)
 	x.emit(change, vault, true)
@@ -162,20 +215,19 @@ func (x *Exchange) useVault(change exchangeEvent) {
 
 func (x *Exchange) pick(addresses []string) string { return addresses[x.random.IntN(len(addresses))] }
 
-func (x *Exchange) emit(e exchangeEvent, contract string, sameTx bool) {
-	x.Rows[e.stream]++
+func (x *Exchange) emit(e Event, contract string, sameTx bool) {
+	x.Rows[e.Stream]++
 	x.emitUnwanted(e, contract)
 	x.block[len(x.block)-1].SameTx = sameTx
 }
 
 // emitUnwanted adds a log to the last transaction, and counts no row for it.
-func (x *Exchange) emitUnwanted(e exchangeEvent, contract string) {
-	_, types := e.inputs()
-	l := Log{Address: contract, Topics: []string{Topic(e.name + "(" + strings.Join(types, ",") + ")")}, SameTx: true}
-	for range e.indexed {
+func (x *Exchange) emitUnwanted(e Event, contract string) {
+	l := Log{Address: contract, Topics: []string{e.topic()}, SameTx: true}
+	for range e.Indexed {
 		l.Topics = append(l.Topics, Word(1+x.random.IntN(4)))
 	}
-	for range e.numbers {
+	for range e.Numbers {
 		l.Data = append(l.Data, Data(x.random.IntN(1e9))...)
 	}
 	x.block = append(x.block, l)

@@ -21,7 +21,7 @@ type header struct {
 	Bloom   string   `json:"logsBloom"`
 	// Transactions holds hashes, or whole transactions.
 	Transactions []any          `json:"transactions"`
-	Constants    jsontext.Value `json:",inline"`
+	Constants    jsontext.Value `json:",embed"`
 }
 
 // headerConstants are the fields that clients insist on, and that mean nothing on this chain.

@@ -34,7 +34,7 @@ func partiesAt(at place) parties {
 type transaction struct {
 	Hash string `json:"hash"`
 	parties
-	Constants jsontext.Value `json:",inline"`
+	Constants jsontext.Value `json:",embed"`
 }
 
 var transactionConstants = fmt.Appendf(nil, `{"type": "0x0", "nonce": "0x0", "value": "0x0", "gas": "0x7a120", "gasPrice": "0x7", "input": "0x",
