@@ -6,6 +6,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/deliver/kafka"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
@@ -21,12 +22,20 @@ func (d *Daemon) sinkJobs(cfg *config.Config) []supervisor.Job {
 }
 
 func (d *Daemon) sinkJob(sink config.Sink, f deliver.Follower) supervisor.Job {
+	if sink.Type == config.SinkKafka {
+		return d.Hub.TopicJob(f, func(ctx context.Context, state string) (deliver.Topic, error) {
+			return kafka.Open(ctx, sink, f.Stream, state)
+		})
+	}
 	return d.Hub.ArchiveJob(f, func(ctx context.Context) (deliver.Archive, error) {
 		return nil, ProbeSink(ctx, sink)
 	})
 }
 
 // ProbeSink tries a sink's destination, and changes nothing there.
-func ProbeSink(_ context.Context, sink config.Sink) error {
+func ProbeSink(ctx context.Context, sink config.Sink) error {
+	if sink.Type == config.SinkKafka {
+		return kafka.Probe(ctx, sink)
+	}
 	return errors.New("this build has no " + sink.Type + " sink")
 }

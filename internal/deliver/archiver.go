@@ -49,7 +49,7 @@ func (a *archiver) advance(ctx context.Context, finishing bool) (caughtUp bool, 
 		r.cursor = before
 		return true, nil // the stream's event table is yet to take over
 	}
-	a.last.seen = r.Seen
+	a.beginWrite()
 	p := &a.outbox.progress
 	u := Update{Stale: stale, Finishing: finishing}
 	if p.State != "" {
@@ -72,7 +72,9 @@ func (a *archiver) advance(ctx context.Context, finishing bool) (caughtUp bool, 
 	if !caughtUp {
 		a.due = time.Time{}
 	}
-	if len(stale) == 0 && before.Sequence == r.Sequence && p.Delivered == outcome.Height && p.State == string(outcome.State) {
+	unmoved := len(stale) == 0 && before.Sequence == r.Sequence
+	if unmoved && outcome.Rows == 0 && p.Delivered == outcome.Height && p.State == string(outcome.State) {
+		a.unconfirmed = 0
 		return caughtUp, nil
 	}
 	p.Delivered = outcome.Height

@@ -54,11 +54,8 @@ func (t *eventTable) read(ctx context.Context, query func(context.Context, *pgco
 		serves.QueryRow(func(row pgx.Row) error { return row.Scan(&serving) })
 		return query(ctx, conn.PgConn())
 	})
-	if pg.IsPermanent(err) {
-		now, _, lookErr := t.hub.look(ctx, t.stream)
-		if lookErr == nil && now.build != t.backlog.build {
-			return ErrTableReplaced
-		}
+	if pg.IsPermanent(err) && t.hub.wasReplaced(ctx, t.stream, t.backlog.build) {
+		return ErrTableReplaced
 	}
 	if err == nil && serving != t.backlog.build {
 		return ErrTableReplaced

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
@@ -104,6 +105,8 @@ type delivery struct {
 	outbox  outbox
 	// due, unless zero, is when the destination wants to do work that it has put off.
 	due time.Time
+	// unconfirmed, unless 0, is the highest version that the outbox can have by this attempt's doing, while a write awaits its save.
+	unconfirmed int64
 }
 
 func (d *delivery) run(ctx context.Context) error {
@@ -115,7 +118,9 @@ func (d *delivery) run(ctx context.Context) error {
 	if err != nil {
 		return d.failed(ctx, err)
 	}
+	defer d.confess(ctx)
 	defer c.close()
+	checked := time.Now()
 	for {
 		// Both are taken before the read, so that no commit can fall between the read and the wait or the end.
 		changed := d.hub.changed(d.Stream)
@@ -134,6 +139,12 @@ func (d *delivery) run(ctx context.Context) error {
 		}
 		if err := d.rest(ctx, changed); err != nil {
 			return err
+		}
+		if d.kind == status.KindSink && time.Since(checked) >= idleRefresh {
+			if err := d.mustBeCurrent(ctx); err != nil {
+				return err
+			}
+			checked = time.Now()
 		}
 	}
 }
@@ -168,17 +179,24 @@ func (d *delivery) open(ctx context.Context) (err error) {
 	if d.outbox.version == d.last.version && d.last.seen.Sequence > d.reader.Seen.Sequence {
 		d.reader.Seen = d.last.seen
 	}
-	if !d.last.mayHaveLost(d.outbox, witness) {
-		return nil
+	switch {
+	case d.last.mayHaveLost(d.outbox, witness):
+		d.doubtLostCommits()
+	case d.kind == status.KindWebhook:
+		return nil // a sink saves in any case, which tells an earlier owner that it has been overtaken
 	}
+	return d.save(ctx)
+}
+
+func (d *delivery) doubtLostCommits() {
 	slog.Warn("the database may have lost commits that the receiver was told of, so rows are sent again", string(d.kind), d.Name)
+	stored := d.outbox.progress
 	if d.reader.wantsHistory() {
 		// The lost commits may have been those of another config, with other rows at any height.
 		d.reader.doubt(0)
 	} else {
 		d.reader.doubt(min(stored.Delivered, stored.Final) + 1)
 	}
-	return d.save(ctx)
 }
 
 // start stores the first cursor of a stream. ranBefore says that the follower has had another, which may have been pruned.
@@ -226,9 +244,14 @@ func (d *delivery) startOver() {
 func (d *delivery) save(ctx context.Context) error {
 	d.outbox.progress.Cursor = d.reader.cursor
 	d.outbox.progress.Final = d.reader.backlog.finalHeight
-	if err := d.outbox.save(ctx, d.hub.db); err != nil {
+	err := d.outbox.save(ctx, d.hub.db)
+	if err != nil && d.unconfirmed > 0 && !errors.Is(err, store.ErrConflict) {
+		d.unconfirmed++ // the commit may have been made
+	}
+	if err != nil {
 		return err
 	}
+	d.unconfirmed = 0
 	d.last.version = d.outbox.version
 	d.last.stillOwner = true
 	d.last.seen = stamp{}

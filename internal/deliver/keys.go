@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +50,14 @@ func (q pageQuery) changedKeys(ctx context.Context, changes []change, deleteUnwa
 	if err != nil || len(keys) == 0 {
 		return page{}, err
 	}
-	values, lookups, err := q.table.lookups(keys)
-	if err != nil {
-		return page{}, err
+	texts := make([][]*string, len(keys))
+	for i, key := range keys {
+		texts[i], err = q.table.parseKey(key.Text)
+		if err != nil {
+			return page{}, err
+		}
 	}
+	values, conditions := lookups(q.table.key, texts)
 	after := cmp.Or(q.after, &offset{})
 	resumed := fmt.Sprintf("(_sequence = %d AND _number = %d)", changes[0].Sequence, after.Keys)
 	deleted := "_wanted IS NULL"
@@ -80,7 +83,7 @@ func (q pageQuery) changedKeys(ctx context.Context, changes []change, deleteUnwa
 		names = append(names, keyValue(i))
 		selected = append(selected, c.sent(keyValue(i)+"::"+c.sqlType))
 	}
-	rows := pg.Join(lookups, " UNION ALL ", func(lookup string) string {
+	rows := pg.Join(conditions, " UNION ALL ", func(lookup string) string {
 		return fmt.Sprintf("(SELECT %s IS TRUE AS _wanted, %s FROM %s WHERE %s AND %s > CASE WHEN %s THEN %d ELSE -1 END %s LIMIT $1)",
 			q.filter.sql(), q.table.columns, q.table.name, lookup, q.table.item(), resumed, after.Item, q.table.orderBy())
 	})
@@ -94,26 +97,27 @@ func keyValue(i int) string { return "_value_" + strconv.Itoa(i) }
 
 // lookups returns the values of some keys, column by column, and conditions of which exactly one finds each key's rows.
 // No index serves IS NOT DISTINCT FROM, so there is a condition for each pattern of NULLs among the keys.
-func (t *servingTable) lookups(keys []loggedKey) (values [][]*string, conditions []string, err error) {
-	values = make([][]*string, len(t.key))
-	distinct := map[string]bool{}
-	for _, key := range keys {
-		texts, err := t.parseKey(key.Text)
-		if err != nil {
-			return nil, nil, err
+func lookups(columns []keyColumn, keys [][]*string) (values [][]*string, conditions []string) {
+	values = make([][]*string, len(columns))
+	for k, texts := range keys {
+		for i := range columns {
+			values[i] = append(values[i], texts[i])
+		}
+		if k > 0 && slices.EqualFunc(keys[k-1], texts, func(a, b *string) bool { return (a == nil) == (b == nil) }) {
+			continue
 		}
 		condition := "true"
-		for i, c := range t.key {
-			values[i] = append(values[i], texts[i])
+		for i, c := range columns {
 			if texts[i] == nil {
 				condition += " AND " + keyValue(i) + " IS NULL AND " + pg.Quote(c.name) + " IS NULL"
 			} else {
 				condition += " AND " + pg.Quote(c.name) + " = " + keyValue(i) + "::" + c.sqlType
 			}
 		}
-		distinct[condition] = true
+		conditions = append(conditions, condition)
 	}
-	return values, slices.Sorted(maps.Keys(distinct)), nil
+	slices.Sort(conditions)
+	return values, slices.Compact(conditions)
 }
 
 // allKeys reads the next rows of a whole keyed table.

@@ -25,8 +25,8 @@ type outbox struct {
 	messageID string
 	// version counts the saves.
 	version int64
-	// removedThrough, unless 0, is the last of the follower's rows in book.removals that the next save is to delete.
-	removedThrough int64
+	// removedThrough is the last of the follower's rows in book.removals that has been dealt with. A save deletes those above deletedThrough.
+	removedThrough, deletedThrough int64
 }
 
 // progress is stored as JSON.
@@ -37,6 +37,8 @@ type progress struct {
 	// Final is the table's final height when the cursor was stored.
 	Final int64 `json:"final,omitzero"`
 	Form  form  `json:"form,omitzero"`
+	// Sweep says that a topic may have keys that the table lacks, and of which no log knows.
+	Sweep bool `json:"sweep,omitzero"`
 	// State is what a sink's destination wants remembered.
 	State string `json:"state,omitzero"`
 }
@@ -98,8 +100,8 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
 			o.name, c.Stream, c.Sequence, string(stored), o.messageID, o.message, o.version, o.progress.Form == formRecords)
-		if o.removedThrough > 0 {
-			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number <= $2"), o.name, o.removedThrough)
+		if o.removedThrough > o.deletedThrough {
+			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number > $2 AND number <= $3"), o.name, o.deletedThrough, o.removedThrough)
 		}
 		return nil
 	})
@@ -110,7 +112,7 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		return store.ErrConflict
 	}
 	o.version++
-	o.removedThrough = 0
+	o.deletedThrough = o.removedThrough
 	if o.version%vacuumEvery == 0 {
 		_ = db.Vacuum(ctx, db.SQL("book.cursors")) // if it fails, autovacuum will do
 	}

@@ -103,6 +103,9 @@ func (r *reader) next(ctx context.Context) (*Message, error) {
 	}
 }
 
+// holdsRows reports whether rows have been read that next has yet to return.
+func (r *reader) holdsRows() bool { return r.unsent != nil || r.ahead != nil }
+
 // readAhead begins the step that follows a full page, unless that step has begun.
 func (r *reader) readAhead(ctx context.Context) {
 	if r.ahead != nil || !r.unsent.full {

@@ -82,7 +82,7 @@ func (t *servingTable) uniqueKey() []keyColumn {
 		columns = append([]keyColumn{}, t.key...)
 	}
 	if t.items {
-		columns = append(columns, keyColumn{table.Item, "bigint"})
+		columns = append(columns, keyColumn{table.Item, "integer"})
 	}
 	return columns
 }
