@@ -42,7 +42,7 @@ func (c *Config) settleSinks() error {
 	for _, t := range c.tables() {
 		names[t.Name] = t.At
 	}
-	topics := namespace{}
+	topics, folders := namespace{}, namespace{}
 	return each(c.Sinks, func(s *Sink) error {
 		if err := cmp.Or(checkLabel(s.Entry), names.claim(s.At, s.Name), c.settleSinkStreams(s)); err != nil {
 			return err
@@ -50,7 +50,7 @@ func (c *Config) settleSinks() error {
 		if s.Type == SinkKafka {
 			return cmp.Or(s.refuseKeysOf(reflect.TypeFor[ParquetSink]()), s.settleKafka(topics))
 		}
-		return cmp.Or(s.refuseKeysOf(reflect.TypeFor[KafkaSink]()), s.settleParquet())
+		return cmp.Or(s.refuseKeysOf(reflect.TypeFor[KafkaSink]()), s.settleParquet(folders))
 	})
 }
 

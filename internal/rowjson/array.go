@@ -8,6 +8,12 @@ import (
 
 var builtinTypes = pgtype.NewMap()
 
+// IsArray reports whether Append spells a type as a JSON array.
+func IsArray(typeOID uint32) bool {
+	_, isArray := elementOf(typeOID)
+	return isArray
+}
+
 // elementOf knows the arrays of PostgreSQL's own types.
 func elementOf(typeOID uint32) (elementOID uint32, isArray bool) {
 	t, known := builtinTypes.TypeForOID(typeOID)
