@@ -11,6 +11,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/streams"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 // printBlock prints the rows that each stream would get from one height.
@@ -18,39 +19,61 @@ func (c *checker) printBlock(ctx context.Context, out io.Writer, height int64) e
 	if err := c.connect(ctx); err != nil {
 		return err
 	}
-	var errs []error
+	var (
+		samples []streamSample
+		errs    []error
+	)
+	// A lookup may need the rows of any other stream.
+	block := publish.Block{Height: height, Rows: map[string][]table.Row{}, Stored: c.stored}
 	for _, stream := range c.deployment.Streams {
-		if err := c.printSample(ctx, out, stream, height); errors.Is(err, streams.ErrNoSample) {
-			fmt.Fprintf(os.Stderr, "%s: %v\n", stream.Config.Name, err)
-		} else if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", stream.Config.Name, err))
+		name := stream.Config.Name
+		feed, yield, err := stream.Sample(ctx, c.stored, height)
+		switch {
+		case errors.Is(err, streams.ErrNoSample):
+			fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		case err != nil:
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
+		default:
+			block.Rows[name] = yield.Rows
+			samples = append(samples, streamSample{feed.Plan, yield})
+		}
+	}
+	for _, sample := range samples {
+		if err := c.printSample(ctx, out, block, sample); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", sample.plan.Stream.Name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c *checker) printSample(ctx context.Context, out io.Writer, stream *streams.Stream, height int64) error {
+// A streamSample is what a block's records yield for one stream.
+type streamSample struct {
+	plan  *table.Plan
+	yield table.Output
+}
+
+func (c *checker) printSample(ctx context.Context, out io.Writer, block publish.Block, sample streamSample) error {
 	type line struct {
 		Stream string         `json:"stream"`
 		Row    jsontext.Value `json:"row"`
 	}
-	feed, yield, err := stream.Sample(ctx, c.stored, height)
+	name := sample.plan.Stream.Name
+	tried, err := block.Sample(ctx, c.db.DB, sample.plan)
 	if err != nil {
 		return err
 	}
-	rows, refused, err := publish.Sample(ctx, c.db.DB, feed.Plan, yield.Rows)
-	if err != nil {
-		return err
+	for _, input := range tried.Unindexed {
+		fmt.Fprintf(os.Stderr, "%s: its lookups see only this block of %s, which is not indexed that far for this config\n", name, input)
 	}
-	for _, row := range rows {
-		if err := printJSONLine(out, line{stream.Config.Name, jsontext.Value(row)}); err != nil {
+	for _, row := range tried.Objects {
+		if err := printJSONLine(out, line{name, jsontext.Value(row)}); err != nil {
 			return err
 		}
 	}
-	refused = append(yield.Rejects, refused...)
+	refused := append(sample.yield.Rejects, tried.Refused...)
 	for _, r := range refused {
-		fmt.Fprintf(os.Stderr, "%s: index %d would be quarantined: %s\n", stream.Config.Name, r.Index, printable(r.Reason))
+		fmt.Fprintf(os.Stderr, "%s: index %d would be quarantined: %s\n", name, r.Index, printable(r.Reason))
 	}
-	fmt.Fprintf(os.Stderr, "%s: %d rows, %d skipped, %d quarantined\n", stream.Config.Name, len(rows), yield.Skips, len(refused))
+	fmt.Fprintf(os.Stderr, "%s: %d rows, %d skipped, %d quarantined\n", name, len(tried.Objects), sample.yield.Skips, len(refused))
 	return nil
 }

@@ -31,6 +31,8 @@ type Table struct {
 	// LookupIndexes are columns whose hash is indexed together with PrimaryKey, for lookups.
 	LookupIndexes [][]string
 	PrimaryKey    []string
+	// Spared names indexes that are not to be dropped yet, even if the config has no use for them.
+	Spared []string
 }
 
 // StreamTable describes the table of one of a stream's builds.
@@ -94,7 +96,7 @@ func compareIndexes(ctx context.Context, tx *pg.Tx, t Table) (missing []index, s
 		i := slices.IndexFunc(missing, func(i index) bool { return i.name == p.Name })
 		if i >= 0 && p.Valid {
 			missing = slices.Delete(missing, i, i+1)
-		} else {
+		} else if !p.Valid || !slices.Contains(t.Spared, p.Name) {
 			surplus = append(surplus, p.Qualified)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
@@ -266,28 +264,4 @@ func missingTable(view config.View, schema string, err error) error {
 		return view.At.Errorf("%s. Name streams, rollups and views without their schema.", message)
 	}
 	return pg.Misconfigured(view.At, err)
-}
-
-// Sample returns as JSON the rows that a plan's table would get, and those that the database would refuse. Nothing is changed.
-func Sample(ctx context.Context, db *pg.DB, plan *table.Plan, rows []table.Row) (objects []string, refused []table.Reject, err error) {
-	name := pg.Quote(pg.Temporary, plan.Table)
-	err = db.DryRun(ctx, "trying the rows of "+plan.Stream.Name, func(ctx context.Context, tx *pg.Tx) error {
-		if err := provideUnits(ctx, tx, planSQL(plan)); err != nil {
-			return err
-		}
-		types, err := store.ColumnTypes(ctx, tx, plan, nil)
-		if err != nil {
-			return err
-		}
-		if err := tx.Exec(ctx, streamDDL(pg.Temporary, plan, types)...); err != nil {
-			return err
-		}
-		_, refused, err = store.InsertRows(ctx, tx, name, plan.Definition, nil, rows)
-		if err != nil {
-			return err
-		}
-		objects, err = pg.Collect(ctx, tx, pgx.RowTo[string], "SELECT to_json(_row.*)::text FROM "+name+" AS _row ORDER BY "+pg.QuoteAll(plan.PrimaryKey()))
-		return err
-	})
-	return objects, refused, err
 }

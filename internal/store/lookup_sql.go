@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/table"
 )
@@ -17,6 +18,8 @@ type LookupTable struct {
 	def      table.Definition
 	// types holds each column's SQL type, by name.
 	types map[string]string
+	// lacksIndex has lookups walk the primary key, which will do for the rows of one block.
+	lacksIndex bool
 }
 
 // LookupTables holds one for each stream that a table's lookups read, by the stream's name.
@@ -31,6 +34,24 @@ func LookupTableOf(ctx context.Context, tx *pg.Tx, name string, def table.Defini
 		return t, fmt.Errorf("reading the columns of %s: %w", name, err)
 	}
 	return t, nil
+}
+
+// StoredLookupTable returns an input's serving table, if that has what a definition's lookups need at a height.
+func StoredLookupTable(ctx context.Context, tx *pg.Tx, def table.Definition, stream config.Stream, height int64) (t LookupTable, found bool, err error) {
+	inputs, err := LoadInputs(ctx, tx, []config.Stream{stream})
+	if err != nil {
+		return t, false, err
+	}
+	input := inputs[0]
+	whole, _ := input.Complete()
+	if input.Serving.ID == 0 || input.tableIsGone || whole.Height < height || !input.hasColumnsFor(def) {
+		return t, false, nil
+	}
+	t, err = LookupTableOf(ctx, tx, input.Table(tx.DB, input.Serving), input.Serving.Definition)
+	if err == nil {
+		t.lacksIndex, err = input.lacksIndexFor(ctx, tx, def)
+	}
+	return t, err == nil, err
 }
 
 // standInFor has the columns of a table that need not exist.
@@ -71,16 +92,19 @@ func (t LookupTable) valueQuery(l *table.Lookup, visible []string) string {
 	}
 	atOrBefore := fmt.Sprintf(`("their _height", "their _index") <= (_height, %s::bigint)`, l.Through)
 	inBlock := `"their _height" = _height`
-	if len(l.Match) > 0 {
+	if len(l.Match) > 0 && !t.lacksIndex {
 		hash := HashSQL(strings.Join(typedKeys, ", "))
-		matches := "(" + strings.Join(comparisons, " AND ") + ") IS TRUE"
 		// A NULL matches nothing, and must not be compared with all the rows that have one.
 		hasKeys := fmt.Sprintf("num_nulls(%s) = 0", strings.Join(typedKeys, ", "))
 		columns = append(columns, HashSQL(pg.QuoteAll(l.Keys()))+` AS "their hash"`)
 		order = append([]string{`"their hash"`}, order...)
-		atOrBefore = fmt.Sprintf(`%s AND "their hash" >= %s AND ("their hash", "their _height", "their _index") <= (%[2]s, _height, %s::bigint) AND %s`,
-			hasKeys, hash, l.Through, matches)
-		inBlock = fmt.Sprintf(`%s AND "their hash" = %s AND %s AND %s`, hasKeys, hash, inBlock, matches)
+		atOrBefore = fmt.Sprintf(`%s AND "their hash" >= %s AND ("their hash", "their _height", "their _index") <= (%[2]s, _height, %s::bigint)`, hasKeys, hash, l.Through)
+		inBlock = fmt.Sprintf(`%s AND "their hash" = %s AND %s`, hasKeys, hash, inBlock)
+	}
+	if len(l.Match) > 0 {
+		matches := " AND (" + strings.Join(comparisons, " AND ") + ") IS TRUE"
+		atOrBefore += matches
+		inBlock += matches
 	}
 	rows := fmt.Sprintf(`SELECT "their value" FROM (SELECT %s FROM %s AS _input) AS _theirs`, strings.Join(columns, ", "), t.relation)
 	return fmt.Sprintf("(%s WHERE %s ORDER BY %s DESC LIMIT 1) UNION ALL (%[1]s WHERE %[4]s ORDER BY %s LIMIT 1) LIMIT 1",

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
@@ -60,7 +63,7 @@ func surveyLookups(ctx context.Context, tx *pg.Tx, plan *table.Plan, b Build) (L
 	}
 	l := Lookups{Horizon: horizonOf(inputs), tables: LookupTables{}, seen: map[string]sighting{}, changedFrom: math.MaxInt64, keepThrough: math.MaxInt64}
 	for _, input := range inputs {
-		awaited, err := input.awaitedBy(ctx, tx, plan.Lookups())
+		awaited, err := input.awaitedBy(ctx, tx, plan.Definition)
 		if err != nil || awaited != "" {
 			return Lookups{Awaited: awaited}, err
 		}
@@ -76,35 +79,57 @@ func excludeLookups(tx *pg.Tx, stream string) {
 	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), stream)
 }
 
-// awaitedBy names what some lookups have to wait for before they can read the input's serving table, or returns "".
-func (in Input) awaitedBy(ctx context.Context, tx *pg.Tx, lookups []*table.Lookup) (string, error) {
+// awaitedBy names what a definition's lookups have to wait for before they can read the input's serving table, or returns "".
+func (in Input) awaitedBy(ctx context.Context, tx *pg.Tx, def table.Definition) (string, error) {
 	name := in.Config.Name
-	if !in.Started() || in.Serving.ID == 0 {
+	switch {
+	case !in.Started() || in.Serving.ID == 0:
 		return "the stream " + name, nil
+	case !in.hasColumnsFor(def):
+		return "other columns of " + name, nil
 	}
-	indexes := []string{}
-	for _, l := range lookups {
-		if l.Stream != name {
-			continue
-		}
-		if !l.CanRead(in.Serving.Definition) {
-			return "other columns of " + name, nil
-		}
-		if len(l.Match) > 0 {
-			index, _ := LookupIndex(in.Serving.ID, l.Keys(), nil)
-			indexes = append(indexes, tx.Public(index))
-		}
-	}
-	var lacksIndex bool
-	err := tx.Scan(ctx, `SELECT EXISTS (SELECT FROM unnest($1::text[]) AS name
-		WHERE NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass(name) AND indisvalid))`, []any{indexes}, &lacksIndex)
-	if err != nil {
-		return "", fmt.Errorf("looking for the indexes of %s: %w", name, err)
-	}
+	lacksIndex, err := in.lacksIndexFor(ctx, tx, def)
 	if lacksIndex {
-		return "an index of " + name, nil
+		return "an index of " + name, err
 	}
-	return "", nil
+	return "", err
+}
+
+func (in Input) hasColumnsFor(def table.Definition) bool {
+	return !slices.ContainsFunc(def.LookupsOf(in.Stream), func(l *table.Lookup) bool { return !l.CanRead(in.Serving.Definition) })
+}
+
+func (in Input) lacksIndexFor(ctx context.Context, tx *pg.Tx, def table.Definition) (lacks bool, err error) {
+	err = tx.Scan(ctx, `SELECT EXISTS (SELECT FROM unnest($1::text[]) AS name
+		WHERE NOT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass(name) AND indisvalid))`,
+		[]any{pg.Array(in.indexesFor(def), tx.Public)}, &lacks)
+	if err != nil {
+		return false, fmt.Errorf("looking for the indexes of %s: %w", in.Stream, err)
+	}
+	return lacks, nil
+}
+
+// indexesFor names the indexes of the serving table that a definition's lookups need.
+func (st State) indexesFor(def table.Definition) (names []string) {
+	for _, l := range def.LookupsOf(st.Stream) {
+		if len(l.Match) > 0 {
+			name, _ := LookupIndex(st.Serving.ID, l.Keys(), nil)
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// IndexesInUse names the indexes of a stream's serving table that the serving tables of some other streams need for their lookups.
+func (s *Store) IndexesInUse(ctx context.Context, st State, others []string) (names []string, err error) {
+	definitions, err := pg.Read(ctx, s.DB, "looking for the lookups of "+st.Stream, func(ctx context.Context, tx *pg.Tx) ([]table.Definition, error) {
+		return pg.Collect(ctx, tx, pgx.RowTo[table.Definition], tx.SQL(`SELECT definition FROM book.streams JOIN book.builds ON id = serving
+			WHERE name = ANY ($1) AND jsonb_path_exists(definition, '$.columns[*].lookup')`), others)
+	})
+	for _, def := range definitions {
+		names = append(names, st.indexesFor(def)...)
+	}
+	return names, err
 }
 
 func (l *Lookups) add(ctx context.Context, tx *pg.Tx, input Input, before sighting) (err error) {

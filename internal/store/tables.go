@@ -97,7 +97,7 @@ func DropTable(ctx context.Context, tx *pg.Tx, name string, id int64) error {
 
 // RestartStreamsOf has the streams whose serving tables have some names start afresh, on whichever replica runs them.
 func (s *Store) RestartStreamsOf(ctx context.Context, tables []string) error {
-	return s.DB.InTx(ctx, "restarting the streams whose tables are gone", func(_ context.Context, tx *pg.Tx) error {
+	return s.DB.InTx(ctx, "restarting the streams of "+strings.Join(tables, ", "), func(_ context.Context, tx *pg.Tx) error {
 		tx.Queue(tx.SQL(`UPDATE book.streams SET epoch = epoch + 1 WHERE name IN (SELECT s.name FROM book.streams s
 			JOIN book.builds b ON b.id = s.serving WHERE b.definition ->> 'table' = ANY ($1) ORDER BY s.name FOR UPDATE OF s)`), tables)
 		return nil

@@ -51,6 +51,8 @@ type life struct {
 	claim *store.Claim
 	// table is the pipeline of the table that the config asks for.
 	table *pipeline
+	// sparedIndexes are those that other streams' tables in use need for their lookups, which may have left the config.
+	sparedIndexes []string
 	// finished says that the table has all that it will get in this run.
 	replayed, indexed, finished bool
 
@@ -164,6 +166,10 @@ func (l *life) open(ctx context.Context) error {
 	l.claim = claim
 	st := claim.State()
 	if err := db.DescribeDataset(ctx, st.Active().Dataset.ID, l.stream.Config.Source, feed.filter()); err != nil {
+		return err
+	}
+	l.sparedIndexes, err = db.IndexesInUse(ctx, st, l.stream.lookersInUse())
+	if err != nil {
 		return err
 	}
 	table := l.stream.newPipeline(db, claim, st.Active().ID, feed, l.attempt.Tracker)
@@ -316,7 +322,9 @@ func (l *life) startIndexes(ctx context.Context, inUse bool) {
 
 func (l *life) indexedTable() publish.Table {
 	st := l.claim.State()
-	return publish.StreamTable(l.publisher.Store.DB, st, st.Active(), l.table.feed.Plan)
+	t := publish.StreamTable(l.publisher.Store.DB, st, st.Active(), l.table.feed.Plan)
+	t.Spared = l.sparedIndexes
+	return t
 }
 
 // swap gives the new table the name, together with the rollups that have been built from it.
@@ -362,6 +370,7 @@ func (l *life) pause(ctx context.Context, detail string, d time.Duration) error 
 
 func (l *life) takeOver(ctx context.Context) error {
 	defer l.attempt.Busy("updating tables, rollups and views")()
+	old := l.claim.State().Serving.Definition
 	if err := l.publisher.SwapStream(ctx, l.claim, l.stream.end()); err != nil {
 		return err
 	}
@@ -370,7 +379,7 @@ func (l *life) takeOver(ctx context.Context) error {
 	l.attempt.Update(func(st *status.Stream) { st.StandingStill = false })
 	l.table.report()
 	l.log.Info("the new table is serving")
-	return nil
+	return l.releaseIndexes(ctx, old)
 }
 
 // markCaughtUp also ends the backfill of a table that took over before it had caught up, which its rollups wait for.

@@ -245,3 +245,31 @@ func (t *eventTable) dropPreviews(ctx context.Context) error {
 	}
 	return t.events.Rewind(ctx, d.Checkpoint)
 }
+
+// lookersInUse names the streams whose tables in use may look up this one's rows, and go on during a rebuild. In a single run none does.
+func (s *Stream) lookersInUse() (names []string) {
+	for _, other := range s.deployment.Streams {
+		if other.node == s.node && !s.deployment.options.Once {
+			names = append(names, other.Config.Name)
+		}
+	}
+	return names
+}
+
+// releaseIndexes restarts the inputs that have kept an index only for the lookups of a table that has now been replaced, so that they drop it.
+func (l *life) releaseIndexes(ctx context.Context, replaced table.Definition) error {
+	cfg := l.publisher.InForce()
+	var tables []string
+	for _, input := range cfg.Streams {
+		isUnwanted := func(old *table.Lookup) bool {
+			return len(old.Match) > 0 && !slices.ContainsFunc(cfg.LookupKeys(input.Name), func(keys []string) bool { return slices.Equal(keys, old.Keys()) })
+		}
+		if slices.ContainsFunc(replaced.LookupsOf(input.Name), isUnwanted) {
+			tables = append(tables, input.Table)
+		}
+	}
+	if len(tables) == 0 || l.stream.deployment.options.Once {
+		return nil
+	}
+	return l.publisher.Store.RestartStreamsOf(ctx, tables)
+}

@@ -77,6 +77,11 @@ func (d Definition) Lookups() []*Lookup {
 	return lookups
 }
 
+// LookupsOf returns the lookups that read one stream.
+func (d Definition) LookupsOf(stream string) []*Lookup {
+	return slices.DeleteFunc(d.Lookups(), func(l *Lookup) bool { return l.Stream != stream })
+}
+
 // HasLookups reports whether the table's rows depend on those of other streams.
 func (d Definition) HasLookups() bool { return slices.ContainsFunc(d.Columns, Column.isLookup) }
 

@@ -115,6 +115,8 @@ func (f *Fixture) Plan(name string) *table.Plan {
 	plan, err := table.NewPlan(stream, info)
 	f.Must(err)
 	plan.GroupIndexes = rollup.GroupIndexes(f.Config, plan)
+	plan.IndexLookupKeys(f.Config.LookupKeys(name))
+	f.Must(plan.BindLookups(pg.Array(stream.LookupStreams(), f.Plan)))
 	return plan
 }
 
