@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ type quarantineLine struct {
 
 func (a *app) quarantineCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "quarantine [STREAM|ROLLUP]",
+		Use:   "quarantine [STREAM|ROLLUP|PROJECTION]",
 		Short: "Print the records that could not be stored, and why, as JSON lines",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -46,10 +47,10 @@ func (a *app) quarantineCommand() *cobra.Command {
 	}
 }
 
-// namesWithQuarantine returns the stream or rollup that is named, or else all of them.
+// namesWithQuarantine returns the stream or derived table that is named, or else all of them.
 func namesWithQuarantine(deployment *streams.Deployment, named []string) (names []string, err error) {
 	if len(named) > 0 {
-		if !isRollup(deployment.Config, named[0]) {
+		if !slices.Contains(deployment.Config.DerivedNames(), named[0]) {
 			_, err = deployment.Stream(named[0])
 		}
 		return named, err
@@ -57,10 +58,7 @@ func namesWithQuarantine(deployment *streams.Deployment, named []string) (names 
 	for _, stream := range deployment.Config.Streams {
 		names = append(names, stream.Name)
 	}
-	for _, rollup := range deployment.Config.Rollups {
-		names = append(names, rollup.Name)
-	}
-	return names, nil
+	return append(names, deployment.Config.DerivedNames()...), nil
 }
 
 func printQuarantine(ctx context.Context, out io.Writer, db *store.Store, stream string) error {

@@ -63,6 +63,10 @@ func isRollup(cfg *config.Config, name string) bool {
 	return slices.ContainsFunc(cfg.Rollups, func(r config.Rollup) bool { return r.Name == name })
 }
 
+func isProjection(cfg *config.Config, name string) bool {
+	return slices.ContainsFunc(cfg.Projections, func(p config.Projection) bool { return p.Name == name })
+}
+
 // heights are the flags --from and --to.
 type heights struct{ from, to int64 }
 

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/streams"
@@ -18,7 +20,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		repair bool
 	)
 	command := &cobra.Command{
-		Use:   "verify STREAM|ROLLUP",
+		Use:   "verify STREAM|ROLLUP|PROJECTION",
 		Short: "Read the node again, and name each difference from the raw records, the table and the rollups",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -27,6 +29,9 @@ func (a *app) verifyCommand() *cobra.Command {
 			return a.withStored(ctx, func(deployment *streams.Deployment, db *store.Store) error {
 				if isRollup(deployment.Config, name) {
 					return v.verifyRollup(ctx, db, name)
+				}
+				if isProjection(deployment.Config, name) {
+					return v.verifyProjection(ctx, db, deployment.Config, name)
 				}
 				stream, err := deployment.Stream(name)
 				if err != nil {
@@ -85,5 +90,23 @@ func (v *verifier) verifyRollup(ctx context.Context, db *store.Store, name strin
 	default:
 		return fmt.Errorf("%s differs from its tables; --repair mends it", name)
 	}
+	return nil
+}
+
+func (v *verifier) verifyProjection(ctx context.Context, db *store.Store, cfg *config.Config, name string) error {
+	height, err := projection.Verify(ctx, db.DB, cfg, name, v.report)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", name, err)
+	case v.found == 0:
+		fmt.Fprintf(v.out, "%s is what a replay of its streams gives, through height %d\n", name, height)
+		return nil
+	case !v.repair:
+		return fmt.Errorf("%s differs from a replay of its streams; --repair has it built again", name)
+	}
+	if err := db.Rebuild(ctx, name); err != nil {
+		return err
+	}
+	fmt.Fprintf(v.out, "%s is to be built again, which the daemon does now or at its next start\n", name)
 	return nil
 }

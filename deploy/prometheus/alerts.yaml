@@ -59,7 +59,7 @@ groups:
           summary: "{{ $labels.stream }} is behind the chain, and not gaining"
 
       - alert: IndexerdRecordsQuarantined
-        expr: max by (namespace, job, stream) (delta(indexerd_stream_quarantined_records[1h])) > 0
+        expr: max by (namespace, job, stream) (delta(indexerd_stream_quarantined_records{kind!="projection"}[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.stream }} has records that it could not decode or store"
@@ -67,14 +67,14 @@ groups:
       - alert: IndexerdRecordsPending
         # A busy stream always has some that are pending, but not the same ones.
         expr: |
-          max by (namespace, job, stream) (indexerd_stream_lowest_pending_height{kind!="rollup"})
+          max by (namespace, job, stream) (indexerd_stream_lowest_pending_height{kind!~"rollup|projection"})
           == max by (namespace, job, stream) (indexerd_stream_lowest_pending_height offset 1h)
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.stream }} has waited an hour for a record at height {{ $value | printf \"%.0f\" }}"
 
       - alert: IndexerdTableIncomplete
-        expr: max by (namespace, job, stream) (indexerd_stream_skipped_heights{kind!="rollup"} + indexerd_stream_untraced_keys) > 0
+        expr: max by (namespace, job, stream) (indexerd_stream_skipped_heights{kind!~"rollup|projection"} + indexerd_stream_untraced_keys) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

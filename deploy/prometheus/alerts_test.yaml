@@ -99,6 +99,7 @@ tests:
     input_series:
       - {series: 'indexerd_stream_quarantined_records{stream="fresh"}', values: 0x9 1x10}
       - {series: 'indexerd_stream_quarantined_records{stream="known"}', values: 7x20}
+      - {series: 'indexerd_stream_quarantined_records{stream="ledger", kind="projection"}', values: 0x9 1x10}
     alert_rule_test:
       - alertname: IndexerdRecordsQuarantined
         eval_time: 15m

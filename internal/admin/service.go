@@ -122,7 +122,16 @@ func (s *service) onStream(ctx context.Context, stream string, limit time.Durati
 }
 
 func (s *service) mustKnow(stream string) error {
-	if known := s.streams(); !slices.Contains(known, stream) {
+	for _, st := range s.Engine.Status().Streams {
+		if st.Name != stream && slices.Contains(st.Tables, stream) {
+			return rpc.Errorf(codes.NotFound, "%s is a table of the projection %s, which is the name to give", stream, st.Name)
+		}
+	}
+	return mustBeAmong(s.streams(), stream)
+}
+
+func mustBeAmong(known []string, stream string) error {
+	if !slices.Contains(known, stream) {
 		return rpc.Errorf(codes.NotFound, "there is no stream %q; %s", clip(stream), config.Suggest(clip(stream), known))
 	}
 	return nil
@@ -137,7 +146,7 @@ func (s *service) checkpointed() []string {
 
 func (s *service) mustHaveCheckpoint(name string) error {
 	if !slices.Contains(s.checkpointed(), name) {
-		return rpc.Errorf(codes.FailedPrecondition, "%s is a rollup, which follows its streams' checkpoints; `stream rebuild` builds it again", name)
+		return rpc.Errorf(codes.FailedPrecondition, "%s is a rollup or a projection, which follows its streams' checkpoints; `stream rebuild` builds it again", name)
 	}
 	return nil
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,6 +19,7 @@ import (
 
 	pb "github.com/indexerd/indexerd/api/gen/indexerdv1"
 	"github.com/indexerd/indexerd/internal/deliver"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
 
@@ -39,12 +42,26 @@ func position(p *deliver.Position) *pb.Position {
 	return &pb.Position{Height: p.Height, Index: p.Index}
 }
 
+// mustHaveLog accepts a projection's tables in place of the projection.
+func (s *service) mustHaveLog(name string) error {
+	var known []string
+	for _, st := range s.Engine.Status().Streams {
+		if st.Kind != status.KindProjection {
+			known = append(known, st.Name)
+		} else if st.Name == name && !slices.Contains(st.Tables, name) {
+			return rpc.Errorf(codes.NotFound, "%s is a projection; watch one of its tables: %s", name, strings.Join(st.Tables, ", "))
+		}
+		known = append(known, st.Tables...)
+	}
+	return mustBeAmong(known, name)
+}
+
 // watch returns only with an error.
 func (s *service) watch(ctx context.Context, request *pb.WatchRequest, send func(*deliver.Message) error) error {
 	if err := s.authorize(ctx); err != nil {
 		return err
 	}
-	if err := s.mustKnow(request.Stream); err != nil {
+	if err := s.mustHaveLog(request.Stream); err != nil {
 		return err
 	}
 	err := s.Hub.Watch(ctx, request.Stream, request.Cursor, request.History, send)

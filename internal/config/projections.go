@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -60,10 +61,16 @@ func (p Projection) Digest() string {
 func (p Projection) TableNames() []string { return namesOf(p.Tables) }
 
 // StreamsOf returns the streams that a projection reads, in the order of its rules.
-func (c *Config) StreamsOf(p Projection) []Stream {
-	streams := make([]Stream, len(p.Rules))
-	for i, r := range p.Rules {
-		streams[i] = c.Streams[slices.Index(namesOf(c.Streams), r.Name)]
+func (c *Config) StreamsOf(p Projection) []Stream { return c.StreamsNamed(namesOf(p.Rules)) }
+
+// StreamsNamed returns those of some streams that the config has, in the order of their names.
+func (c *Config) StreamsNamed(names []string) []Stream {
+	var streams []Stream
+	for _, name := range names {
+		i := slices.IndexFunc(c.Streams, func(s Stream) bool { return s.Name == name })
+		if i >= 0 {
+			streams = append(streams, c.Streams[i])
+		}
 	}
 	return streams
 }
@@ -77,14 +84,9 @@ func (c *Config) ProjectionTables() []ProjectionTable {
 	return tables
 }
 
-// JobOf returns the name of the projection that has a table, and any other name as it is.
-func (c *Config) JobOf(name string) string {
-	for _, p := range c.Projections {
-		if slices.Contains(p.TableNames(), name) {
-			return p.Name
-		}
-	}
-	return name
+// DerivedNames returns the names of the rollups and projections.
+func (c *Config) DerivedNames() []string {
+	return slices.Concat(namesOf(c.Rollups), namesOf(c.Projections))
 }
 
 func (c *Config) settleProjections() error {
@@ -115,6 +117,8 @@ func (c *Config) checkProjectionName(p *Projection) error {
 	return checkIdentifier(p.At, p.Name)
 }
 
+var clockTime = regexp.MustCompile(`(?i)now|today|tomorrow|yesterday`)
+
 func (t *ProjectionTable) settle() error {
 	if len(t.Key) == 0 {
 		return t.At.Get("key").Errorf("is empty; a table of one row needs a key too, such as a column id that is always 1")
@@ -122,6 +126,9 @@ func (t *ProjectionTable) settle() error {
 	for _, column := range t.Columns {
 		if err := checkColumnName(column.Entry); err != nil {
 			return err
+		}
+		if column.Type == "timestamp" && column.Default != nil && clockTime.MatchString(*column.Default) {
+			return column.At.Get("default").Errorf("is taken from the clock, so a replay would give other rows; set the column to event._time in the rule")
 		}
 		if column.Index {
 			t.Indexes = append(t.Indexes, []string{column.Name})

@@ -215,7 +215,7 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 func (d *Daemon) assign(deployment *streams.Deployment) {
 	d.deployment.Store(deployment)
 	d.GraphQL.Apply(deployment.Config, deployment.Plans()...)
-	jobs := slices.Concat(deployment.Launch(d.Store), d.rollupJobs(deployment), d.webhookJobs(deployment), d.sinkJobs(deployment.Config))
+	jobs := slices.Concat(deployment.Launch(d.Store), d.derivedJobs(deployment), d.webhookJobs(deployment), d.sinkJobs(deployment.Config))
 	d.Supervisor.Assign(supervisor.Assignment{Digest: deployment.Digest(), Jobs: jobs, Pace: deployment.Config.Supervisor})
 }
 

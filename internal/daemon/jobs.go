@@ -8,24 +8,36 @@ import (
 	"github.com/indexerd/indexerd/internal/deliver"
 	"github.com/indexerd/indexerd/internal/deliver/webhook"
 	"github.com/indexerd/indexerd/internal/derive"
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/streams"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
-// rollupJobs returns a job for each rollup.
-func (d *Daemon) rollupJobs(deployment *streams.Deployment) []supervisor.Job {
+// derivedJobs returns a job for each rollup and projection.
+func (d *Daemon) derivedJobs(deployment *streams.Deployment) []supervisor.Job {
 	var jobs []supervisor.Job
+	publisher := deployment.Publisher(d.Store)
 	for _, cfg := range deployment.Config.Rollups {
-		r := derive.Rollup{Config: cfg, Streams: rollup.Streams(deployment.Config, cfg), Publisher: deployment.Publisher(d.Store)}
-		if d.options.Once {
-			r.Finished = func() bool {
-				return !slices.ContainsFunc(r.Streams, func(s config.Stream) bool { return !d.Supervisor.HasFinished(s.Name) })
-			}
-		}
-		jobs = append(jobs, r.Job())
+		inputs := rollup.Streams(deployment.Config, cfg)
+		jobs = append(jobs, derive.Rollup{Config: cfg, Streams: inputs, Publisher: publisher, Finished: d.finished(inputs)}.Job())
+	}
+	orders := projection.Orders(deployment.Plans())
+	for _, cfg := range deployment.Config.Projections {
+		inputs := deployment.Config.StreamsOf(cfg)
+		jobs = append(jobs, derive.Projection{Config: cfg, Streams: inputs, Orders: orders, Publisher: publisher, Finished: d.finished(inputs)}.Job())
 	}
 	return jobs
+}
+
+// finished returns what tells whether a single run is done with some streams. It returns nil for a daemon, which never is.
+func (d *Daemon) finished(inputs []config.Stream) func() bool {
+	if !d.options.Once {
+		return nil
+	}
+	return func() bool {
+		return !slices.ContainsFunc(inputs, func(s config.Stream) bool { return !d.Supervisor.HasFinished(s.Name) })
+	}
 }
 
 // webhookJobs returns a job for each webhook.

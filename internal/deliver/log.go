@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -53,10 +54,11 @@ func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 		seenTime  int64
 		streamDef *table.Definition
 		rollupDef *rollup.Definition
+		projected *projection.Table
 	)
-	// A rollup logs no changes before it is backfilled.
-	err := tx.Scan(ctx, tx.SQL(`SELECT s.sequence, coalesce(s.serving, 0), s.next IS NOT NULL, b.definition, r.definition,
-			coalesce(b.height, (SELECT min(height) FROM book.input_heights WHERE dependant = r.id), -1),
+	// A derived table logs no changes before it is backfilled.
+	err := tx.Scan(ctx, tx.SQL(`SELECT s.sequence, coalesce(p.id, s.serving, 0), coalesce(p.next, s.next) IS NOT NULL, b.definition, r.definition, p.definition,
+			coalesce(b.height, p.height, (SELECT min(height) FROM book.input_heights WHERE dependant = r.id), -1),
 			coalesce((SELECT final_height FROM book.datasets WHERE id = b.dataset), -1),
 			coalesce((SELECT max(sequence) FROM book.changes WHERE stream = $1 AND kind = 'rebuild'), 0),
 			coalesce((SELECT `+stampTime+` FROM book.changes WHERE stream = $1 AND sequence = $4), 0),
@@ -67,9 +69,12 @@ func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 		FROM book.streams s
 		LEFT JOIN book.builds b ON b.id = s.serving
 		LEFT JOIN book.rollups r ON r.id = s.serving AND r.backfilled
+		LEFT JOIN (SELECT t.name, t.id, t.definition, build.height, job.next FROM book.projection_tables t
+			JOIN book.projections build ON build.id = t.build AND build.backfilled
+			JOIN book.streams job ON job.name = build.name AND job.serving = build.id) AS p ON p.name = s.name
 		WHERE s.name = $1`),
 		[]any{c.Stream, c.Sequence, maxChanges, c.Seen.Sequence},
-		&b.latest, &b.build, &b.rebuilding, &streamDef, &rollupDef, &b.height, &b.finalHeight, &b.lastRebuild, &seenTime, &b.changes)
+		&b.latest, &b.build, &b.rebuilding, &streamDef, &rollupDef, &projected, &b.height, &b.finalHeight, &b.lastRebuild, &seenTime, &b.changes)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return b, fmt.Errorf("%w %q", store.ErrUnknownStream, c.Stream)
 	}
@@ -83,6 +88,8 @@ func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 		b.table = streamTable(tx.DB, *streamDef)
 	case rollupDef != nil:
 		b.table = rollupTable(tx.DB, c.Stream, *rollupDef)
+	case projected != nil:
+		b.table = projectionTable(tx.DB, *projected)
 	}
 	return b, nil
 }

@@ -3,10 +3,12 @@ package deliver
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -64,6 +66,18 @@ func rollupTable(db *pg.DB, name string, def rollup.Definition) *servingTable {
 		columns = append(columns, column)
 	}
 	t.columns = strings.Join(columns, ", ")
+	return t
+}
+
+func projectionTable(db *pg.DB, def projection.Table) *servingTable {
+	t := &servingTable{name: db.Public(def.Name), keyed: true, derived: true}
+	t.key = pg.Array(def.KeyColumns(), func(c projection.Column) keyColumn { return keyColumn{c.Name, c.Type} })
+	t.columns = pg.Join(def.Columns, ", ", func(c projection.Column) string {
+		if slices.Contains(def.Key, c.Name) {
+			return keyColumn{c.Name, c.Type}.sent(pg.Quote(c.Name))
+		}
+		return pg.Quote(c.Name)
+	})
 	return t
 }
 

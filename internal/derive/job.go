@@ -1,81 +1,56 @@
-// Package derive runs the jobs of derived tables. A job fills its table from its inputs in short transactions,
-// beside the table that serves, and has it take over the name once it has caught up. It fails alone.
+// Package derive runs the jobs of derived tables: rollups and projections. A job fills its tables from its inputs in short
+// transactions, beside the tables that serve, and has the new ones take over the names once they have caught up. It fails alone.
 package derive
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/indexerd/indexerd/internal/config"
-	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/supervisor"
-	"github.com/indexerd/indexerd/internal/table"
 )
 
-const (
-	// A job that has nothing to do looks again after a tenth of the time since it last had, within these bounds.
-	shortestRest, longestRest = 5 * time.Millisecond, 500 * time.Millisecond
-	// While its streams are in their backfill, a job lets rows pile up for as long as it has run, up to this.
-	// A group is written once in each step, so steps that grow with the table keep the cost in proportion to the rows.
-	longestPileUp = 10 * time.Second
-)
+// A job that has nothing to do looks again after a tenth of the time since it last had, within these bounds.
+const shortestRest, longestRest = 5 * time.Millisecond, 500 * time.Millisecond
 
-// A Rollup is one rollup of a deployment.
-type Rollup struct {
-	Config config.Rollup
-	// Streams are those that the rollup reads.
-	Streams   []config.Stream
-	Publisher publish.Publisher
-	// Finished, if set, ends the job once it reports that the streams have, and the rollup has all their rows.
-	Finished func() bool
-}
-
-// Job returns the rollup as a job.
-func (r Rollup) Job() supervisor.Job {
-	parts := pg.Array(r.Streams, func(s config.Stream) string { return s.At.Digest() })
-	return supervisor.Job{
-		Name:        r.Config.Name,
-		Kind:        status.KindRollup,
-		Inputs:      pg.Array(r.Streams, func(s config.Stream) string { return s.Name }),
-		Fingerprint: table.Digest(append(parts, r.Config.At.Digest())),
-		Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
-			return r.newJob(attempt.Tracker).run(ctx)
-		},
-		Watch: func(ctx context.Context, tracker *status.Tracker) error { return r.newJob(tracker).watch(ctx) },
-	}
-}
-
-// A job is one attempt of a rollup.
+// A job is what every attempt of a derived table has.
 type job struct {
-	Rollup
+	name    string
+	store   *store.Store
 	db      *pg.DB
 	tracker *status.Tracker
 	pace    pace
-
-	began, filledAt time.Time
-	// checked and indexed are the builds whose definition this attempt has checked, and whose indexes it has built.
-	checked, indexed int64
 }
 
-func (r Rollup) newJob(tracker *status.Tracker) *job {
-	return &job{Rollup: r, db: r.Publisher.Store.DB, tracker: tracker, began: time.Now()}
+func newJob(name string, s *store.Store, tracker *status.Tracker) job {
+	return job{name: name, store: s, db: s.DB, tracker: tracker}
 }
 
-func (j *job) run(ctx context.Context) error {
-	if err := j.Publisher.Store.CutOffEarlierOwner(ctx, j.Config.Name); err != nil {
+// A kind is one kind of derived table. It keeps nothing that matters between steps: each begins with a survey, of the type S, of what is stored.
+type kind[S comparableSurvey[S]] interface {
+	look(ctx context.Context) (S, error)
+	report(s S)
+	// act does the next thing that is needed, and reports whether there was any. finished says that no more rows will come.
+	act(ctx context.Context, s S, finished bool) (worked bool, err error)
+}
+
+type comparableSurvey[S any] interface {
+	// sameAs reports whether a later survey has the same tables under the same names.
+	sameAs(later S) bool
+}
+
+// run takes steps until ctx ends. If inputsFinished is set, it returns once that reports true and nothing is left to do.
+func run[S comparableSurvey[S]](ctx context.Context, j job, k kind[S], inputsFinished func() bool) error {
+	if err := j.store.CutOffEarlierOwner(ctx, j.name); err != nil {
 		return err
 	}
 	workedAt := time.Now()
 	for {
-		finished := j.Finished != nil && j.Finished()
-		worked, err := j.step(ctx, finished)
+		finished := inputsFinished != nil && inputsFinished()
+		worked, err := step(ctx, k, finished)
 		if err != nil || (finished && !worked) {
 			return err
 		}
@@ -90,176 +65,68 @@ func (j *job) run(ctx context.Context) error {
 	}
 }
 
-// watch keeps the status of a paused rollup true.
-func (j *job) watch(ctx context.Context) error {
+func step[S comparableSurvey[S]](ctx context.Context, k kind[S], finished bool) (worked bool, err error) {
+	s, err := k.look(ctx)
+	if err != nil {
+		return false, err
+	}
+	k.report(s)
+	worked, err = k.act(ctx, s, finished)
+	if err == nil {
+		return worked, nil
+	}
+	return false, explain(ctx, k, s, err)
+}
+
+// explain returns store.ErrConflict if a stream has swapped or dropped its table since a survey, which explains any error.
+func explain[S comparableSurvey[S]](ctx context.Context, k kind[S], s S, err error) error {
+	now, lookErr := k.look(ctx)
+	if lookErr == nil && !s.sameAs(now) {
+		return store.ErrConflict
+	}
+	return err
+}
+
+// watch keeps the status of a paused job true.
+func watch[S comparableSurvey[S]](ctx context.Context, k kind[S]) error {
 	for {
-		s, err := pg.Read(ctx, j.db, "looking at the rollup "+j.Config.Name, j.survey)
+		s, err := k.look(ctx)
 		if err != nil {
 			return err
 		}
-		j.report(s)
+		k.report(s)
 		if err := source.Sleep(ctx, longestRest); err != nil {
 			return err
 		}
 	}
 }
 
-// step does the next thing that the rollup needs, and reports whether there was any. finished says that no more rows will come.
-func (j *job) step(ctx context.Context, finished bool) (worked bool, err error) {
-	s, err := pg.Read(ctx, j.db, "looking at the rollup "+j.Config.Name, j.survey)
-	if err != nil {
-		return false, err
-	}
-	j.report(s)
-	worked, err = j.act(ctx, s, finished)
-	if err == nil {
-		return worked, nil
-	}
-	// A stream that has swapped or dropped its table since the survey explains any error.
-	now, surveyErr := pg.Read(ctx, j.db, "looking at the rollup "+j.Config.Name, j.survey)
-	if surveyErr == nil && !s.sameAs(now) {
-		return false, store.ErrConflict
-	}
-	return false, err
-}
-
-func (j *job) act(ctx context.Context, s survey, finished bool) (worked bool, err error) {
-	build := s.wanted
-	switch {
-	case s.notStarted() != "":
-		return false, nil
-	case build == nil || build.ID != j.checked || len(s.obsolete) > 0:
-		return true, j.prepare(ctx, s)
-	case s.mayTakeOver():
-		return true, j.Publisher.SwapRollup(ctx, build.Name, build.ID)
-	case !build.Live() && len(s.lacking()) > 0 && !s.backfilled():
-		if !finished && time.Since(j.filledAt) < min(j.filledAt.Sub(j.began), longestPileUp) {
-			return false, nil
-		}
-		return true, j.fill(ctx, s)
-	case !s.backfilled():
-		return false, nil
-	case !build.Live():
-		return true, j.catchUp(ctx, s)
-	case build.ID != j.indexed:
-		return true, j.buildIndexes(ctx, build)
-	}
-	return false, nil
-}
-
-// prepare drops the builds that are of no more use, and checks or creates the one that the config asks for.
-func (j *job) prepare(ctx context.Context, s survey) error {
-	name := j.Config.Name
-	def := rollup.Define(j.Config, s.inputs)
-	// The check locks the inputs' tables, which a stream may drop while it holds the builds. So those locks end before the builds are locked.
-	err := j.db.InJobTx(ctx, name, "checking the rollup "+name, func(ctx context.Context, tx *pg.Tx) error {
-		return def.Check(ctx, tx, j.Config, s.tables)
-	})
-	if err != nil {
-		return err
-	}
-	return j.db.InJobTx(ctx, name, "preparing the rollup "+name, func(ctx context.Context, tx *pg.Tx) error {
-		builds, err := rollup.LockBuilds(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		// A stream's swap may have changed the builds before they were locked.
-		now, err := j.survey(ctx, tx)
-		if err != nil {
-			return err
-		}
-		if !s.sameAs(now) {
-			return store.ErrConflict
-		}
-		for _, b := range builds {
-			if slices.Contains(now.obsolete, b.ID) {
-				if err := b.Drop(ctx, tx); err != nil {
-					return err
-				}
-			}
-		}
-		if err := j.holdLease(ctx, tx); err != nil {
-			return err
-		}
-		if s.wanted == nil {
-			j.checked, err = rollup.Create(ctx, tx, name, def)
-			return err
-		}
-		s.wanted.Adopt(tx, def)
-		j.checked = s.wanted.ID
-		return nil
-	})
-}
-
-// holdLease fails unless this replica runs the rollup, and keeps a pause waiting until the transaction has ended.
-func (j *job) holdLease(ctx context.Context, tx *pg.Tx) error {
-	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), j.Config.Name)
-	return store.MustOwn(ctx, tx, j.Config.Name)
-}
-
-// change runs work on a locked build. It commits only while this replica runs the rollup.
-func (j *job) change(ctx context.Context, id int64, step string, holdInput string, work func(context.Context, *pg.Tx, *rollup.Build) error) error {
-	return j.db.InJobTx(ctx, j.Config.Name, step+" the rollup "+j.Config.Name, func(ctx context.Context, tx *pg.Tx) error {
-		if holdInput != "" {
-			store.HoldInput(tx, holdInput)
-		}
-		build, err := rollup.Lock(ctx, tx, id)
-		if err != nil {
-			return err
-		}
-		if err := work(ctx, tx, build); err != nil {
-			return err
-		}
-		return j.holdLease(ctx, tx)
-	})
-}
-
-func (j *job) buildIndexes(ctx context.Context, build *rollup.Build) error {
-	defer j.tracker.Busy("building indexes")()
-	t := publish.Table{Job: build.Name, Name: build.Table(), ID: build.ID, Indexes: j.Config.Indexes}
-	streamsHaveFinished := j.Finished != nil && j.Finished()
-	if err := j.Publisher.BuildIndexes(ctx, t, !streamsHaveFinished); err != nil {
-		return err
-	}
-	j.indexed = build.ID
-	if build.Backfilled {
-		return nil
-	}
-	return j.change(ctx, build.ID, "completing", "", func(_ context.Context, tx *pg.Tx, b *rollup.Build) error {
-		b.MarkBackfilled(tx)
-		return nil
-	})
-}
-
-// report shows the input in which the rollup is furthest behind, or else the lowest.
-func (j *job) report(s survey) {
-	j.tracker.SetProblem(s.rowless.Problem(j.Config.Name), status.CauseNoRows)
+// count notes the progress of a step.
+func (j job) count(commits, rows int) {
+	j.tracker.Advanced()
 	j.tracker.Update(func(st *status.Stream) {
-		st.Detail = ""
-		st.CaughtUp = false
-		st.Warnings = nil
-		st.StandingStill = s.serving != nil && s.serving.StandingStill
-		st.Rebuilding = s.serving != nil && s.serving != s.wanted
-		if s.notStarted() != "" {
-			st.Detail = "waiting for the stream " + s.notStarted()
-		}
-		if s.wanted == nil {
-			return
-		}
-		in := s.furthestBehind()
-		st.StartHeight = in.Active().Definition.Start
-		st.LastProcessedHeight = s.held(in)
-		st.CheckpointHeight = min(s.held(in), in.Active().Dataset.Checkpoint.Height)
-		if st.CheckpointHeight < st.StartHeight {
-			st.CheckpointHeight = -1
-		}
-		st.FinalHeight = in.Active().Dataset.Final.Height
-		st.HeadHeight = in.Active().Height
-		st.TargetHeight = in.Active().Height
-		st.CaughtUp = s.wanted.Serving && s.wanted.Live() && s.wanted.ID == j.indexed
-		st.Counters.Quarantined = s.wanted.Quarantined
-		if s.wanted.Quarantined > 0 {
-			st.Warnings = []string{fmt.Sprintf("it leaves out rows that it cannot take; `indexerd quarantine %s` says which, and why", j.Config.Name)}
-		}
+		st.Counters.Commits += int64(commits)
+		st.Counters.Records += int64(rows)
 	})
+}
+
+func sameInputs(before, after []store.Input) bool {
+	return slices.EqualFunc(before, after, func(a, b store.Input) bool {
+		return a.Active().ID == b.Active().ID && a.Serving.ID == b.Serving.ID && a.Started() == b.Started() && a.Serves() == b.Serves()
+	})
+}
+
+// notStarted names an input that does not have the table of its config yet, or returns "".
+func notStarted(inputs []store.Input) string {
+	for _, in := range inputs {
+		if !in.Started() {
+			return in.Config.Name
+		}
+	}
+	return ""
+}
+
+// backfilled reports whether every input has reached its target once.
+func backfilled(inputs []store.Input) bool {
+	return !slices.ContainsFunc(inputs, func(in store.Input) bool { return !in.Active().Backfilled })
 }

@@ -149,6 +149,13 @@ func declarations(cfg *config.Config) []declaration {
 		}
 		all = append(all, d)
 	}
+	for _, p := range cfg.Projections {
+		for _, t := range p.Tables {
+			if t.GraphQL {
+				all = append(all, projectionTable(p, t))
+			}
+		}
+	}
 	for _, v := range cfg.Views {
 		if !v.GraphQL {
 			continue
@@ -158,4 +165,15 @@ func declarations(cfg *config.Config) []declaration {
 		all = append(all, d)
 	}
 	return all
+}
+
+func projectionTable(p config.Projection, t config.ProjectionTable) declaration {
+	d := declaration{
+		Entry: t.Entry, section: "projections." + p.Name + ".tables", table: t.Name, description: t.Description, descriptions: map[string]string{},
+		relations: t.Relations, streams: []string{t.Name},
+	}
+	for _, c := range t.Columns {
+		d.descriptions[c.Name] = c.Description
+	}
+	return d
 }

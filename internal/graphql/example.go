@@ -33,6 +33,9 @@ func (s *Server) Examples(ctx context.Context) (map[string]string, error) {
 	for _, rollup := range cfg.Rollups {
 		add(rollup.Name, rollup.Name, "")
 	}
+	for _, table := range cfg.ProjectionTables() {
+		add(table.Name, table.Name, "")
+	}
 	for _, stream := range cfg.Streams {
 		order := "order_by: [{_height: desc}, {_index: desc}], "
 		if stream.State.Present() {

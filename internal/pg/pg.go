@@ -34,6 +34,8 @@ type DB struct {
 	Replica string
 	// IndexTurns and FillTurns leave half the connections to commits, however many indexes and derived tables are being built.
 	IndexTurns, FillTurns *semaphore.Weighted
+	// ReplayTurn is held by the one projection that is being replayed.
+	ReplayTurn *semaphore.Weighted
 
 	pool *pgxpool.Pool
 	// slots are the connections of the pool that may be used. sized widens them, and the turns, once the role's limit is known.
@@ -66,6 +68,7 @@ func Open(ctx context.Context, cfg config.Database) (*DB, error) {
 		layoutTurn: semaphore.NewWeighted(1),
 		slots:      narrowed(int64(settings.MaxConns)),
 		IndexTurns: narrowed(longWorkAtOnce),
+		ReplayTurn: semaphore.NewWeighted(1),
 		FillTurns:  narrowed(longWorkAtOnce),
 	}
 	settings.AfterConnect = db.fitLimit

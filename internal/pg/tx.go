@@ -104,6 +104,12 @@ func (tx *Tx) begin(isolation string) {
 		tx.tag, Quote(tx.Schema)+", public", fmt.Sprint(tx.Timeout.Milliseconds()))
 }
 
+// Chain queues the transaction's commit, and the beginning of another in its place. An error then takes back only the last.
+func (tx *Tx) Chain() {
+	tx.Queue("COMMIT")
+	tx.begin("READ COMMITTED")
+}
+
 // abort ends a failed transaction. If the rollback fails, the pool drops the connection.
 func (tx *Tx) abort(ctx context.Context, cause error) {
 	const idle = 'I'

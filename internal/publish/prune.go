@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -19,13 +20,14 @@ type Kind string
 
 // The kinds of leftover.
 const (
-	KindView    Kind = "view"
-	KindRollup  Kind = "rollup"
-	KindDataset Kind = "dataset"
-	KindAnswers Kind = "answers"
-	KindStream  Kind = "stream"
-	KindWebhook Kind = "webhook"
-	KindSink    Kind = "sink"
+	KindView       Kind = "view"
+	KindRollup     Kind = "rollup"
+	KindProjection Kind = "projection"
+	KindDataset    Kind = "dataset"
+	KindAnswers    Kind = "answers"
+	KindStream     Kind = "stream"
+	KindWebhook    Kind = "webhook"
+	KindSink       Kind = "sink"
 )
 
 // A Leftover is data that neither a config nor a running replica uses.
@@ -49,19 +51,23 @@ func leftovers(ctx context.Context, tx *pg.Tx, cfg *config.Config) ([]Leftover, 
 	tx.AllowScans()
 	return pg.Collect(ctx, tx, pgx.RowToStructByPos[Leftover], tx.SQL(`WITH
 		running AS (SELECT job FROM book.leases JOIN book.replicas r ON r.name = owner WHERE heartbeat > now() - $7::interval),
-		tables AS NOT MATERIALIZED (SELECT id, dataset, name, (SELECT coalesce(sum(pg_total_relation_size(indrelid)), 0) FROM pg_index WHERE indexrelid IN (
+		tables AS NOT MATERIALIZED (SELECT id, dataset, name, kind, (SELECT coalesce(sum(pg_total_relation_size(indrelid)), 0) FROM pg_index WHERE indexrelid IN (
 				to_regclass(format('%I.ixd_%s_key', $1::text, id)), to_regclass(format('%I.ixd_%s_key', $2::text, id)))) AS bytes
-			FROM (SELECT id, dataset, NULL FROM book.builds UNION ALL SELECT id, NULL, name FROM book.rollups) AS builds (id, dataset, name)),
+			FROM (SELECT id, dataset, NULL, NULL FROM book.builds UNION ALL SELECT id, NULL, name, 'rollup' FROM book.rollups
+				UNION ALL SELECT t.id, NULL, p.name, 'projection' FROM book.projection_tables t JOIN book.projections p ON p.id = t.build
+			) AS builds (id, dataset, name, kind)),
 		datasets AS NOT MATERIALIZED (SELECT d.*,
 			(SELECT coalesce(sum(pg_column_size(data)), 0) FROM book.segments WHERE dataset = d.id) +
 			(SELECT coalesce(sum(pg_column_size(e.*)), 0) FROM book.entries e WHERE dataset = d.id) +
 			(SELECT coalesce(sum(bytes), 0) FROM tables WHERE dataset = d.id) AS bytes
 			FROM book.datasets d),
-		gone AS (SELECT name FROM book.streams s WHERE name <> ALL ($3) AND (name IN (SELECT stream FROM book.datasets) AND name = ANY ($4)
-			OR name <> ALL ($4) AND name NOT IN (TABLE running) AND NOT EXISTS (SELECT FROM book.rollups WHERE id IN (s.serving, s.next))))
+		gone AS (SELECT name FROM book.streams s WHERE name <> ALL ($3) AND (name IN (SELECT stream FROM book.datasets) AND name = ANY ($4::text[] || $9::text[] || $10::text[])
+			OR name <> ALL ($4 || $9 || $10) AND name NOT IN (TABLE running) AND name NOT IN (SELECT name FROM book.projection_tables)
+				AND NOT EXISTS (SELECT FROM book.derived WHERE id IN (s.serving, s.next))))
 		SELECT 'view', name, 'not in the config', 0::bigint, 0::bigint FROM book.views WHERE name <> ALL ($5)
-		UNION ALL SELECT 'rollup', name, 'not in the config', sum(bytes)::bigint, 0 FROM tables
-			WHERE name <> ALL ($4) AND name IS NOT NULL AND (name NOT IN (TABLE running) OR name = ANY ($3)) GROUP BY name
+		UNION ALL SELECT kind, name, 'not in the config', sum(bytes)::bigint, 0 FROM tables
+			WHERE name <> ALL (CASE kind WHEN 'rollup' THEN $4 ELSE $9 END) AND name IS NOT NULL
+				AND (name NOT IN (TABLE running) OR name = ANY ($3 || $4 || $9)) GROUP BY kind, name
 		UNION ALL SELECT 'dataset', stream, format('retired: heights %s to %s of %s', start, height, left(fetch_key, 80)), bytes::bigint, d.id
 			FROM datasets d JOIN book.streams s ON s.name = d.stream
 			WHERE s.name NOT IN (TABLE gone) AND NOT EXISTS (SELECT FROM book.builds b WHERE b.dataset = d.id AND b.id IN (s.serving, s.next))
@@ -80,7 +86,9 @@ func leftovers(ctx context.Context, tx *pg.Tx, cfg *config.Config) ([]Leftover, 
 		pg.Array(cfg.Rollups, func(r config.Rollup) string { return r.Name }),
 		pg.Array(cfg.Views, func(v config.View) string { return v.Name }),
 		pg.Array(cfg.Webhooks, func(w config.Webhook) string { return w.Name }),
-		supervisor.ReplicaExpiry, cfg.SinkJobs())
+		supervisor.ReplicaExpiry, cfg.SinkJobs(),
+		pg.Array(cfg.Projections, func(p config.Projection) string { return p.Name }),
+		projectionTables(cfg))
 }
 
 // Prune drops, in one transaction, those of some listed leftovers that still are leftovers.
@@ -100,7 +108,7 @@ func Prune(ctx context.Context, s *store.Store, cfg *config.Config, listed []Lef
 		if err := dropViews(ctx, tx, ofKind(found, KindView)); err != nil {
 			return err
 		}
-		for _, kind := range []Kind{KindRollup, KindDataset, KindAnswers, KindStream, KindWebhook, KindSink} {
+		for _, kind := range []Kind{KindRollup, KindProjection, KindDataset, KindAnswers, KindStream, KindWebhook, KindSink} {
 			for _, l := range ofKind(found, kind) {
 				if err := drop(ctx, s, tx, cfg, l); err != nil {
 					return fmt.Errorf("dropping the %s %s: %w", l.Kind, l.Name, err)
@@ -152,6 +160,14 @@ func drop(ctx context.Context, s *store.Store, tx *pg.Tx, cfg *config.Config, l 
 				return err
 			}
 		}
+	case KindProjection:
+		tables, err := projection.DropAll(ctx, tx, l.Name)
+		if err != nil {
+			return err
+		}
+		for _, name := range tables {
+			forgetName(tx, cfg, name)
+		}
 	case KindStream:
 		if err := s.DropDatasets(ctx, tx, l.Name, func(store.Dataset) bool { return true }); err != nil {
 			return err
@@ -164,11 +180,10 @@ func drop(ctx context.Context, s *store.Store, tx *pg.Tx, cfg *config.Config, l 
 	return nil
 }
 
-// forgetName drops a stream's or rollup's write log and lease, unless the config has given its name to one of the other kind.
+// forgetName drops the write log and lease of a name, unless the config has given it to something of another kind.
 func forgetName(tx *pg.Tx, cfg *config.Config, name string) {
 	isStream := slices.ContainsFunc(cfg.Streams, func(s config.Stream) bool { return s.Name == name })
-	isRollup := slices.ContainsFunc(cfg.Rollups, func(r config.Rollup) bool { return r.Name == name })
-	if isStream || isRollup {
+	if isStream || slices.Contains(cfg.DerivedNames(), name) || slices.Contains(projectionTables(cfg), name) {
 		return
 	}
 	tx.Queue(tx.SQL(`WITH

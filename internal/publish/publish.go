@@ -135,5 +135,6 @@ func relations(cfg *config.Config) []string {
 	return slices.Concat(
 		pg.Array(cfg.Streams, func(s config.Stream) string { return s.Table }),
 		pg.Array(cfg.Rollups, func(r config.Rollup) string { return r.Name }),
+		projectionTables(cfg),
 		pg.Array(cfg.Views, func(v config.View) string { return v.Name }))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/sqltext"
@@ -18,7 +19,7 @@ import (
 
 // NeedsRehearsal reports whether a config has SQL, which only PostgreSQL can check.
 func NeedsRehearsal(cfg *config.Config, plans []*table.Plan) bool {
-	return len(cfg.Rollups)+len(cfg.Views) > 0 ||
+	return len(cfg.Rollups)+len(cfg.Projections)+len(cfg.Views) > 0 ||
 		slices.ContainsFunc(plans, func(p *table.Plan) bool { return p.UsesSQL() }) ||
 		slices.ContainsFunc(cfg.Webhooks, func(w config.Webhook) bool { return w.Where != "" })
 }
@@ -54,6 +55,11 @@ func Rehearse(ctx context.Context, db *pg.DB, cfg *config.Config, plans []*table
 		}
 		for _, wanted := range cfg.Rollups {
 			if err := r.rollup(ctx, wanted); err != nil {
+				return err
+			}
+		}
+		for _, wanted := range cfg.Projections {
+			if err := r.projection(ctx, wanted, plans); err != nil {
 				return err
 			}
 		}
@@ -123,6 +129,26 @@ func (r *rehearsal) rollup(ctx context.Context, wanted config.Rollup) error {
 	}
 	r.ddl = append(r.ddl, ddl(r.tx.Schema)...)
 	return pg.Misconfigured(wanted.At, r.tx.Exec(ctx, ddl(pg.Temporary)...))
+}
+
+// projection makes the tables. The rules are for package lint to check.
+func (r *rehearsal) projection(ctx context.Context, wanted config.Projection, plans []*table.Plan) error {
+	if err := projection.CheckOrder(wanted, plans); err != nil {
+		return err
+	}
+	ids := value.NeverHex
+	for _, stream := range r.cfg.StreamsOf(wanted) {
+		ids = min(ids, r.ids[stream.Table])
+	}
+	for _, written := range wanted.Tables {
+		t := projection.DefineTable(written)
+		if err := r.tx.Exec(ctx, t.DDL(pg.Quote(pg.Temporary, t.Name), 0)...); err != nil {
+			return pg.Misconfigured(written.At, err)
+		}
+		r.ids[t.Name] = ids
+		r.ddl = append(r.ddl, t.DDL(r.tx.Public(t.Name), 0)...)
+	}
+	return nil
 }
 
 // views tries each view until no more can be made, since one may read another.
@@ -218,6 +244,9 @@ func allSQL(cfg *config.Config) []string {
 				texts = append(texts, e.SQL)
 			}
 		}
+	}
+	for _, wanted := range cfg.Projections {
+		texts = append(texts, pg.Array(wanted.Rules, func(r config.Rule) string { return r.Body.SQL })...)
 	}
 	return slices.Concat(texts,
 		pg.Array(cfg.Views, func(v config.View) string { return v.SQL }),

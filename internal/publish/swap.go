@@ -19,6 +19,8 @@ type swap struct {
 	id   int64
 	// old is nil if no table is serving.
 	old *outgoing
+	// ownsDefaults says that the config gives the columns their defaults.
+	ownsDefaults bool
 }
 
 // An outgoing table is the serving one, which a swap puts aside.
@@ -144,7 +146,7 @@ func (s swap) replaceTable(ctx context.Context, tx *pg.Tx) error {
 	if err != nil {
 		return err
 	}
-	heir := attachment.Relation{Name: tx.Public(s.name), Prefix: store.OwnedPrefix(s.id)}
+	heir := attachment.Relation{Name: tx.Public(s.name), Prefix: store.OwnedPrefix(s.id), OwnsDefaults: s.ownsDefaults}
 	var attached attachment.List
 	if s.old != nil {
 		attached, err = s.putOldAside(ctx, tx, heir)

@@ -46,11 +46,12 @@ type Kind string
 
 // The kinds of work that the supervisor runs.
 const (
-	KindEvents  Kind = "events"
-	KindState   Kind = "state"
-	KindRollup  Kind = "rollup"
-	KindWebhook Kind = "webhook"
-	KindSink    Kind = "sink"
+	KindEvents     Kind = "events"
+	KindState      Kind = "state"
+	KindRollup     Kind = "rollup"
+	KindProjection Kind = "projection"
+	KindWebhook    Kind = "webhook"
+	KindSink       Kind = "sink"
 )
 
 // HasCheckpoint reports whether a job of the kind reads a node, and so is a stream.
@@ -69,6 +70,8 @@ type Stream struct {
 	// Source is the one that a stream reads, and Inputs are the tables that any other job reads.
 	Source string   `json:"source"`
 	Inputs []string `json:"inputs"`
+	// Tables are those that a projection fills.
+	Tables []string `json:"tables,omitzero"`
 	// Detail says in words what a running stream is doing, such as "waiting for finality".
 	Detail string `json:"detail"`
 

@@ -108,10 +108,17 @@ func MustOwn(ctx context.Context, tx *pg.Tx, job string) error {
 	return err
 }
 
+// HoldLease is MustOwn that keeps a pause waiting until the transaction has ended.
+func HoldLease(ctx context.Context, tx *pg.Tx, job string) error {
+	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), job)
+	return MustOwn(ctx, tx, job)
+}
+
 // mustNotBeDerived fails if a derived table that has left the config still has the stream's name.
 func mustNotBeDerived(ctx context.Context, tx *pg.Tx, stream string) error {
 	var derived bool
-	err := tx.Scan(ctx, tx.SQL("SELECT EXISTS (SELECT FROM book.streams s JOIN book.inputs ON dependant IN (serving, next) WHERE name = $1)"),
+	err := tx.Scan(ctx, tx.SQL(`SELECT EXISTS (SELECT FROM book.streams s JOIN book.inputs ON dependant IN (serving, next) WHERE name = $1)
+		OR EXISTS (SELECT FROM book.projection_tables WHERE name = $1)`),
 		[]any{stream}, &derived)
 	if err == nil && derived {
 		return NameTaken(stream)

@@ -32,6 +32,9 @@ var sqlTypes = map[value.Kind]sqlType{
 
 func typeOf(c table.Column) sqlType { return sqlTypes[c.Kind()] }
 
+// SQLType returns PostgreSQL's name for a type of the config's.
+func SQLType(name string) string { return typeOf(table.Column{Type: name}).name }
+
 // KeyType returns the SQL type of a state table's key.
 func KeyType(def table.Definition) string { return typeOf(def.Columns[0]).name }
 

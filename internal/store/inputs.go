@@ -47,6 +47,9 @@ func (in Input) Started() bool {
 	return in.Active().ID != 0 && !in.tableIsGone && in.claimedAs == in.Config.At.Digest()
 }
 
+// Serves reports whether the input has a table under its name.
+func (in Input) Serves() bool { return in.Serving.ID != 0 && !in.tableIsGone }
+
 // Complete returns the checkpoint through which the serving table is whole, and the one through which no fork can change it.
 // Once the input's end is final, the table is whole for ever.
 func (in Input) Complete() (whole, final source.Seal) {

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/pg"
@@ -58,9 +60,35 @@ func Log(tx *pg.Tx, name string, sequence int64, entry Entry) {
 		SELECT pg_notify($9, json_build_object('stream', $5::text, 'sequence', $6::bigint)::text)`),
 		append(bounds, name, sequence, string(entry.Kind), entry.Keys, tx.Book)...)
 	if sequence%trimEvery == 0 {
-		tx.Queue(tx.SQL(`DELETE FROM book.changes WHERE stream = $1
-			AND sequence < least($2, (SELECT min(sequence) FROM book.cursors WHERE stream = $1))`), name, sequence-keptChanges)
+		tx.Queue(tx.SQL("DELETE FROM book.changes WHERE stream = $1 AND sequence < least($2, "+oldestPlace+")"), name, sequence-keptChanges)
 	}
+}
+
+// oldestPlace is SQL for how far the slowest webhook, sink or projection has read the log of $1.
+const oldestPlace = "least((SELECT min(sequence) FROM book.cursors WHERE stream = $1), (SELECT min(sequence) FROM book.inputs WHERE stream = $1))"
+
+// LogNext is Log for a caller that does not hold the row in book.streams yet.
+func LogNext(ctx context.Context, tx *pg.Tx, name string, entry Entry) error {
+	var sequence int64
+	if err := tx.Scan(ctx, tx.SQL("UPDATE book.streams SET sequence = sequence + 1 WHERE name = $1 RETURNING sequence"), []any{name}, &sequence); err != nil {
+		return fmt.Errorf("logging a change of %s: %w", name, err)
+	}
+	Log(tx, name, sequence, entry)
+	return nil
+}
+
+// LogKeys queues the logging of the keys that a query gives, if any. The keys stay in the database, however many they are.
+// The query's parameters begin at $2.
+func LogKeys(tx *pg.Tx, name, query string, args ...any) {
+	rest := fmt.Sprintf(`) AS _keys (key)),
+		chunks AS (SELECT (number - 1) / %d AS chunk, array_agg(key) AS keys FROM numbered GROUP BY 1),
+		raised AS (UPDATE book.streams SET sequence = sequence + added FROM (SELECT count(*) FROM chunks) AS counted (added)
+			WHERE name = $1 AND added > 0 RETURNING sequence AS latest, added),
+		logged AS (INSERT INTO book.changes (stream, sequence, kind, keys) SELECT $1, latest - added + 1 + chunk, 'keys', keys FROM raised, chunks),
+		trimmed AS (DELETE FROM book.changes WHERE stream = $1 AND sequence < (SELECT least(latest - %d, %s) FROM raised WHERE latest %% %d < added))
+		SELECT pg_notify(`, keysPerChange, keptChanges, oldestPlace, trimEvery)
+	tx.Queue("WITH numbered AS (SELECT key, row_number() OVER () AS number FROM ("+query+tx.SQL(rest)+pg.Literal(tx.Book)+
+		", json_build_object('stream', $1::text, 'sequence', latest)::text) FROM raised", append([]any{name}, args...)...)
 }
 
 // log logs a change to a table, if that is the serving one. Either way the changed rows have to be compared again before a swap.

@@ -24,7 +24,7 @@ const protectionsQuery = `WITH c AS (
 		FROM c, LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) AS acls (acl), aclexplode(acl)
 		WHERE grantor = relowner AND grantee <> relowner AND (privilege_type <> 'SELECT' OR aside) GROUP BY name, grantee
 	UNION ALL SELECT format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY', name) FROM c WHERE hides_rows AND NOT relrowsecurity
-	UNION ALL SELECT format('CREATE TRIGGER %I BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s EXECUTE FUNCTION %I.guard()', $3::text, name, $4::text)
+	UNION ALL SELECT format('CREATE TRIGGER %I BEFORE ` + AllWrites + ` ON %s EXECUTE FUNCTION %I.guard()', $3::text, name, $4::text)
 		FROM c WHERE relkind = 'r' AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = $3)
 	UNION ALL SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', name)
 		FROM c WHERE relkind = 'r' AND relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`
@@ -57,6 +57,28 @@ func protect(ctx context.Context, tx *pg.Tx, relation protectee) error {
 // Protect leaves only the owner able to write the table or view of a name in the users' schema.
 func Protect(ctx context.Context, tx *pg.Tx, name string) error {
 	return protect(ctx, tx, protectee{Name: tx.Public(name)})
+}
+
+// What a table's guard can check.
+const (
+	AllWrites  = "INSERT OR UPDATE OR DELETE OR TRUNCATE"
+	Truncation = "TRUNCATE"
+)
+
+// Guard returns the statement that has the guard of a table, given by its qualified name, check some kinds of write.
+func Guard(db *pg.DB, table, writes string) string {
+	return fmt.Sprintf("CREATE OR REPLACE TRIGGER %s BEFORE %s ON %s EXECUTE FUNCTION %s()", attachment.GuardTrigger, writes, table, db.SQL("book.guard"))
+}
+
+// OthersMayWrite reports whether privileges alone would let a role other than the owner write one of some tables.
+func OthersMayWrite(ctx context.Context, tx *pg.Tx, tables []string) (may bool, err error) {
+	err = tx.Scan(ctx, `SELECT EXISTS (SELECT FROM pg_class c, pg_roles r WHERE c.oid = ANY ($1::text[]::regclass[])
+		AND rolname <> 'pg_write_all_data' AND NOT pg_has_role(r.oid, relowner, 'USAGE')
+		AND (has_table_privilege(r.oid, c.oid, 'DELETE') OR has_any_column_privilege(r.oid, c.oid, 'INSERT, UPDATE')))`, []any{tables}, &may)
+	if err != nil {
+		return false, fmt.Errorf("reading the rights to the tables: %w", err)
+	}
+	return may, nil
 }
 
 // Hide protects a build's table that is aside, and keeps other roles from reading it. serving is the name of the table in use.
@@ -101,7 +123,8 @@ func missingEverywhere(ctx context.Context, tx *pg.Tx) ([]string, error) {
 		tables (owned_name, name) AS (
 			SELECT 'ixd_' || b.id, coalesce(serving.definition, b.definition) ->> 'table' FROM book.builds b JOIN book.datasets d ON d.id = b.dataset
 				LEFT JOIN book.streams s ON s.name = d.stream LEFT JOIN book.builds serving ON serving.id = s.serving
-			UNION ALL SELECT 'ixd_' || id, name FROM book.rollups)
+			UNION ALL SELECT 'ixd_' || id, name FROM book.rollups
+			UNION ALL SELECT 'ixd_' || id, name FROM book.projection_tables)
 		SELECT c.oid::regclass::text, coalesce(quote_ident($1) || '.' || quote_ident(name), '') FROM pg_class c LEFT JOIN tables ON owned_name = relname
 			WHERE relnamespace = to_regnamespace(quote_ident($2)) AND relkind IN ('r', 'v', 'S')
 		UNION ALL SELECT indrelid::regclass::text, '' FROM tables JOIN pg_index ON indexrelid = to_regclass(format('%I.%I', $1, owned_name || '_key'))

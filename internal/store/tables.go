@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/table"
 )
 
@@ -62,7 +65,22 @@ func ReserveName(ctx context.Context, tx *pg.Tx, name string) error {
 
 // NameTaken is the error for a name that something else of indexerd's has.
 func NameTaken(name string) error {
-	return pg.Permanent("the name %s is taken by another stream, rollup or view; if that has left the config, run `indexerd prune`", name)
+	return pg.Permanent("the name %s is taken by another stream, rollup, projection or view; if that has left the config, run `indexerd prune`", name)
+}
+
+// ClaimNames fails if any of the names that a derived table and its job need is that of a stream, or of another job or its table.
+func ClaimNames(ctx context.Context, tx *pg.Tx, kind status.Kind, job string, names []string) error {
+	taken, err := pg.Collect(ctx, tx, pgx.RowTo[string], tx.SQL(`SELECT stream FROM book.datasets WHERE stream = ANY ($1)
+		UNION ALL SELECT name FROM book.derived WHERE name = ANY ($1) AND (kind, name) <> ($2, $3)
+		UNION ALL SELECT t.name FROM book.projection_tables t JOIN book.streams s ON t.build IN (s.serving, s.next)
+			WHERE t.name = ANY ($1) AND ('projection', s.name) <> ($2, $3)`), names, kind, job)
+	if err != nil {
+		return fmt.Errorf("looking for others of the same name: %w", err)
+	}
+	if len(taken) > 0 {
+		return NameTaken(taken[0])
+	}
+	return nil
 }
 
 // LockLongName makes the tables that get the longest names take turns. PostgreSQL cuts

@@ -198,6 +198,9 @@ func (d *Deployment) Digest() string {
 	for _, key := range []string{"rollups", "views", "webhooks", "sinks"} {
 		parts[key] = d.Config.At.Get(key).Digest()
 	}
+	for _, p := range d.Config.Projections {
+		parts["projection "+p.Name] = p.Digest()
+	}
 	return table.Digest(parts)
 }
 

@@ -16,6 +16,8 @@ type Job struct {
 	// Source is the one that a stream reads, and Inputs are the tables that any other job reads.
 	Source string
 	Inputs []string
+	// Tables are those that a projection fills. Each has a write log under its own name.
+	Tables []string
 	// Fingerprint changes when a new config needs the job restarted.
 	Fingerprint string
 	// Run makes one attempt, and returns nil once there is nothing more to do. A job that

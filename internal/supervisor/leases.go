@@ -51,6 +51,7 @@ func (s *Supervisor) join(ctx context.Context) error {
 		leases = append(leases, job.Lease())
 		if job.fillsTable() {
 			tables = append(tables, job.Name)
+			tables = append(tables, job.Tables...)
 		}
 	}
 	if err := s.registry.join(ctx, assignment.Digest, tables, leases); err != nil {

@@ -30,12 +30,12 @@ func (s *Supervisor) Await(ctx context.Context) error {
 	}
 }
 
-// HasFinished reports whether a single run has nothing more to expect of a stream or rollup.
+// HasFinished reports whether a single run has nothing more to expect of a stream or a derived table.
 func (s *Supervisor) HasFinished(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.assignment.Jobs, func(job Job) bool {
-		return job.Lease() == name && s.isFinished(s.statusOf(job))
+		return (job.Lease() == name || slices.Contains(job.Tables, name)) && s.isFinished(s.statusOf(job))
 	})
 }
 

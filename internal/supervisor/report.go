@@ -10,6 +10,9 @@ func (s *Supervisor) Status() status.Status {
 	byLease := map[string]status.Stream{}
 	for _, job := range s.assignment.Jobs {
 		byLease[job.Lease()] = s.statusOf(job)
+		for _, table := range job.Tables {
+			byLease[table] = byLease[job.Lease()]
+		}
 	}
 	for _, job := range s.assignment.Jobs {
 		st := byLease[job.Lease()]
@@ -39,6 +42,7 @@ func (s *Supervisor) statusOf(job Job) status.Stream {
 	st.Kind = job.Kind
 	st.Source = job.Source
 	st.Inputs = job.Inputs
+	st.Tables = job.Tables
 	st.Owner = lease.Owner
 	if known && (lease.Paused || lease.Owner == "") {
 		st.State = status.Idle

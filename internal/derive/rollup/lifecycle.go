@@ -7,18 +7,14 @@ import (
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
 )
 
 // Create makes an empty build of a checked definition, beside any that serves, and returns its id.
 func Create(ctx context.Context, tx *pg.Tx, name string, def Definition) (id int64, err error) {
-	var isStream bool
-	err = tx.Scan(ctx, tx.SQL("SELECT EXISTS (SELECT FROM book.datasets WHERE stream = $1)"), []any{name}, &isStream)
-	if err != nil {
-		return 0, fmt.Errorf("looking for a stream of the same name: %w", err)
-	}
-	if isStream {
-		return 0, store.NameTaken(name)
+	if err := store.ClaimNames(ctx, tx, status.KindRollup, name, []string{name}); err != nil {
+		return 0, err
 	}
 	err = tx.Scan(ctx, tx.SQL("INSERT INTO book.rollups (name, id, definition) VALUES ($1, nextval('book.ids'), $2) RETURNING id"), []any{name, def}, &id)
 	if err != nil {

@@ -19,6 +19,8 @@ type Relation struct {
 	Prefix string
 	// Nullable are the columns that indexerd made without NOT NULL.
 	Nullable []string
+	// OwnsDefaults says that the config gives an heir's columns their defaults, which are then no attachments.
+	OwnsDefaults bool
 }
 
 // An Attachment is one thing that is set on a relation, such as a grant, an index or a comment.
@@ -42,6 +44,7 @@ const (
 	// Storage decides where and how rows are written.
 	Storage      Group = "storage"
 	Publications Group = "publications"
+	Defaults     Group = "defaults"
 )
 
 // A List has attachments in the order in which they can be put on.
@@ -54,7 +57,7 @@ func Of(ctx context.Context, tx *pg.Tx, relation, heir Relation) (List, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing what is set on %s: %w", relation.Name, err)
 	}
-	return list, nil
+	return slices.DeleteFunc(list, func(a Attachment) bool { return heir.OwnsDefaults && a.Group == Defaults }), nil
 }
 
 // Only returns the attachments of some groups.

@@ -77,7 +77,7 @@ var kinds = []kind{
 			format('ALTER TABLE %s ALTER %I RESET (%s)', name, attname, option_name), part
 		FROM c, columns, pg_options_to_table(attoptions)`},
 
-	{query: `SELECT 'the default of the ' || part, format('ALTER %s %s ALTER %I SET DEFAULT %s', kind, heir, attname, pg_get_expr(adbin, adrelid)),
+	{group: Defaults, query: `SELECT 'the default of the ' || part, format('ALTER %s %s ALTER %I SET DEFAULT %s', kind, heir, attname, pg_get_expr(adbin, adrelid)),
 			format('ALTER %s %s ALTER %I DROP DEFAULT', kind, name, attname), part
 		FROM c, columns JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attgenerated = ''`},
 
@@ -127,7 +127,7 @@ var kinds = []kind{
 		FROM policies`},
 
 	{query: `SELECT 'the trigger ' || tgname, pg_get_triggerdef(t.oid), format('DROP TRIGGER %I ON %s', tgname, name), NULL
-		FROM c, triggers t WHERE tgname <> '` + GuardTrigger + `'`},
+		FROM c, triggers t WHERE tgname NOT IN ('` + GuardTrigger + `', '` + JournalTrigger + `')`},
 
 	{query: `SELECT 'the state of the trigger ' || tgname, format('ALTER TABLE %s %s TRIGGER %I', heir, words, tgname),
 			format('ALTER TABLE %s ENABLE TRIGGER %I', name, tgname), NULL
@@ -167,8 +167,11 @@ var kinds = []kind{
 		WHERE relacl IS NOT NULL AND usual.privilege_type NOT IN (SELECT privilege_type FROM aclexplode(relacl) WHERE grantee = relowner)`},
 }
 
-// GuardTrigger is the name of the one trigger that indexerd puts on its tables.
-const GuardTrigger = "ixd_guard"
+// The names of indexerd's own triggers. Every table has the guard, and a projection's has the journal too.
+const (
+	GuardTrigger   = "ixd_guard"
+	JournalTrigger = "ixd_journal"
+)
 
 const constraintQuery = `SELECT 'the constraint ' || conname, format('ALTER TABLE %s ADD CONSTRAINT %I %s', host, conname, pg_get_constraintdef(oid)),
 		format('ALTER TABLE %s DROP CONSTRAINT %I', host, conname), NULL

@@ -82,6 +82,7 @@ CREATE TABLE book.inputs (
     live      boolean NOT NULL DEFAULT false,   -- the stream's commits carry the derived table along
     height    bigint NOT NULL DEFAULT -1,
     reach     bigint NOT NULL DEFAULT -1,       -- its job may be reading up to here, so a commit at or below it must take its lock
+    sequence  bigint,                           -- for a projection, in place of those three: how far it has read the stream's write log
     PRIMARY KEY (dependant, stream)
 ) WITH (fillfactor = 20);
 CREATE INDEX ON book.inputs (build);
@@ -89,9 +90,85 @@ INSERT INTO book.inputs (dependant, stream, build, live)
 SELECT DISTINCT id, input ->> 'stream', (input ->> 'build')::bigint, NOT standing_still
 FROM book.rollups, jsonb_array_elements(definition -> 'inputs') AS input;
 
+-- One build of a projection. The projection and each of its tables have a row in book.streams, the tables for their write logs.
+-- Its rejected events are in book.quarantine, with their stream's name as the key.
+CREATE TABLE book.projections (
+    id             bigint PRIMARY KEY DEFAULT nextval('book.ids'),
+    name           text NOT NULL,
+    definition     jsonb NOT NULL,
+    version        bigint NOT NULL DEFAULT 0,        -- raised by every write, by compare-and-swap
+    height         bigint NOT NULL DEFAULT -1,
+    journaled      boolean NOT NULL DEFAULT false,   -- its tables have their triggers
+    undo_above     bigint NOT NULL DEFAULT -1,       -- the journal has every change above this height
+    backfilled     boolean NOT NULL DEFAULT false,
+    standing_still boolean NOT NULL DEFAULT false,
+    quarantined    bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 20);
+
+-- Unless its build is serving, a projection's table is book.ixd_<id>.
+CREATE TABLE book.projection_tables (
+    id         bigint PRIMARY KEY DEFAULT nextval('book.ids'),
+    build      bigint NOT NULL,
+    name       text NOT NULL,
+    definition jsonb NOT NULL,
+    UNIQUE (name, build)
+);
+
+-- The old values of the rows that a projection has changed, as the texts of their columns. `old` is NULL for a new row.
+CREATE TABLE book.journal (
+    build  bigint NOT NULL,
+    height bigint NOT NULL,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    owner  bigint NOT NULL,   -- the table's id
+    key    text[] NOT NULL,
+    old    text[],
+    PRIMARY KEY (build, height, number)
+);
+
+ALTER TABLE book.pending ADD since timestamptz NOT NULL DEFAULT now();
+
+CREATE VIEW book.derived AS
+SELECT id, name, 'rollup' AS kind, standing_still, quarantined FROM book.rollups
+UNION ALL SELECT id, name, 'projection', standing_still, quarantined FROM book.projections;
+
+-- What a projection has yet to take in from the write log of each stream. Every row may have changed if the log
+-- is not whole, does not tell of the stream's new table, or has two reshapes, between which a column may have come and gone.
+CREATE VIEW book.unread_changes AS
+SELECT i.dependant, i.stream, coalesce(s.serving, 0) AS serving, coalesce(s.sequence, 0) AS sequence,
+       (s.serving, s.sequence) IS DISTINCT FROM (i.build, i.sequence) AS moved,
+       CASE WHEN entries = s.sequence - i.sequence AND (s.serving = i.build OR swaps > 0) AND reshapes < 2 THEN lowest ELSE 0 END AS changed_from
+FROM book.inputs i
+LEFT JOIN book.streams s ON s.name = i.stream,
+LATERAL (
+    SELECT count(*) AS entries, min(coalesce(from_height, 0)) AS lowest,
+           count(*) FILTER (WHERE kind IN ('swap', 'reshape')) AS swaps, count(*) FILTER (WHERE kind = 'reshape') AS reshapes
+    FROM book.changes c WHERE c.stream = i.stream AND c.sequence > i.sequence) AS unread
+WHERE i.sequence IS NOT NULL;
+
+-- Ends each transaction of a projection's rules. It fails unless the replica, if one is given, runs the job,
+-- and neither the build nor the rows that it has read have changed. So many transactions can be sent at once.
+CREATE FUNCTION book.advance(build_id bigint, seen_version bigint, through bigint, kept_above bigint, rejected bigint, replica text)
+RETURNS void LANGUAGE plpgsql AS $advance$
+BEGIN
+    IF replica IS NOT NULL THEN
+        PERFORM FROM book.streams s JOIN book.leases l ON l.job = s.name
+        WHERE s.name = (SELECT name FROM book.projections WHERE id = build_id) AND l.owner = replica AND NOT s.paused FOR UPDATE OF s;
+    END IF;
+    IF replica IS NULL OR FOUND THEN
+        UPDATE book.projections SET version = version + 1, height = through, undo_above = kept_above, quarantined = quarantined + rejected
+        WHERE id = build_id AND version = seen_version
+            AND NOT EXISTS (SELECT FROM book.unread_changes WHERE dependant = build_id AND changed_from <= through);
+    END IF;
+    IF NOT FOUND THEN
+        RAISE serialization_failure;
+    END IF;
+END
+$advance$;
+
 CREATE OR REPLACE VIEW book.relations (name) AS
 SELECT b.definition ->> 'table' FROM book.streams s JOIN book.builds b ON b.id = s.serving
 UNION ALL SELECT r.name FROM book.streams s JOIN book.rollups r ON r.id = s.serving
+UNION ALL SELECT t.name FROM book.streams s JOIN book.projection_tables t ON t.build = s.serving
 UNION ALL SELECT name FROM book.views;
 
 ALTER TABLE book.rollups DROP streams;
@@ -102,7 +179,15 @@ SELECT i.dependant, i.stream, i.build, i.live, d.start, held.height, least(held.
 FROM book.inputs i
 LEFT JOIN book.builds b ON b.id = i.build
 LEFT JOIN book.datasets d ON d.id = b.dataset,
-LATERAL (SELECT CASE WHEN i.live THEN b.height ELSE least(i.height, b.height) END AS height) AS held;
+LATERAL (SELECT CASE WHEN i.live THEN b.height ELSE least(i.height, b.height) END AS height) AS held
+WHERE i.sequence IS NULL
+UNION ALL
+SELECT u.dependant, u.stream, u.serving, p.backfilled AND held.height = p.height, d.start, p.height, held.height
+FROM book.unread_changes u
+JOIN book.projections p ON p.id = u.dependant
+LEFT JOIN book.builds b ON b.id = u.serving
+LEFT JOIN book.datasets d ON d.id = b.dataset,
+LATERAL (SELECT least(p.height, u.changed_from - 1) AS height) AS held;
 
 -- A dataset copies the final records of others. See reuse.go.
 ALTER TABLE book.datasets
@@ -189,7 +274,7 @@ LEFT JOIN book.cohorts c ON c.name = d.cohort
 LEFT JOIN book.leases l ON l.job = s.name
 LEFT JOIN book.replicas owner ON owner.name = l.owner;
 
--- GraphQL's _meta: how current and whole each serving table is. A rollup is no more so than its inputs, and has the head of the slowest.
+-- GraphQL's _meta: how current and whole each serving table is. A derived table is no more so than its inputs, and has the head of the slowest.
 CREATE OR REPLACE VIEW book.heights AS
 SELECT s.name AS stream,
        CASE WHEN inputs.begun THEN nullif(inputs.checkpoint, -1)
@@ -198,7 +283,7 @@ SELECT s.name AS stream,
             WHEN b.height >= d.start THEN b.height END AS last_processed_height,
        CASE WHEN r.id IS NOT NULL THEN inputs.final_height ELSE own.final_height END AS final_height,
        CASE WHEN r.id IS NOT NULL THEN inputs.head_height ELSE own.head_height END AS head_height,
-       CASE WHEN r.id IS NOT NULL THEN 'rollup'
+       CASE WHEN r.id IS NOT NULL THEN r.kind
             WHEN b.definition ->> 'key' IS NOT NULL THEN 'state'
             WHEN b.id IS NOT NULL THEN 'events'
             ELSE own.kind END AS kind,
@@ -206,14 +291,14 @@ SELECT s.name AS stream,
        (own.standing_still OR r.standing_still OR inputs.standing_still) IS TRUE AS standing_still,
        gaps.pending,
        gaps.lowest_pending_height,
-       (SELECT count(*) FROM book.quarantine WHERE build = s.serving) AS quarantined,
+       coalesce(r.quarantined, (SELECT count(*) FROM book.quarantine WHERE build = s.serving)) AS quarantined,
        gaps.skipped_heights,
        gaps.untraced
 FROM book.streams s
 JOIN book.reports own ON own.job = s.name
 LEFT JOIN book.builds b ON b.id = s.serving
 LEFT JOIN book.datasets d ON d.id = b.dataset
-LEFT JOIN book.rollups r ON r.id = s.serving,
+LEFT JOIN book.derived r ON r.id = s.serving,
 LATERAL (
     SELECT bool_or(i.height >= i.start) AS begun,
            min(i.height) AS height,

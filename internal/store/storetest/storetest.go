@@ -65,7 +65,8 @@ func (f *Fixture) Configure(yaml string) {
 	f.Config = cfg
 	names := slices.Concat(
 		pg.Array(cfg.Streams, func(s config.Stream) string { return s.Name }),
-		pg.Array(cfg.Rollups, func(r config.Rollup) string { return r.Name }))
+		pg.Array(cfg.ProjectionTables(), func(t config.ProjectionTable) string { return t.Name }),
+		cfg.DerivedNames())
 	f.Must(f.DB.InTx(f.T.Context(), "taking the leases", func(_ context.Context, tx *pg.Tx) error {
 		tx.Queue(tx.SQL("INSERT INTO book.streams (name) SELECT unnest($1::text[]) ON CONFLICT DO NOTHING"), names)
 		tx.Queue(tx.SQL("INSERT INTO book.leases (job, owner) SELECT unnest($1::text[]), $2 ON CONFLICT DO NOTHING"), names, tx.Replica)

@@ -29,7 +29,7 @@ rollups:
 type fixture struct {
 	*storetest.Fixture
 	trades *storetest.Table
-	job    *job
+	job    *rollupJob
 }
 
 func newFixture(t *testing.T, inputs string) *fixture {
@@ -50,7 +50,7 @@ func (f *fixture) restart() {
 
 func (f *fixture) step() bool {
 	f.T.Helper()
-	worked, err := f.job.step(f.T.Context(), false)
+	worked, err := step(f.T.Context(), f.job, false)
 	f.Must(err)
 	return worked
 }
@@ -190,7 +190,7 @@ func TestOnInvalidStopStopsTheRollupAlone(t *testing.T) {
 	f.restart()
 	f.catchUp()
 	f.trades.Append(1, trade(1, 0, `"a"`, 0))
-	_, err := f.job.step(t.Context(), false)
+	_, err := step(t.Context(), f.job, false)
 	if err == nil || !strings.Contains(err.Error(), "height 1, index 0 is invalid, and on_invalid is stop: division by zero") {
 		t.Errorf("got %v", err)
 	}

@@ -25,12 +25,12 @@ type survey struct {
 	rowless status.Rowless
 }
 
-func (j *job) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
+func (j *rollupJob) survey(ctx context.Context, tx *pg.Tx) (s survey, err error) {
 	s.inputs, err = store.LoadInputs(ctx, tx, j.Streams)
 	if err != nil {
 		return s, err
 	}
-	builds, err := rollup.Builds(ctx, tx, j.Config.Name)
+	builds, err := rollup.Builds(ctx, tx, j.name)
 	if err != nil {
 		return s, err
 	}
@@ -72,10 +72,7 @@ func fits(b *rollup.Build, def rollup.Definition) bool {
 
 // sameAs reports whether a later survey has the same tables under the same names.
 func (s survey) sameAs(later survey) bool {
-	sameInputs := slices.EqualFunc(s.inputs, later.inputs, func(a, b store.Input) bool {
-		return a.Active().ID == b.Active().ID && a.Started() == b.Started()
-	})
-	return sameInputs && maps.Equal(s.tables, later.tables) && idOf(s.wanted) == idOf(later.wanted) && idOf(s.serving) == idOf(later.serving)
+	return sameInputs(s.inputs, later.inputs) && maps.Equal(s.tables, later.tables) && idOf(s.wanted) == idOf(later.wanted) && idOf(s.serving) == idOf(later.serving)
 }
 
 func idOf(b *rollup.Build) int64 {
@@ -83,21 +80,6 @@ func idOf(b *rollup.Build) int64 {
 		return 0
 	}
 	return b.ID
-}
-
-// notStarted names an input that does not have the table of its config yet, or returns "".
-func (s survey) notStarted() string {
-	for _, in := range s.inputs {
-		if !in.Started() {
-			return in.Config.Name
-		}
-	}
-	return ""
-}
-
-// backfilled reports whether every input has reached its target once.
-func (s survey) backfilled() bool {
-	return !slices.ContainsFunc(s.inputs, func(in store.Input) bool { return !in.Active().Backfilled })
 }
 
 // mayTakeOver reports whether the wanted build should get the name now. During a first
@@ -108,7 +90,7 @@ func (s survey) mayTakeOver() bool {
 		return false
 	}
 	replacesWholeTable := s.serving != nil && s.serving.Backfilled
-	return b.Backfilled && b.Live() || !s.backfilled() && !replacesWholeTable
+	return b.Backfilled && b.Live() || !backfilled(s.inputs) && !replacesWholeTable
 }
 
 // held returns the height through which the wanted build has an input's rows.

@@ -8,41 +8,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/pg"
-	"github.com/indexerd/indexerd/internal/status"
 )
-
-const (
-	// A short step may hold up a stream's commit. A long one reads only heights that no commit will change.
-	shortStep = 200 * time.Millisecond
-	longStep  = 10 * time.Second
-
-	leastRows  = 64
-	stepGrowth = 8
-)
-
-// A pace learns how many rows a rollup takes in a given time.
-type pace struct {
-	perSecond float64
-	// proven is the most rows that a step has taken lately.
-	proven int
-}
-
-// rows returns how many rows a step should take if it is to last about d.
-func (p pace) rows(d time.Duration) int {
-	return max(leastRows, min(int(p.perSecond*d.Seconds()), p.proven*stepGrowth))
-}
-
-func (p *pace) learn(rows int, took time.Duration) {
-	rate := float64(rows) / took.Seconds()
-	// A step that found few rows is mostly overhead, and says little unless it was slow.
-	if rows >= p.proven || took > shortStep {
-		p.perSecond = rate
-	}
-	p.proven = max(p.proven, rows)
-}
-
-// backOff follows a step that was too large to search for the rows that the rollup refuses.
-func (p *pace) backOff(rows int) { p.proven = rows / stepGrowth / stepGrowth }
 
 // A stretch is the rows that one step adds: those of each stream through a height.
 type stretch struct {
@@ -54,7 +20,7 @@ type stretch struct {
 }
 
 // catchUp fills the rollup, until so few rows are left that each stream can wait while they are added, and carry it from there.
-func (j *job) catchUp(ctx context.Context, s survey) error {
+func (j *rollupJob) catchUp(ctx context.Context, s survey) error {
 	rest, err := j.measure(ctx, s, min(j.pace.rows(shortStep), rollup.MostToSift), false)
 	if err != nil {
 		return err
@@ -75,7 +41,7 @@ func (j *job) catchUp(ctx context.Context, s survey) error {
 }
 
 // fill adds the next stretch of rows.
-func (j *job) fill(ctx context.Context, s survey) error {
+func (j *rollupJob) fill(ctx context.Context, s survey) error {
 	long := s.wanted.Detached() && j.pace.rows(longStep) > j.pace.rows(shortStep) && j.db.FillTurns.TryAcquire(1)
 	if long {
 		defer j.db.FillTurns.Release(1)
@@ -95,7 +61,7 @@ func (j *job) fill(ctx context.Context, s survey) error {
 }
 
 // measure finds a stretch of about limit rows. It keeps the streams at one height, as far as they reach.
-func (j *job) measure(ctx context.Context, s survey, limit int, settledOnly bool) (stretch, error) {
+func (j *rollupJob) measure(ctx context.Context, s survey, limit int, settledOnly bool) (stretch, error) {
 	next := stretch{through: map[string]int64{}, limit: limit, whole: true}
 	lacking := s.lacking()
 	err := j.change(ctx, s.wanted.ID, "measuring", "", func(ctx context.Context, tx *pg.Tx, b *rollup.Build) (err error) {
@@ -128,9 +94,9 @@ func (j *job) measure(ctx context.Context, s survey, limit int, settledOnly bool
 	return next, err
 }
 
-func (j *job) add(ctx context.Context, s survey, next stretch) error {
+func (j *rollupJob) add(ctx context.Context, s survey, next stretch) error {
 	for stream, through := range next.through {
-		err := j.db.InJobTx(ctx, j.Config.Name, "announcing a step of the rollup "+j.Config.Name, func(_ context.Context, tx *pg.Tx) error {
+		err := j.db.InJobTx(ctx, j.name, "announcing a step of the rollup "+j.name, func(_ context.Context, tx *pg.Tx) error {
 			rollup.Announce(tx, s.wanted.ID, stream, through)
 			return nil
 		})
@@ -160,10 +126,6 @@ func (j *job) add(ctx context.Context, s survey, next stretch) error {
 	if next.whole {
 		j.filledAt = time.Now()
 	}
-	j.tracker.Advanced()
-	j.tracker.Update(func(st *status.Stream) {
-		st.Counters.Commits++
-		st.Counters.Records += int64(next.rows)
-	})
+	j.count(1, next.rows)
 	return nil
 }

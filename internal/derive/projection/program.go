@@ -1,0 +1,141 @@
+package projection
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/indexerd/indexerd/internal/pg"
+	"github.com/indexerd/indexerd/internal/sqltext"
+	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
+)
+
+// A program is a definition as functions in PostgreSQL: one for each rule, and a loop that calls those.
+// A session plans a function's statements once, which a DO block would do again in every transaction.
+type program struct {
+	Definition
+	// schema and id name the functions.
+	schema string
+	id     int64
+	// tables holds the qualified names of the projection's tables, and streams the tables that it reads, by plain name.
+	tables  map[string]string
+	streams map[string]streamTable
+	// ids holds the ids of the projection's tables, by name.
+	ids map[string]int64
+}
+
+type streamTable struct {
+	name string
+	table.Definition
+}
+
+// loopName returns the name of the function that applies the rows above one height and through another. It returns the rejected rows.
+func (p program) loopName() string { return pg.Quote(p.schema, store.OwnedPrefix(p.id)+"apply") }
+
+func (p program) ruleName(rule int) string {
+	return pg.Quote(p.schema, fmt.Sprint(store.OwnedPrefix(p.id), "rule_", rule))
+}
+
+func (p program) ddl() []string {
+	var statements []string
+	for i, r := range p.Rules {
+		statements = append(statements, function(p.ruleName(i)+"(event record) RETURNS void", block(bind(r.Body, p.tables))))
+	}
+	return append(statements, function(p.loopName()+"(bigint, bigint) RETURNS "+rejectionColumns, p.loop()))
+}
+
+func function(signature, body string) string {
+	return "CREATE OR REPLACE FUNCTION " + signature + " LANGUAGE plpgsql AS " + pg.Literal(body)
+}
+
+// block adds no line above the statements, so that PostgreSQL's line numbers are theirs.
+func block(statements string) string {
+	tokens := sqltext.Tokens(statements)
+	if len(tokens) > 0 && !tokens[len(tokens)-1].Is(";") {
+		statements += "\n;"
+	}
+	return "#variable_conflict error BEGIN " + statements + "\nEND"
+}
+
+const rejectionColumns = "TABLE (stream text, height bigint, index bigint, item integer, tx text, reason text)"
+
+// loopTemplate takes the query of the events, the calls of the rules, and the reason for a rejection.
+// The settings keep a role's or a server's own from changing any result.
+const loopTemplate = `#variable_conflict use_column
+DECLARE
+	ixd_row record;
+	began timestamptz;
+	context text;
+	hint text;
+BEGIN
+	PERFORM set_config('plan_cache_mode', 'force_generic_plan', true), set_config('plpgsql.check_asserts', 'on', true),
+		set_config('client_min_messages', 'error', true), set_config('extra_float_digits', '1', true),
+		set_config('bytea_output', 'hex', true), set_config('IntervalStyle', 'postgres', true);
+	FOR ixd_row IN %s LOOP
+		IF height IS DISTINCT FROM ixd_row.height THEN
+			height := set_config('` + heightSetting + `', ixd_row.height::text, true);
+		END IF;
+		began := clock_timestamp();
+		BEGIN
+			%s
+		EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
+			IF left(SQLSTATE, 2) NOT IN ('P0', '21', '22', '23') AND SQLSTATE <> '54000' THEN
+				GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, hint = PG_EXCEPTION_HINT;
+				RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT = hint, CONSTRAINT = '` + failureMark + `', DETAIL = json_build_object(
+					'Stream', ixd_row.stream, 'Height', height, 'Index', ixd_row.index,
+					'Context', context, 'Seconds', extract(epoch FROM clock_timestamp() - began));
+			END IF;
+			stream := ixd_row.stream;
+			index := ixd_row.index;
+			item := ixd_row.item;
+			tx := ixd_row.tx;
+			reason := left(%s, 1000);
+			RETURN NEXT;
+		END;
+	END LOOP;
+	PERFORM set_config('` + heightSetting + `', '', true);
+END`
+
+func (p program) loop() string {
+	var events, calls []string
+	for i := range p.Rules {
+		events = append(events, p.events(i))
+		// In a condition, PL/pgSQL calls a function without starting the executor, as PERFORM would.
+		calls = append(calls, fmt.Sprintf("ixd_row.rule = %d THEN IF %s(ixd_row.event_%[1]d) IS NULL THEN END IF;", i, p.ruleName(i)))
+	}
+	return fmt.Sprintf(loopTemplate,
+		strings.Join(events, " UNION ALL ")+" ORDER BY 1, 2, 3, 4, 5",
+		"IF "+strings.Join(calls, " ELSIF ")+" END IF;",
+		p.reason())
+}
+
+// events selects a rule's rows. Each rule has a column of its own, since the streams' rows differ in type.
+func (p program) events(rule int) string {
+	r := p.Rules[rule]
+	stream := p.streams[r.Stream]
+	item := "0"
+	if stream.Each != "" {
+		item = table.Item
+	}
+	columns := []string{
+		"_height AS height", r.Place + "::bigint AS place", fmt.Sprint(rule, " AS rule"), "_index AS index", item + " AS item",
+		pg.Literal(r.Stream) + "::text AS stream", "coalesce(_tx, '') AS tx",
+	}
+	for i, other := range p.Rules {
+		row := "NULL"
+		if i == rule {
+			row = "ixd_event.*"
+		}
+		columns = append(columns, fmt.Sprintf("%s::%s AS event_%d", row, p.streams[other.Stream].name, i))
+	}
+	return "SELECT " + strings.Join(columns, ", ") + " FROM " + stream.name + " AS ixd_event WHERE _height > $1 AND _height <= $2"
+}
+
+// reason returns SQL for an error's message with the tables' names in place of their ids, so that every build gives the same.
+func (p program) reason() string {
+	sql := "SQLERRM"
+	for _, t := range p.Tables {
+		sql = fmt.Sprintf(`regexp_replace(%s, %s, %s, 'g')`, sql, pg.Literal(store.OwnedName(p.ids[t.Name])+`(?!\d)`), pg.Literal(t.Name))
+	}
+	return sql
+}
