@@ -49,7 +49,8 @@ var benchmarks = []benchmark{
 	{"rate-limit", "wide", rateLimited},
 	{"far-database", "wide", farDatabase},
 	{"inspect", "wide", overAMillion(reader{"`verify`", verify}, reader{"`raw`", raw})},
-	{"deliver", "wide", overAMillion(reader{"`Watch`", watch}, reader{"A webhook", webhook})},
+	{"history", "wide", history(10_000_000)},
+	{"history-short", "short", history(1_000_000)},
 	{"accounts", "wide", manyAccounts},
 }
 

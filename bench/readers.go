@@ -1,15 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"sync/atomic"
-	"syscall"
-	"time"
 )
 
 // A reader goes through all rows of a finished stream, and checks that it saw them.
@@ -51,34 +45,5 @@ func raw(node *evmNode, db *database, rows int) result {
 	command := node.indexerd(db, node.config(), "raw", "transfers")
 	r := command.finish()
 	expect("raw records", bytes.Count(must(os.ReadFile(command.log)), []byte("}\n")), rows)
-	return r
-}
-
-// rowsIn counts the rows of a message.
-func rowsIn(message []byte) int { return bytes.Count(message, []byte(`_tx`)) }
-
-func watch(node *evmNode, db *database, rows int) result {
-	d := node.serve(db, node.config())
-	defer d.signal(syscall.SIGTERM)
-	began := time.Now()
-	response, err := client.Get("http://" + d.http + "/v1/streams/transfers/watch?history=true")
-	check(err)
-	defer func() { _ = response.Body.Close() }()
-	seen := 0
-	for messages := bufio.NewReaderSize(response.Body, 1<<20); seen < rows; {
-		seen += rowsIn(must(messages.ReadSlice('\n')))
-	}
-	expect("watched rows", seen, rows)
-	return result{took: time.Since(began), peak: d.sample()}
-}
-
-func webhook(node *evmNode, db *database, rows int) result {
-	var seen atomic.Int64
-	receiver := node.host(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		message, _ := io.ReadAll(r.Body) // a short one fails the count
-		seen.Add(int64(rowsIn(message)))
-	}))
-	r := node.index(db, node.config()+fmt.Sprintf("webhooks:\n  all: {stream: transfers, url: %s, secret: c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0, history: true}\n", receiver.url))
-	expect("delivered rows", int(seen.Load()), rows)
 	return r
 }
