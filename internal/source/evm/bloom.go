@@ -79,7 +79,8 @@ func (r *reading) mayHaveLogs(h *header) bool { return r.mayPass(h, r.sieve()) }
 
 // mayPass is mayHaveLogs for some of the reading's queries.
 func (r *reading) mayPass(h *header, queries sieve) bool {
-	switch poor := r.node.hasPoorBlooms.Load(); {
+	poor := r.node.hasPoorBlooms.Load()
+	switch {
 	case h.vacant:
 		return false
 	case h.Bloom.isBlank():

@@ -56,7 +56,8 @@ func (n *node) boundaryAbove(ctx context.Context, height int64) (boundary, error
 	history := &n.history
 	history.bisecting.Lock()
 	defer history.bisecting.Unlock()
-	if known := history.boundary; known.first > height && time.Since(known.found) < boundaryLife {
+	known := history.boundary
+	if known.first > height && time.Since(known.found) < boundaryLife {
 		return known, nil
 	}
 	latest, err := n.latest(ctx)
@@ -115,7 +116,8 @@ func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 	if q.lacks(0) && diagnose(q.calls[0].Err) != pruned {
 		return n.holdingBefore(ctx, height)
 	}
-	if fault := diagnose(err); q.lacks(0) || fault == pruned || fault == behind || fault == refused {
+	fault := diagnose(err)
+	if q.lacks(0) || fault == pruned || fault == behind || fault == refused {
 		return denied, nil
 	}
 	if err != nil {
@@ -129,7 +131,8 @@ func (n *node) holding(ctx context.Context, height int64) (holding, error) {
 	if b.denied && !b.whole && !b.emptied {
 		return denied, nil
 	}
-	switch lacking, err := n.lacksLogs(ctx, h, b); {
+	lacking, err := n.lacksLogs(ctx, h, b)
+	switch {
 	case lacking:
 		return emptied, err
 	case h.isActive():

@@ -99,7 +99,8 @@ func (r *reading) checkLength(ctx context.Context, f filter, a *answer) (cut boo
 		return false, err
 	}
 	defer caps.turn.Release(1)
-	if known := caps.isCap(a.count); known || !caps.suspects(shape) {
+	known := caps.isCap(a.count)
+	if known || !caps.suspects(shape) {
 		return known, nil
 	}
 	if a.first == a.last {

@@ -86,7 +86,8 @@ func (c *collector) add() (int64, error) {
 	stored := l.appendStored(c.arena)
 	c.arena = stored[size:]
 	record := source.Raw{Position: source.Position{Height: height, Index: int64(l.index.value)}, Data: stored[:size:size]}
-	if last := len(c.records) - 1; !l.index.known && last >= 0 && c.records[last].Height == height {
+	last := len(c.records) - 1
+	if !l.index.known && last >= 0 && c.records[last].Height == height {
 		record.Index = c.records[last].Index + 1
 	}
 	// A record without a time gets its block's header, which also has the hash.
@@ -101,7 +102,8 @@ func (c *collector) add() (int64, error) {
 var errStrayLog = errors.New("the node does not keep to the query")
 
 func (c *collector) noteBlock(height int64, block hash) error {
-	switch known, seen := c.blocks[height]; {
+	known, seen := c.blocks[height]
+	switch {
 	case block == hash{}, known == block:
 	case seen:
 		return errMixedForks(height)
@@ -164,7 +166,8 @@ func (a *answer) readLogs(dec *jsontext.Decoder) error {
 		if dec.PeekKind() == 'n' {
 			return dec.SkipValue()
 		}
-		if err := c.log.read(dec); err != nil || c.log.removed {
+		err := c.log.read(dec)
+		if err != nil || c.log.removed {
 			return err
 		}
 		height, err := c.add()

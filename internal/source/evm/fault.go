@@ -74,7 +74,8 @@ func diagnose(err error) fault {
 		}
 	}
 	status, isStatus := errors.AsType[*source.StatusError](err)
-	switch known := source.Classify(err); {
+	known := source.Classify(err)
+	switch {
 	case known.Permanent:
 		return forbidden
 	case known.Wait > 0, isCall && call.Code == http.StatusTooManyRequests, isStatus && status.Code == http.StatusPaymentRequired:
@@ -93,10 +94,12 @@ func isRefusal(err error) bool {
 
 // messageOf returns the node's own words, in lower case.
 func messageOf(err error) string {
-	if call, ok := errors.AsType[*jsonrpc.Error](err); ok {
+	call, ok := errors.AsType[*jsonrpc.Error](err)
+	if ok {
 		return strings.ToLower(call.Message)
 	}
-	if status, ok := errors.AsType[*source.StatusError](err); ok {
+	status, ok := errors.AsType[*source.StatusError](err)
+	if ok {
 		return strings.ToLower(jsonrpc.MessageIn(status.Body))
 	}
 	return ""
@@ -109,7 +112,8 @@ var (
 
 // suggestedBlocks returns how many blocks from a height an error says would fit, or 0.
 func suggestedBlocks(err error, from int64) int64 {
-	if narrow, ok := errors.AsType[*narrower](err); ok {
+	narrow, ok := errors.AsType[*narrower](err)
+	if ok {
 		return narrow.blocks
 	}
 	m := rangePattern.FindStringSubmatch(messageOf(err))

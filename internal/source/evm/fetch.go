@@ -84,13 +84,15 @@ func (f *feed) readPrefix(ctx context.Context, n *node, q question) (*reading, e
 		err := r.readLogs(ctx)
 		if err == nil {
 			err = r.verify(ctx)
-			if _, cut := errors.AsType[*narrower](err); !cut && !r.isOutdated(err) {
+			_, cut := errors.AsType[*narrower](err)
+			if !cut && !r.isOutdated(err) {
 				f.noteOutcome(r, blocks, err)
 				return r, err
 			}
 		}
 		gap, atGap := errors.AsType[*vacancy](err)
-		switch fault := diagnose(err); {
+		fault := diagnose(err)
+		switch {
 		case r.isOutdated(err):
 			n.known.forget()
 			q.reusesHeaders = false
@@ -180,11 +182,12 @@ func (f *feed) mayBeSizeLimit(ctx context.Context, r *reading, refusal error) bo
 
 // shrink returns fewer blocks than were refused. A limit on blocks is the node's; any other belongs to this stretch of this feed.
 func (f *feed) shrink(n *node, refusal error, from, blocks int64) int64 {
-	if limit := statedBlocks(refusal); diagnose(refusal) == tooManyBlocks && limit > 0 && limit < blocks {
+	limit := statedBlocks(refusal)
+	if diagnose(refusal) == tooManyBlocks && limit > 0 && limit < blocks {
 		n.blocks.State(limit)
 		return limit
 	}
-	limit := suggestedBlocks(refusal, from)
+	limit = suggestedBlocks(refusal, from)
 	if limit < 1 || limit >= blocks {
 		limit = blocks / 2
 	}

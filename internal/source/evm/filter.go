@@ -57,7 +57,8 @@ func (t topicFilter) matches(topics []byte) bool {
 		return false
 	}
 	for i, choices := range t {
-		if _, found := slices.BinarySearchFunc(choices, hash(topics[i*abi.WordSize:]), compareHashes); !found && choices != nil {
+		_, found := slices.BinarySearchFunc(choices, hash(topics[i*abi.WordSize:]), compareHashes)
+		if !found && choices != nil {
 			return false
 		}
 	}

@@ -42,7 +42,8 @@ func (c *chain) head(ctx context.Context, n *node) (source.Head, error) {
 	n.polled.Store(&polled)
 	n.known.notePoll(c.followed(polled))
 	latest := polled.latest
-	if before := c.latest.Swap(latest.height()); latest.height() < before-nearHead {
+	before := c.latest.Swap(latest.height())
+	if latest.height() < before-nearHead {
 		n.synced.Store(false)
 	}
 	head := source.Head{Latest: latest.height(), Hash: latest.Hash.String(), FinalLag: polled.lag}
@@ -106,7 +107,8 @@ func (c *chain) readBothTags(ctx context.Context, n *node) (polledTags, error) {
 	err := n.send(ctx, calls...)
 	if err != nil && latest == nil && len(calls) > 1 && isRefusal(err) {
 		// A gateway may refuse a whole batch for one call in it.
-		if err = n.send(ctx, calls[0]); err == nil {
+		err = n.send(ctx, calls[0])
+		if err == nil {
 			err = n.send(ctx, calls[1])
 		}
 	}
@@ -153,10 +155,12 @@ func (n *node) syncingTo(ctx context.Context, latest int64) (int64, error) {
 	}
 	var status syncStatus
 	err := n.send(ctx, &jsonrpc.Call{Method: "eth_syncing", Result: &status})
-	if _, answered := errors.AsType[*source.StatusError](err); mustWait(ctx, err) || diagnose(err) == failed && !answered {
+	_, answered := errors.AsType[*source.StatusError](err)
+	if mustWait(ctx, err) || diagnose(err) == failed && !answered {
 		return 0, err
 	}
-	if highest := int64(status.Highest.value); highest > latest+nearHead {
+	highest := int64(status.Highest.value)
+	if highest > latest+nearHead {
 		return highest, nil
 	}
 	n.synced.Store(true)
@@ -196,7 +200,8 @@ func (c *chain) check(ctx context.Context, seal source.Seal) (verdict source.Ver
 	err = c.try(ctx, func(n *node) error {
 		// A check may follow a broken link, and the header that broke it must not be used again.
 		n.known.forgetPoll()
-		switch headers, err := n.headers(ctx, seal.Height); {
+		headers, err := n.headers(ctx, seal.Height)
+		switch {
 		case diagnose(err) == behind, diagnose(err) == pruned:
 			verdict = source.Unknown
 		case err != nil:

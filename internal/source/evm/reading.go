@@ -118,7 +118,8 @@ func (r *reading) takeHeaders(ctx context.Context, q headerQuery) error {
 		return err
 	}
 	for _, h := range q.headers {
-		if earlier := r.headers[h.height()]; earlier != nil && earlier.Hash != h.Hash {
+		earlier := r.headers[h.height()]
+		if earlier != nil && earlier.Hash != h.Hash {
 			return errMixedForks(h.height())
 		}
 		r.headers[h.height()] = h
@@ -195,7 +196,8 @@ func (r *reading) verify(ctx context.Context) (err error) {
 	if len(r.answers) == 0 {
 		return r.checkLinks(ctx)
 	}
-	if r.nearFrom, err = r.node.nearFrom(ctx); err != nil {
+	r.nearFrom, err = r.node.nearFrom(ctx)
+	if err != nil {
 		return err
 	}
 	r.order()
@@ -227,7 +229,8 @@ func (r *reading) learnFromLogs() {
 			r.node.history.witness.note(w)
 			r.node.chain.witness.note(w)
 		}
-		if h := r.headers[w.height]; h != nil && h.Hash == r.blocks[w.height] && !h.Bloom.has(probeFor(w.address[:])) {
+		h := r.headers[w.height]
+		if h != nil && h.Hash == r.blocks[w.height] && !h.Bloom.has(probeFor(w.address[:])) {
 			r.node.hasPoorBlooms.Store(true)
 		}
 	}
@@ -236,10 +239,12 @@ func (r *reading) learnFromLogs() {
 // checkLinks ties the logs to the chain that the headers show.
 func (r *reading) checkLinks(context.Context) error {
 	for height, h := range r.headers {
-		if before := r.headers[height-1]; before != nil && before.Hash != h.Parent {
+		before := r.headers[height-1]
+		if before != nil && before.Hash != h.Parent {
 			return errMixedForks(height - 1)
 		}
-		if logged, has := r.blocks[height]; has && logged != h.Hash {
+		logged, has := r.blocks[height]
+		if has && logged != h.Hash {
 			return errMixedForks(height)
 		}
 	}

@@ -140,7 +140,8 @@ func (r *reading) awaitLogs(ctx context.Context, h *header) (*block, error) {
 		pause, exhausted := pauses(look)
 		var err error
 		if b == nil {
-			if b, err = r.node.readBlock(ctx, h, r.scope, r.filters, r.final); err != nil {
+			b, err = r.node.readBlock(ctx, h, r.scope, r.filters, r.final)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -120,7 +120,8 @@ func (f *blockFeed) scan(ctx context.Context, n *node, request source.Request, t
 		err = n.readMessages(ctx, blocks, takers, request.Final)
 	}
 	count := int64(len(heights))
-	switch fault := diagnose(err); {
+	fault := diagnose(err)
+	switch {
 	case fault == healthy:
 		f.blocks.Measured(count, float64(max(sizeOfMessages(blocks), 1))/source.MaxBatchBytes, scanGrowth)
 	case ctx.Err() != nil:

@@ -88,7 +88,8 @@ func (f *feed) selectBySignature(section config.Section) error {
 	if err != nil {
 		return section.Errorf("%v", err)
 	}
-	if inputs := declaration.Inputs; len(inputs) > 0 && !slices.ContainsFunc(inputs, func(p abi.Parameter) bool { return p.Indexed || p.Name != "" }) {
+	inputs := declaration.Inputs
+	if len(inputs) > 0 && !slices.ContainsFunc(inputs, func(p abi.Parameter) bool { return p.Indexed || p.Name != "" }) {
 		f.info.Warnings = append(f.info.Warnings,
 			fmt.Sprintf("%s marks no input as indexed; if the contract does, all its logs are skipped until the signature says which", f.event.Signature))
 	}
@@ -104,10 +105,12 @@ func (f *feed) selectFromABI(file, name config.Section) error {
 	if err != nil {
 		return file.Errorf("%s: %v", file.Text(), err)
 	}
-	if f.event, err = pick(declarations, name.Text()); err != nil {
+	f.event, err = pick(declarations, name.Text())
+	if err != nil {
 		return name.Errorf("%v", err)
 	}
-	if f.lookalikes, err = lookalikes(f.event, declarations); err != nil {
+	f.lookalikes, err = lookalikes(f.event, declarations)
+	if err != nil {
 		return name.Errorf("%v", err)
 	}
 	return nil
@@ -184,7 +187,8 @@ func lookalikes(event *abi.Event, declarations []abi.Declaration) ([]hash, error
 	}
 	var topics []hash
 	for _, d := range declarations {
-		switch other, err := d.Compile(); {
+		other, err := d.Compile()
+		switch {
 		case err != nil:
 			return nil, err
 		case other.String() == event.String() || !event.Resembles(other):
@@ -205,7 +209,8 @@ func (f *feed) selectTopics(section config.Section, match map[string][]string) e
 	}
 	for _, input := range section.Entries() {
 		at, values := section.Get(input.Name), match[input.Name]
-		if indexed := f.event.Indexed(); !slices.Contains(indexed, input.Name) {
+		indexed := f.event.Indexed()
+		if !slices.Contains(indexed, input.Name) {
 			return at.Errorf("%s has no indexed input %q (filter on other inputs with where); %s", f.event.Name, input.Name, config.Suggest(input.Name, indexed))
 		}
 		if len(values) == 0 || len(values) > maxChoices {
@@ -221,7 +226,8 @@ func (f *feed) selectTopics(section config.Section, match map[string][]string) e
 	}
 	for i, choices := range topics {
 		slices.SortFunc(choices, compareHashes)
-		if topics[i] = slices.Compact(choices); choices != nil {
+		topics[i] = slices.Compact(choices)
+		if choices != nil {
 			f.topics = topics[:i+1]
 		}
 	}

@@ -25,7 +25,8 @@ func (c *chain) fillTimes(ctx context.Context, r *reading) error {
 		if !record.Time.IsZero() {
 			continue
 		}
-		if _, seen := stamps[record.Height]; seen {
+		_, seen := stamps[record.Height]
+		if seen {
 			continue
 		}
 		known, ok := c.knownStamp(ctx, r, record.Height)
@@ -42,7 +43,8 @@ func (c *chain) fillTimes(ctx context.Context, r *reading) error {
 		stamps[height] = fetched[i]
 	}
 	for i := range r.records {
-		if record := &r.records[i]; record.Time.IsZero() {
+		record := &r.records[i]
+		if record.Time.IsZero() {
 			block := stamps[record.Height]
 			record.Time = block.time
 			copy(record.Data[blockAt:txAt], block.hash[:])
@@ -53,7 +55,8 @@ func (c *chain) fillTimes(ctx context.Context, r *reading) error {
 
 // knownStamp looks in the reading's headers, then in what other streams have read. The cache goes by hash, so no reorg can spoil it.
 func (c *chain) knownStamp(ctx context.Context, r *reading, height int64) (stamp, bool) {
-	if h := r.headers[height]; h != nil {
+	h := r.headers[height]
+	if h != nil {
 		return stamp{h.Time.asTime(), h.Hash}, true
 	}
 	cached, err := c.times.Get(ctx, r.blocks[height], func() (time.Time, int, error) { return time.Time{}, 0, errTimeUnknown })
@@ -76,7 +79,8 @@ func (c *chain) fetchStamps(ctx context.Context, heights []int64, hashes map[int
 					return err
 				}
 				for i, h := range headers {
-					if logged, named := hashes[part[i]]; h.vacant || named && h.Hash != logged {
+					logged, named := hashes[part[i]]
+					if h.vacant || named && h.Hash != logged {
 						return errMixedForks(part[i])
 					}
 					into[i] = stamp{h.Time.asTime(), h.Hash}

@@ -68,7 +68,8 @@ func (o *optional) UnmarshalJSON(text []byte) error {
 // asTime reads a timestamp, or gives the zero time. Some chains count in milliseconds or less, which the size tells.
 func (o optional) asTime() time.Time {
 	const year5138 = 100_000_000_000 // in seconds
-	switch n := int64(o.value); {
+	n := int64(o.value)
+	switch {
 	case !o.known:
 		return time.Time{}
 	case n < year5138:
@@ -125,8 +126,10 @@ func isBlank(text []byte) bool {
 
 // parseFixed fills into from a JSON string of hex.
 func parseFixed(into, text []byte) error {
-	if digits, ok := hexDigits(text); ok && len(digits) == 2*len(into) {
-		if _, err := hex.Decode(into, digits); err == nil {
+	digits, ok := hexDigits(text)
+	if ok && len(digits) == 2*len(into) {
+		_, err := hex.Decode(into, digits)
+		if err == nil {
 			return nil
 		}
 	}
@@ -136,7 +139,8 @@ func parseFixed(into, text []byte) error {
 // parseWord is parseFixed for a topic, which some nodes write as a quantity, without its leading zeros.
 func parseWord(into, text []byte) error {
 	digits, _ := hexDigits(text)
-	if missing := 2*len(into) - len(digits); missing > 0 && bytes.HasPrefix(text, []byte(`"0x`)) {
+	missing := 2*len(into) - len(digits)
+	if missing > 0 && bytes.HasPrefix(text, []byte(`"0x`)) {
 		text = fmt.Appendf(nil, `"0x%0*d%s"`, missing, 0, digits)
 	}
 	return parseFixed(into, text)
