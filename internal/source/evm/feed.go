@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/indexerd/indexerd/internal/source"
@@ -77,32 +76,28 @@ func (f *feed) describe() {
 	for i, choices := range f.topics {
 		f.info.FetchKey += fmt.Sprintf("; topic %d is %s", i, spell(choices))
 	}
-	if f.info.DecodeKey = f.event.String(); len(f.lookalikes) > 0 {
+	f.info.DecodeKey = f.event.String()
+	if len(f.lookalikes) > 0 {
 		f.info.DecodeKey += " unless " + spell(f.lookalikes)
 	}
 }
 
+const childrenPrefix = "the children in "
+
 func spellContracts(addresses []address, factory source.Factory) string {
 	if factory != nil {
-		return "the children in " + factory.String()
+		return childrenPrefix + factory.String()
 	}
 	return spell(addresses)
 }
 
 // spell names a sorted list, and a long one by its digest.
 func spell[T fmt.Stringer](list []T) string {
-	texts := make([]string, len(list))
-	for i, item := range list {
-		texts[i] = item.String()
-	}
-	switch text := strings.Join(texts, " or "); {
-	case len(list) == 0:
-		return "any"
-	case len(list) > 4:
+	text := spellInFull(list)
+	if len(list) > 4 {
 		return fmt.Sprintf("one of %d with the digest %x", len(list), sha256.Sum256([]byte(text)))
-	default:
-		return text
 	}
+	return text
 }
 
 func (f *feed) Info() source.Info { return f.info }

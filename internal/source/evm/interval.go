@@ -46,10 +46,9 @@ func (f *blockFeed) selectHeights(section config.Section, s selection) error {
 	}
 	id := value.Type{Kind: value.ID}
 	fields := []value.Field{value.Always("data", headerShape), value.Always("block_hash", id)}
-	f.info.FetchKey = fmt.Sprintf("a block in every %d", f.every)
+	f.info.FetchKey = f.spellHeights(f.every)
 	if f.hasAddresses() {
 		fields = append(fields, value.Always("address", id))
-		f.info.FetchKey += " for " + spellContracts(f.addresses, f.info.Factory)
 	}
 	if f.hasAddresses() && len(f.addresses) != 1 {
 		f.addColumn("address")
@@ -58,6 +57,17 @@ func (f *blockFeed) selectHeights(section config.Section, s selection) error {
 	f.info.DecodeKey = "header"
 	f.info.OmitsData = true
 	return nil
+}
+
+const intervalFormat = "a block in every %d"
+
+// spellHeights returns the fetch key that the feed would have with an interval.
+func (f *blockFeed) spellHeights(every int64) string {
+	text := fmt.Sprintf(intervalFormat, every)
+	if f.hasAddresses() {
+		text += " for " + spellContracts(f.addresses, f.info.Factory)
+	}
+	return text
 }
 
 // takeHeader adds a block's records, if its height is due. A record's index is its address's rank among the block's.

@@ -138,17 +138,10 @@ func (f *blockFeed) describeMessages() {
 	f.addColumn(prefix + "to")
 	f.addColumn(prefix + "value")
 
-	f.info.FetchKey = string(f.kind) + "s"
-	if f.hasAddresses() {
-		f.info.FetchKey += "; to " + spellContracts(f.addresses, f.info.Factory)
-	}
-	if len(f.senders) > 0 {
-		f.info.FetchKey += "; from " + spell(f.senders)
-	}
+	f.info.FetchKey = f.spellMessages(spell)
 	f.info.DecodeKey = "any input"
 	if f.function != nil {
 		fields = append(fields, value.Always("data", f.function.InputShape()))
-		f.info.FetchKey += "; selector " + abi.Hex(f.function.Selector[:])
 		f.info.DecodeKey = f.function.InputSpelling()
 	}
 	// Failed messages are always stored, so asking for them later reads no history.
@@ -217,8 +210,12 @@ func errLacks(final bool, what error) error {
 	return source.Permanent(fmt.Errorf("%w; give the source the url of an archive node, or give the stream a later start", what))
 }
 
+func (f *blockFeed) isStoredMessage(stored []byte) bool {
+	return len(stored) >= inputAt && stored[0] == f.messageForm() && int(stored[classAt]) < len(classNames)
+}
+
 func (f *blockFeed) decodeMessage(stored []byte) (source.Record, error) {
-	if len(stored) < inputAt || stored[0] != f.messageForm() || int(stored[classAt]) >= len(classNames) {
+	if !f.isStoredMessage(stored) {
 		return source.Record{}, f.errOtherForm()
 	}
 	record := source.Record{Tx: abi.Hex(stored[txAt:topicsAt])}

@@ -14,8 +14,8 @@ var _ source.Addressed = (*feed)(nil)
 // Filter is the fetch key with long lists in full.
 func (f *feed) Filter() string {
 	addresses := spellInFull(f.addresses)
-	if factory := f.info.Factory; factory != nil {
-		addresses = "the children in " + factory.String()
+	if f.info.Factory != nil {
+		addresses = f.contracts
 	}
 	filter := "logs of " + addresses
 	for i, choices := range f.topics {
@@ -52,7 +52,7 @@ func parseFilter(text string) (filter storedFilter, ok bool) {
 	if !ok {
 		return filter, false
 	}
-	filter.addresses.OfFactory = strings.HasPrefix(addresses, "the children in ")
+	filter.addresses.OfFactory = strings.HasPrefix(addresses, childrenPrefix)
 	if !filter.addresses.OfFactory {
 		filter.addresses.Listed, ok = parseChoices(addresses, abi.AddressSize)
 	}
@@ -104,14 +104,16 @@ func (f *feed) Address(stored source.Raw) string {
 }
 
 func (f *feed) Only(addresses []string) source.Fetcher {
-	wanted := slices.Sorted(slices.Values(addresses))
-	only := &feed{chain: f.chain, event: f.event, lookalikes: f.lookalikes, topics: f.topics}
-	for _, a := range f.addresses {
-		_, isWanted := slices.BinarySearch(wanted, a.String())
-		if isWanted {
-			only.addresses = append(only.addresses, a)
-		}
-	}
+	only := &feed{chain: f.chain, event: f.event, lookalikes: f.lookalikes, addresses: among(f.addresses, addresses), topics: f.topics}
 	only.describe()
 	return only
+}
+
+// among returns the listed addresses that are wanted.
+func among(listed []address, wanted []string) []address {
+	sorted := slices.Sorted(slices.Values(wanted))
+	return slices.DeleteFunc(slices.Clone(listed), func(a address) bool {
+		_, isWanted := slices.BinarySearch(sorted, a.String())
+		return !isWanted
+	})
 }
