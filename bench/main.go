@@ -25,6 +25,7 @@ var benchmarks = []benchmark{
 	{"app", "table", appCalls},
 	{"app-paid", "table", appOnAPaidPlan},
 	{"app-large", "table", largeApp},
+	{"reads", "table", contractReads},
 	{"app-tip", "table", appAtTheTip},
 	{"balances", "table", balances},
 	{"dense", "table", dense},

@@ -115,8 +115,8 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	c.probeSinks(ctx, out)
-	c.printQuestions(ctx, out)
-	return printEstimates(ctx, out, c.deployment, c.stored, forecasts)
+	inquiryCalls := c.printQuestions(ctx, out)
+	return printEstimates(ctx, out, c.deployment, c.stored, forecasts, inquiryCalls)
 }
 
 // rehearse has PostgreSQL check the config's SQL and relations, if it has any.

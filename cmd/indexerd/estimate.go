@@ -32,13 +32,24 @@ type backfill struct {
 	stream    string
 	estimator source.Estimator
 	from, to  int64
+	isChild   bool
+	// inquiryCalls are for the `reads` and `with` of the stream, and of those that share its requests.
+	inquiryCalls int64
 }
 
 func (b backfill) heights() int64 { return b.to - b.from + 1 }
 
-// printEstimates describes the long backfills of each source. stored and forecasts may be nil.
+// outranks reports whether a backfill speaks better than another for the requests that both share. Less is known of a factory's child.
+func (b backfill) outranks(other backfill) bool {
+	if b.isChild != other.isChild && min(b.heights(), other.heights()) >= longBackfill {
+		return other.isChild
+	}
+	return b.heights() > other.heights()
+}
+
+// printEstimates describes the long backfills of each source. stored, forecasts and inquiryCalls may be nil.
 // An estimate is only advice, so a node that does not answer fails nothing.
-func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store, forecasts forecasts) error {
+func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Deployment, stored *store.Store, forecasts forecasts, inquiryCalls map[string]int64) error {
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 	for _, node := range deployment.Config.Sources {
@@ -47,8 +58,14 @@ func printEstimates(ctx context.Context, out io.Writer, deployment *streams.Depl
 			return err
 		}
 		for _, shareKey := range slices.Sorted(maps.Keys(longest)) {
-			if longest[shareKey].heights() >= longBackfill {
-				printEstimate(ctx, out, longest[shareKey], node.Name)
+			b := longest[shareKey]
+			for _, s := range deployment.Streams {
+				if s.Config.Source == node.Name && inquiryCalls[s.Config.Name] > 0 && shareKeyOf(s.Planned()) == shareKey {
+					b.inquiryCalls += inquiryCalls[s.Config.Name]
+				}
+			}
+			if b.heights() >= longBackfill {
+				printEstimate(ctx, out, b, node.Name)
 			}
 		}
 	}
@@ -65,10 +82,15 @@ func printEstimate(ctx context.Context, out io.Writer, b backfill, sourceName st
 	cost := fmt.Sprintf("%s requests, %s", humanize.Comma(twoDigits(estimate.Requests)), humanize.Bytes(uint64(twoDigits(estimate.Bytes))))
 	sharers := "Streams of the source " + sourceName
 	if estimate.Calls > 0 {
-		cost, sharers = humanize.Comma(twoDigits(estimate.Calls))+" calls", sharers+" and of this kind"
+		calls := estimate.Calls + b.inquiryCalls
+		estimate.Time = time.Duration(float64(estimate.Time) * float64(calls) / float64(estimate.Calls))
+		cost, sharers = humanize.Comma(twoDigits(calls))+" calls", sharers+" and of this kind"
 	}
 	fmt.Fprintf(out, "That takes about %s and %s, %s.\n", cost, roughly(estimate.Time), estimate.Pace)
 	fmt.Fprintf(out, "%s that are at the same heights share that cost.\n", sharers)
+	if b.inquiryCalls > 0 {
+		fmt.Fprintf(out, "About %s of the calls are for their `reads` and `with`.\n", humanize.Comma(twoDigits(b.inquiryCalls)))
+	}
 	for _, advice := range estimate.Advice {
 		fmt.Fprintln(out, "-", advice)
 	}
@@ -101,19 +123,23 @@ func longestBackfills(ctx context.Context, deployment *streams.Deployment, store
 		if len(stretches) == 0 {
 			stretches = []streams.Stretch{{From: from, To: last}}
 		}
-		shareKey := ""
-		sharer, shares := feed.Feed.(source.Sharer)
-		if shares {
-			shareKey = sharer.ShareKey()
-		}
+		shareKey := shareKeyOf(feed)
 		for _, stretch := range stretches {
-			b := backfill{stream: s.Config.Name, estimator: estimator, from: stretch.From, to: min(stretch.To, last)}
-			if len(stretch.Donors) == 0 && b.heights() > longest[shareKey].heights() {
+			b := backfill{stream: s.Config.Name, estimator: estimator, from: stretch.From, to: min(stretch.To, last), isChild: feed.Info.Factory != nil}
+			if len(stretch.Donors) == 0 && b.outranks(longest[shareKey]) {
 				longest[shareKey] = b
 			}
 		}
 	}
 	return longest, nil
+}
+
+func shareKeyOf(feed *streams.Feed) string {
+	sharer, shares := feed.Feed.(source.Sharer)
+	if !shares {
+		return ""
+	}
+	return sharer.ShareKey()
 }
 
 // lastHeight is the node's head, or the stream's end if that is lower.
@@ -164,7 +190,7 @@ func (a *app) estimateNew(ctx context.Context, out io.Writer, added []string) er
 	if _, err := deployment.Resolve(briefly, nil); err != nil {
 		return err
 	}
-	return printEstimates(ctx, out, deployment, nil, nil)
+	return printEstimates(ctx, out, deployment, nil, nil, nil)
 }
 
 // twoDigits rounds n to two significant digits.

@@ -14,7 +14,9 @@ import (
 )
 
 // printQuestions says what each stream's `reads` and `with` will ask of the node. That is only advice, so a failure is only mentioned.
-func (c *checker) printQuestions(ctx context.Context, out io.Writer) {
+// It returns, by stream, the calls for the blocks that are yet to be read.
+func (c *checker) printQuestions(ctx context.Context, out io.Writer) map[string]int64 {
+	unreadCalls := map[string]int64{}
 	for _, s := range c.deployment.Streams {
 		if s.Planned() == nil || s.Planned().Info.Inquiry == nil {
 			continue
@@ -26,8 +28,8 @@ func (c *checker) printQuestions(ctx context.Context, out io.Writer) {
 			continue
 		}
 		forecast, err := c.forecastQuestions(ctx, s)
-		if forecast.NoState != nil {
-			fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, printable(forecast.NoState.Error()))
+		if forecast.Lack != nil {
+			fmt.Fprintf(os.Stderr, "warning: %s: %s\n", name, printable(forecast.Lack.Error()))
 		}
 		if err != nil {
 			fmt.Fprintf(out, "\nThe calls for the `reads` and `with` of %s are not known: %s\n", name, printable(err.Error()))
@@ -39,7 +41,9 @@ func (c *checker) printQuestions(ctx context.Context, out io.Writer) {
 		}
 		fmt.Fprintf(out, "\nGoing by a sample, the `reads` and `with` of %s take about %s calls for stored records, and %s for blocks that are yet to be read.\n",
 			name, humanize.Comma(twoDigits(forecast.ForStored)), unread)
+		unreadCalls[name] = forecast.ForUnread
 	}
+	return unreadCalls
 }
 
 func (c *checker) forecastQuestions(ctx context.Context, s *streams.Stream) (streams.QuestionForecast, error) {

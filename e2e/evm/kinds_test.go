@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"log"
 	"math/big"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -95,6 +98,7 @@ func newGateway(t *testing.T, node evmkit.Node, denied ...string) *gateway {
 	target, err := url.Parse(node.URL)
 	must(t, err)
 	g, proxy := &gateway{counts: map[string]int{}}, httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // a daemon that stops breaks its requests off
 	g.url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // the node refuses a request that was cut
 		for _, prefix := range denied {
@@ -265,5 +269,103 @@ func TestCheckCountsTheCallsOfEachKind(t *testing.T) {
 	calls := g.count("eth_getBlockByNumber") - before
 	if calls > 200 {
 		t.Errorf("101 rows took %d calls", calls)
+	}
+}
+
+var callsInEstimate = regexp.MustCompile(`That takes about ([\d,]+) calls`)
+
+func TestCheckCountsTheCallsOfLogsWithTheirReads(t *testing.T) {
+	t.Parallel()
+	node := sim.New(sim.Behaviour{MaxBlocks: 100, Call: echo})
+	for height := range 1000 {
+		node.Mine(sim.Transfer(sim.Token, 1, 2, height))
+		node.MineEmpty(15)
+	}
+	const stream = "\n  transfers: {source: chain, events: {signature: '" + transferSignature + "'%s}}"
+	for _, inquiry := range []string{"", ", with: [block], reads: {echo: {signature: 'echo(uint256) returns (uint256)', args: [data.value]}}"} {
+		p := project(t, serve(t, node), fmt.Sprintf(stream, inquiry))
+		out := p.MustRun("check").Stdout
+		match := callsInEstimate.FindStringSubmatch(out)
+		if match == nil {
+			t.Fatalf("check counts no calls:\n%s", out)
+		}
+		estimate, err := strconv.Atoi(strings.ReplaceAll(match[1], ",", ""))
+		must(t, err)
+		before := node.AllCalls()
+		p.MustRun("run", "--once")
+		calls := node.AllCalls() - before
+		t.Logf("%d calls were made, and %d estimated", calls, estimate)
+		if calls > 2*estimate || estimate > 2*calls {
+			t.Errorf("the backfill took %d calls, and check said:\n%s", calls, out)
+		}
+	}
+}
+
+func TestStreamsOfOneKindShareTheirBlocks(t *testing.T) {
+	t.Parallel()
+	const blocks, contracts = 600, 4
+	node := sim.New(sim.Behaviour{})
+	for height := range blocks {
+		node.Mine(sim.Transfer(sim.Address(0x100+height%contracts), 1, 2, 3))
+	}
+	var streams string
+	for i := range contracts {
+		streams += fmt.Sprintf("\n  sent%d: {source: chain, events: {kind: transaction, address: %s}}", i, sim.Address(0x100+i))
+		streams += fmt.Sprintf("\n  ticks%d: {source: chain, events: {kind: block, every: %d}}", i, 1+i)
+	}
+	p := project(t, serve(t, node), streams)
+	p.MustRun("run", "--once")
+	wantRows(t, p, "SELECT (SELECT count(*) FROM sent1), (SELECT count(*) FROM ticks2)", "150|201")
+	// Alone, the streams would read 3,650 blocks.
+	read := node.Calls("eth_getBlockByNumber")
+	t.Log(read, "blocks were read")
+	if read > 3*blocks {
+		t.Errorf("two kinds of stream read %d blocks %d times", blocks, read)
+	}
+}
+
+func TestEachKindReusesTheRecordsOfAWiderSelector(t *testing.T) {
+	c := newCourierChain(t, evmkit.Start)
+	c.Send(c.errand(0, "hire", c.second))
+	c.runErrands(friend)
+	end := c.Head()
+	c.Finalize()
+	spell := func(selectors ...string) (streams string) {
+		for i, events := range selectors {
+			streams += fmt.Sprintf("\n  s%d: {source: chain, end: %d, events: {%s}}", i, end, events)
+		}
+		return streams
+	}
+	wide := []string{"address: " + c.first + ", signature: Hired(address courier)", "kind: block, every: 2", "kind: call", "kind: transaction, from: " + c.Account}
+	narrow := []string{
+		"kind: block, every: 6",
+		"kind: call, failed: true, address: " + friend,
+		"kind: call, address: " + friend + ", from: " + c.first,
+		"kind: call, address: {stream: s0, column: courier}",
+		"kind: call, signature: pay(address to)",
+		"kind: transaction, signature: pay(address to), from: " + c.Account,
+	}
+	g := newGateway(t, c.Node)
+	p := project(t, g.url, spell(wide...))
+	p.MustRun("run", "--once")
+	asked := func() int { return g.count("debug_traceBlockByHash") + g.count("eth_getBlockReceipts") }
+	all := spell(append(wide, narrow...)...)
+	edit(p, spell(wide...), all)
+	wantText(t, p.MustRun("check").Stdout, "copied from s1")
+	before := asked() // check probes the node
+	p.MustRun("run", "--once")
+	if asked() != before {
+		t.Errorf("%d blocks were read again", asked()-before)
+	}
+
+	fresh := project(t, c.URL, all)
+	fresh.MustRun("run", "--once")
+	for i := range narrow {
+		rows := fmt.Sprintf("SELECT t::text FROM s%d t ORDER BY _height, _index", len(wide)+i)
+		want := fresh.Rows(rows)
+		if len(want) == 0 {
+			t.Errorf("%s has no rows", narrow[i])
+		}
+		wantRows(t, p, rows, want...)
 	}
 }

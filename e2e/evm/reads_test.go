@@ -27,8 +27,10 @@ type relay struct {
 	rewrite atomic.Pointer[strings.Replacer]
 	// isPruned has every eth_call refused as geth refuses one for old state.
 	isPruned, isDown atomic.Bool
-	// lacksIndex has no transaction found by its hash.
-	lacksIndex atomic.Bool
+	// lacksIndex has no transaction found by its hash, and lacksListings no whole block by its hash.
+	lacksIndex, lacksListings atomic.Bool
+	// capsGas lowers the usual gas of a read to a tenth, without an error.
+	capsGas atomic.Bool
 
 	mu       sync.Mutex // guards requests
 	requests []byte
@@ -51,6 +53,14 @@ func newRelay(t *testing.T, node evmkit.Node) *relay {
 		if r.lacksIndex.Load() {
 			body = byTransactionHash.ReplaceAll(body, []byte(`${1}0000`))
 		}
+		if r.lacksListings.Load() {
+			body = bytes.ReplaceAll(body, []byte(`",true]`), []byte(`",false]`))
+			body = bytes.ReplaceAll(body, []byte("eth_getBlockReceipts"), []byte("no_such_method"))
+		}
+		if r.capsGas.Load() {
+			body = bytes.ReplaceAll(body, []byte(`"gas":"0x989680"`), []byte(`"gas":"0xf4240"`))
+		}
+		request.ContentLength = int64(len(body))
 		switch {
 		case r.isDown.Load():
 			w.WriteHeader(http.StatusBadGateway)
@@ -68,17 +78,24 @@ func newRelay(t *testing.T, node evmkit.Node) *relay {
 	return r
 }
 
-// wantCalls compares the counts of some methods since the last time.
-func (r *relay) wantCalls(t *testing.T, want map[string]int) {
-	t.Helper()
+// count returns how often a method was called since the last wantCalls.
+func (r *relay) count(method string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	return bytes.Count(r.requests, []byte(`"`+method+`"`))
+}
+
+// wantCalls compares the counts of some methods, and starts all counts again.
+func (r *relay) wantCalls(t *testing.T, want map[string]int) {
+	t.Helper()
 	for method, count := range want {
-		got := bytes.Count(r.requests, []byte(`"`+method+`"`))
+		got := r.count(method)
 		if got != count {
 			t.Errorf("%s was called %d times, and not %d", method, got, count)
 		}
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.requests = nil
 }
 
@@ -92,17 +109,19 @@ func TestEveryWayToHaltIsAnAnswer(t *testing.T) {
 	uniswap, coin := node.DeployUniswap(), node.DeployCoin("USD", 6)
 	tokens := []string{sim.Address(8), sim.Address(9)} // precompiles that refuse the input
 	for _, code := range []string{
-		"0c",         // an undefined opcode
-		"01",         // an empty stack
-		"5b5f5f56",   // a full stack
-		"600556",     // a jump to nowhere
-		"60015f5f3e", // return data that is not there
-		"5f1951",     // memory beyond any gas
-		"5f195ff3",   // a result beyond any gas
-		"5f5ffd",     // a revert without words
+		"0c",                   // an undefined opcode
+		"01",                   // an empty stack
+		"5b5f5f56",             // a full stack
+		"600556",               // a jump to nowhere
+		"60015f5f3e",           // return data that is not there
+		"5f1951",               // memory beyond any gas
+		"5f195ff3",             // a result beyond any gas
+		"5f5ffd",               // a revert without words
+		"620200005f5ff0",       // a creation with too much code
+		"5f195f52620500005ff3", // 320 KiB that do not decode
 	} {
-		padded := code + strings.Repeat("0", 16-len(code))
-		tokens = append(tokens, node.Send(evmkit.Transaction{Data: "0x67" + padded + "5f5260086018f3"}))
+		padded := code + strings.Repeat("0", 64-len(code))
+		tokens = append(tokens, node.Send(evmkit.Transaction{Data: "0x7f" + padded + "5f5260205ff3"}))
 	}
 	for _, token := range tokens {
 		node.Send(uniswap.CreatePair(token, coin))
@@ -175,6 +194,13 @@ func newAllowanceChain(t *testing.T, start func(*testing.T) evmkit.Node, spends 
 	return c
 }
 
+// addTwin adds a copy of the stream.
+func (c *allowanceChain) addTwin() {
+	config := c.ReadFile("indexerd.yaml")
+	stream := config[strings.Index(config, "\n  spends:"):strings.Index(config, impatient)]
+	edit(c.Project, impatient, strings.Replace(stream, "spends:", "twin:", 1)+impatient)
+}
+
 func (c *allowanceChain) nextSpend() evmkit.Transaction {
 	c.spends++
 	return evmkit.Invoke(c.coin, "transferFrom(address,address,uint256)", 1+c.spends%holders, 3, 7*c.spends)
@@ -241,18 +267,16 @@ func TestEachQuestionIsAskedOnce(t *testing.T) {
 	const spends = 5
 	c := newAllowanceChain(t, evmkit.Start, spends)
 	c.Finalize()
-	config := c.ReadFile("indexerd.yaml")
-	stream := config[strings.Index(config, "\n  spends:"):strings.Index(config, impatient)]
-	edit(c.Project, impatient, strings.Replace(stream, "spends:", "twin:", 1)+impatient)
+	c.addTwin()
 	c.MustRun("run", "--once")
-	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getTransactionByHash": spends, "eth_getTransactionReceipt": spends, "eth_getBlockByHash": spends})
+	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getTransactionByHash": 0, "eth_getTransactionReceipt": 0, "eth_getBlockByHash": 2 * spends})
 	c.awaitSpends()
 
 	edit(c.Project, "#more", balanceRead)
 	wantText(t, c.MustRun("check").Stdout, "of spends take about 5 calls for stored records, and about 0 for")
 	c.relay.wantCalls(t, nil)
 	c.MustRun("run", "--once")
-	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getTransactionByHash": 0, "eth_getLogs": 0})
+	c.relay.wantCalls(t, map[string]int{"eth_call": spends, "eth_getBlockByHash": 0, "eth_getLogs": 0})
 	c.awaitBalances()
 
 	c.relay.isDown.Store(true)
@@ -289,12 +313,89 @@ func TestAPrunedNodeGivesNoNullAndStopsNoTable(t *testing.T) {
 }
 
 func TestTransactionsThatTheNodeHasNotIndexedAreFoundInTheirBlocks(t *testing.T) {
-	c := newAllowanceChain(t, evmkit.Start, 3)
+	c := newAllowanceChain(t, evmkit.Start, 0)
+	// Large transactions make blocks too dear to be read whole at first.
+	for range 3 {
+		tx := c.nextSpend()
+		tx.Data += strings.Repeat("00", 40_000)
+		c.Send(tx)
+	}
 	c.Finalize()
 	c.relay.lacksIndex.Store(true)
 	c.MustRun("run", "--once")
-	c.relay.wantCalls(t, map[string]int{"eth_getBlockByHash": 2 * 3})
+	c.relay.wantCalls(t, map[string]int{"eth_getTransactionByHash": 2})
 	c.awaitSpends()
+}
+
+func TestANodeWithoutWholeBlocksIsAskedForEachTransaction(t *testing.T) {
+	c := newAllowanceChain(t, evmkit.Start, 3)
+	c.Finalize()
+	c.relay.lacksListings.Store(true)
+	c.MustRun("run", "--once")
+	c.relay.wantCalls(t, map[string]int{"eth_getTransactionByHash": 3, "eth_getTransactionReceipt": 3})
+	c.awaitSpends()
+}
+
+func TestAdminCallsDropStoredAnswers(t *testing.T) {
+	c := newAllowanceChain(t, evmkit.Start, 4)
+	c.Finalize()
+	// A twin stream stores the same answers, which must not be taken in place of the node's.
+	c.addTwin()
+	daemon := c.Start()
+	awaitCheckpoint(t, daemon, "twin", c.Head())
+	const stored = "SELECT count(DISTINCT height) FROM public_indexerd.answers WHERE stream = 'spends'"
+	for command, kept := range map[string]int{"checkpoint set spends 7 --yes": 2, "checkpoint delete spends --yes": 0} {
+		awaitRows(t, c.Project, stored, "4")
+		awaitStream(t, daemon, "spends", "to be whole", func(s status.Stream) bool { return s.CheckpointHeight == c.Head() && s.CaughtUp })
+		c.relay.isDown.Store(true)
+		c.MustRun(strings.Fields(command)...)
+		wantRows(t, c.Project, stored, fmt.Sprint(kept))
+
+		before := c.relay.count("eth_call")
+		c.relay.isDown.Store(false)
+		testkit.Eventually(t, "the reads to be asked again", func() bool { return c.relay.count("eth_call") >= before+4-kept })
+		c.awaitSpends()
+	}
+}
+
+func TestANodeThatCapsGasGivesNoNull(t *testing.T) {
+	t.Parallel()
+	node := evmkit.Start(t)
+	looper := node.Deploy("Looper")
+	relay := newRelay(t, node)
+	relay.capsGas.Store(true)
+	p := project(t, relay.url, fmt.Sprintf(`
+  ticks: {source: chain, start: 1, events: {kind: block, address: %s, reads: {symbol: {signature: symbol() returns (string)}}}}`, looper))
+	const cause = "and a read has `gas: 10000000`"
+	wantText(t, p.MustRun("check").Stderr, cause)
+	awaitStream(t, p.Start(), "ticks", "to name the cap", failsWith(cause))
+
+	relay.capsGas.Store(false)
+	awaitRows(t, p, "SELECT count(*), count(symbol) FROM ticks", "1|0")
+}
+
+func TestReadsOfTransactionsAndCalls(t *testing.T) {
+	c := newAllowanceChain(t, evmkit.Start, 4)
+	const events = `address: %s, signature: "transferFrom(address owner, address receiver, uint256 value)", with: [receipt],
+      reads: {remaining: {signature: "allowance(address, address) returns (uint256)", args: [data.owner, %s]}}`
+	p := project(t, c.URL, fmt.Sprintf(`
+  sent: {source: chain, extra_columns: {gas: receipt.gasUsed}, events: {kind: transaction, `+events+`}}
+  made: {source: chain, extra_columns: {gas: receipt.gasUsed}, events: {kind: call, `+events+`}}`, c.coin, "tx_from", c.coin, "call_from"))
+	awaitChain := func() {
+		t.Helper()
+		spends, _ := c.truth()
+		for i, row := range spends {
+			columns := strings.Split(row, "|")
+			spends[i] = columns[0] + "|" + columns[1] + "|" + columns[4]
+		}
+		awaitRows(t, p, "SELECT _height, remaining, gas FROM sent ORDER BY 1", spends...)
+		awaitRows(t, p, "SELECT _height, remaining, gas FROM made ORDER BY 1", spends...)
+	}
+	p.Start()
+	awaitChain()
+	fork(c.Node, 2, c.nextSpend())
+	c.spend(1)
+	awaitChain()
 }
 
 func TestVerifyRepairsAWrongAnswer(t *testing.T) {

@@ -1,55 +1,21 @@
 package evm
 
 import (
-	"bytes"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
-// An echoNode is a distant simulated node whose contracts return their argument.
-type echoNode struct {
-	*sim.Node
-	reads, batches atomic.Int64
-}
-
-func (n *echoNode) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	time.Sleep(30 * time.Millisecond)
-	body, _ := io.ReadAll(request.Body) // a request that broke off fails further on
-	if !bytes.Contains(body, []byte(`"eth_call"`)) {
-		request.Body = io.NopCloser(bytes.NewReader(body))
-		n.Node.ServeHTTP(w, request)
-		return
-	}
-	var calls []struct {
-		ID     int                 `json:"id"`
-		Params []map[string]string `json:"params"`
-	}
-	if err := json.Unmarshal([]byte("["+strings.Trim(string(body), "[]")+"]"), &calls); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	n.batches.Add(1)
-	n.reads.Add(int64(len(calls)))
-	answers := make([]string, len(calls))
-	for i, call := range calls {
-		answers[i] = fmt.Sprintf(`{"id":%d,"result":"0x%s"}`, call.ID, call.Params[0]["data"][len("0x12345678"):])
-	}
-	fmt.Fprintf(w, "[%s]", strings.Join(answers, ","))
-}
+// echo is a contract whose functions return their arguments.
+func echo(_ int64, _ string, input []byte) []byte { return input[min(len(input), 4):] }
 
 func TestManyReadsGoInFullBatchesAndOnlyOnce(t *testing.T) {
 	t.Parallel()
 	const blocks, logsEach, distinctEach = 400, 50, 25
-	node := &echoNode{Node: sim.New(sim.Behaviour{})}
+	node := sim.New(sim.Behaviour{Latency: 30 * time.Millisecond, Call: echo})
 	for block := range blocks {
 		logs := make([]sim.Log, logsEach)
 		for i := range logs {
@@ -62,12 +28,35 @@ func TestManyReadsGoInFullBatchesAndOnlyOnce(t *testing.T) {
     source: chain
     events:
       signature: `+transferSignature+`
-      reads:
-        echo: {signature: echo(uint256) returns (uint256), args: [data.value]}`)
+      #reads: {echo: {signature: echo(uint256) returns (uint256), args: [data.value]}}`)
+	p.MustRun("run", "--once")
+	before := node.Requests()
+	edit(p, "#reads", "reads")
 	p.MustRun("run", "--once")
 	wantRows(t, p, "SELECT count(*) FROM transfers WHERE echo = value", fmt.Sprint(blocks*logsEach))
-	reads, batches := node.reads.Load(), node.batches.Load()
-	if reads != blocks*distinctEach || reads/batches < 70 {
-		t.Errorf("%d reads in %d batches", reads, batches)
+	// A few of the requests are polls.
+	reads, requests := node.Calls("eth_call"), node.Requests()-before-node.Calls("eth_getBlockByNumber")
+	if reads != blocks*distinctEach || requests > reads/70 {
+		t.Errorf("%d reads in %d requests", reads, requests)
+	}
+}
+
+func TestAnApplicationsSendersTakeACallForEachBlock(t *testing.T) {
+	t.Parallel()
+	node := sim.New(sim.Behaviour{ChainID: 1, MaxBlocks: 1000})
+	exchange := sim.NewExchange(node, 5000, 1)
+	streams := "streams:\n"
+	for _, e := range sim.ExchangeEvents {
+		streams += fmt.Sprintf("  %s: {source: eth, events: {%s, with: [transaction]}, extra_columns: {signer: transaction.from}}\n", e.Stream, e.Selector())
+	}
+	p := testkit.NewProject(t, "sources:\n  eth: {type: evm, url: "+serve(t, node)+"}\n"+streams)
+	p.MustRun("run", "--once")
+	for stream, rows := range exchange.Rows {
+		wantRows(t, p, "SELECT count(signer) FROM "+stream, fmt.Sprint(rows))
+	}
+	const busyBlocks = 200
+	calls := node.Calls("eth_getBlockByHash") + node.Calls("eth_getTransactionByHash")
+	if calls > busyBlocks {
+		t.Errorf("the senders in %d blocks took %d calls", busyBlocks, calls)
 	}
 }

@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 
 	"github.com/indexerd/indexerd/internal/value"
 )
@@ -15,10 +14,12 @@ type Inquiry interface {
 	// Extend is pure. It returns a decoded record with the fields that answers give, or an error for one to quarantine.
 	// If Extend has looked for an answer in vain, its result is dropped, and it is called again once that answer is there.
 	Extend(height int64, record Record, answers *Answers) (Record, error)
-	// Ask returns the node's answers, in the order of the questions. Each is stored for good, so it must be a fact of the chain.
-	// An answer of no bytes stands for null.
-	Ask(ctx context.Context, questions []Question) ([][]byte, error)
-	// Probe fails with ErrNoState if no node could answer questions about a height.
+	// Ask gives found the node's answers as they come, one at a time, and all of them unless it fails.
+	// Each is stored for good, so it must be a fact of the chain. An answer of no bytes stands for null.
+	Ask(ctx context.Context, questions []Question, found func(q Question, answer []byte)) error
+	// Calls says about how many calls Ask would make.
+	Calls(questions []Question) int
+	// Probe fails if no node could answer questions about a height, and says what the node lacks.
 	Probe(ctx context.Context, height int64) error
 	// Columns are default columns, which come after all others.
 	Columns() []Column
@@ -26,9 +27,6 @@ type Inquiry interface {
 	// A record has a list at such a path, and the feed's shape has the type of one element.
 	PerItem() []value.Path
 }
-
-// ErrNoState means that a node no longer holds the state at a height.
-var ErrNoState = errors.New("the node lacks the state")
 
 // A Question has one answer on every node and for ever, since it names its block by hash.
 type Question struct {

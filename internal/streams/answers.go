@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,9 +10,6 @@ import (
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 )
-
-// inquiryChunk is how many records have their questions answered together. It fills several requests, and bounds the answers in memory.
-const inquiryChunk = 512
 
 // An answerer adds the answers to distinct questions to a map.
 type answerer func(ctx context.Context, questions []source.Question, into map[source.Question][]byte) error
@@ -58,17 +56,25 @@ func distinct(questions []source.Question) []source.Question {
 	})
 }
 
+// without returns the questions that have no answer yet.
+func without(questions []source.Question, answers map[source.Question][]byte) []source.Question {
+	return slices.DeleteFunc(slices.Clone(questions), func(q source.Question) bool {
+		_, known := answers[q]
+		return known
+	})
+}
+
 // askNode is the answerer that neither reads nor writes the database.
 func (f *Feed) askNode(ctx context.Context, questions []source.Question, into map[source.Question][]byte) error {
+	return f.ask(ctx, questions, func(q source.Question, answer []byte) { into[q] = answer })
+}
+
+func (f *Feed) ask(ctx context.Context, questions []source.Question, found func(source.Question, []byte)) error {
 	if len(questions) == 0 {
 		return nil
 	}
-	answers, err := f.Info.Inquiry.Ask(ctx, questions)
-	if err != nil {
+	if err := f.Info.Inquiry.Ask(ctx, questions, found); err != nil {
 		return fmt.Errorf("asking about the records at heights %d to %d: %w", questions[0].Height, questions[len(questions)-1].Height, err)
-	}
-	for i, q := range questions {
-		into[q] = answers[i]
 	}
 	return nil
 }
@@ -112,27 +118,21 @@ func (k answerKeeper) findOrAsk(ctx context.Context, questions []source.Question
 	if err != nil {
 		return err
 	}
-	var borrowed []source.Question
+	var unstored []source.Question
 	for _, found := range stored {
 		into[questions[found.Place]] = found.Answer
 		if found.Borrowed {
-			borrowed = append(borrowed, questions[found.Place])
+			unstored = append(unstored, questions[found.Place])
 		}
 	}
-	lacking := slices.DeleteFunc(slices.Clone(questions), func(q source.Question) bool {
-		_, known := into[q]
-		return known
-	})
-	if err := k.feed.askNode(ctx, lacking, into); err != nil {
-		return err
-	}
-	if err := k.book.Put(ctx, slices.Concat(borrowed, lacking), into); err != nil {
-		return err
-	}
-	if len(lacking) > 0 {
+	failure := k.feed.ask(ctx, without(questions, into), func(q source.Question, answer []byte) {
+		into[q] = answer
+		unstored = append(unstored, q)
 		k.advanced()
-	}
-	return nil
+	})
+	// The answers that came before a failure have been paid for.
+	err = k.book.Put(ctx, unstored, into)
+	return cmp.Or(failure, err)
 }
 
 // answerAnew replaces the stored answers with the node's.

@@ -2,8 +2,9 @@ package streams
 
 import (
 	"context"
-	"errors"
 	"math"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
@@ -19,13 +20,13 @@ const (
 
 // A QuestionForecast says roughly what a stream's inquiry will ask of the node.
 type QuestionForecast struct {
-	// ForStored counts the questions of stored raw records that have no stored answer, and ForUnread those of the heights
+	// ForStored counts the calls for the questions of stored raw records that have no stored answer, and ForUnread those for the heights
 	// that are yet to be read. Questions that only a new answer would raise are left out.
 	ForStored, ForUnread int64
 	// UnreadUnknown says that the unread heights could not be sampled, since they depend on a factory.
 	UnreadUnknown bool
-	// NoState, unless nil, says that the node cannot answer for the lowest height that would be asked about.
-	NoState error
+	// Lack, unless nil, says why the node cannot answer for the lowest height that would be asked about.
+	Lack error
 }
 
 // ForecastQuestions samples the heights that a build of the stream lacks. db may be nil, and the build is zero for a new stream.
@@ -56,12 +57,9 @@ func (s *Stream) ForecastQuestions(ctx context.Context, db *store.Store, feed *F
 	if sampler.lowest == math.MaxInt64 {
 		return forecast, nil
 	}
-	err = feed.Info.Inquiry.Probe(ctx, sampler.lowest)
-	if errors.Is(err, source.ErrNoState) {
-		forecast.NoState, err = err, nil
-	}
-	if err != nil || forecast.UnreadUnknown {
-		return forecast, err
+	forecast.Lack = feed.Info.Inquiry.Probe(ctx, sampler.lowest)
+	if forecast.UnreadUnknown {
+		return forecast, nil
 	}
 	forecast.ForUnread, err = sampler.count(ctx, unread, sampler.fetch)
 	return forecast, err
@@ -111,26 +109,25 @@ func (s *questionSampler) fetch(ctx context.Context, stripe span) (source.Batch,
 	}
 }
 
-// unanswered counts the distinct questions of some records that have no stored answer.
-func (s *questionSampler) unanswered(ctx context.Context, records []source.Raw) (count int, err error) {
+// unanswered counts the calls for those questions of some records that have no stored answer.
+func (s *questionSampler) unanswered(ctx context.Context, records []source.Raw) (calls int, err error) {
 	counting := *s.feed
+	counting.chunksAtWork = semaphore.NewWeighted(1) // so that the count needs no lock
 	counting.answer = func(ctx context.Context, questions []source.Question, into map[source.Question][]byte) error {
 		stored, err := s.findStored(ctx, questions)
 		for _, found := range stored {
 			into[questions[found.Place]] = found.Answer
 		}
-		for _, q := range questions {
-			_, known := into[q]
-			if !known {
-				into[q] = nil
-				s.lowest = min(s.lowest, q.Height)
-				count++
-			}
+		lacking := without(questions, into)
+		for _, q := range lacking {
+			into[q] = nil
+			s.lowest = min(s.lowest, q.Height)
 		}
+		calls += s.feed.Info.Inquiry.Calls(lacking)
 		return err
 	}
 	_, err = counting.Rows(ctx, records)
-	return count, err
+	return calls, err
 }
 
 func (s *questionSampler) findStored(ctx context.Context, questions []source.Question) ([]store.StoredAnswer, error) {

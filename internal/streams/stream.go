@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/derive/rollup"
 	"github.com/indexerd/indexerd/internal/source"
@@ -43,6 +45,8 @@ type Feed struct {
 	parents store.Parents
 	// answer answers the questions of the feed's inquiry. While it is nil, the node is asked and nothing is stored.
 	answer answerer
+	// chunksAtWork bounds the chunks of records that wait for answers.
+	chunksAtWork *semaphore.Weighted
 }
 
 // Planned returns the feed as Compile or Resolve opened it, or nil. Its start is not pinned.
@@ -188,7 +192,12 @@ func (s *Stream) openSelector(ctx context.Context, selector source.Selector) (*F
 		return nil, err
 	}
 	info := opened.Info()
-	return &Feed{Feed: opened, Info: info, FetchKey: s.node.cfg.Type + " " + info.FetchKey}, nil
+	return &Feed{
+		Feed:         opened,
+		Info:         info,
+		FetchKey:     s.node.cfg.Type + " " + info.FetchKey,
+		chunksAtWork: semaphore.NewWeighted(int64(s.node.cfg.Concurrency)),
+	}, nil
 }
 
 // end is the last height that the stream may index.
@@ -217,20 +226,17 @@ func (f *Feed) Rows(ctx context.Context, records []source.Raw) (table.Output, er
 	if slices.ContainsFunc(records, rowless) {
 		wanted = slices.DeleteFunc(slices.Clone(records), rowless)
 	}
+	if f.Info.Inquiry != nil {
+		return f.extendedRows(ctx, wanted)
+	}
 	size := localChunk
 	_, remote := f.Feed.(source.BatchDecoder)
 	if remote {
 		size = remoteChunk
 	}
-	if f.Info.Inquiry != nil {
-		size = inquiryChunk
-	}
 	out.Rows = make([]table.Row, 0, len(wanted))
 	for chunk := range slices.Chunk(wanted, size) {
 		decoded, err := source.DecodeAll(ctx, f.Feed, chunk)
-		if err == nil && f.Info.Inquiry != nil {
-			err = f.extend(ctx, chunk, decoded)
-		}
 		if err != nil {
 			return out, err
 		}

@@ -287,12 +287,8 @@ func merge(pieces []*piece) (out table.Output, records int) {
 	}
 	out.Rows = make([]table.Row, 0, rows)
 	for _, p := range pieces {
-		out.Rows = append(out.Rows, p.out.Rows...)
-		out.Rejects = append(out.Rejects, p.out.Rejects...)
+		out.Append(p.out)
 		records += p.count
-		out.Skips += p.out.Skips
-		out.Misfits = append(out.Misfits, p.out.Misfits...)
-		out.Itemless += p.out.Itemless
 		p.out.Rows = nil
 	}
 	return out, records

@@ -50,6 +50,16 @@ type Output struct {
 	free []byte
 }
 
+// Append adds what later records have yielded.
+func (out *Output) Append(later Output) {
+	out.Rows = append(out.Rows, later.Rows...)
+	out.Rejects = append(out.Rejects, later.Rejects...)
+	out.Skips += later.Skips
+	out.Misfits = append(out.Misfits, later.Misfits...)
+	out.Itemless += later.Itemless
+	out.Bytes += later.Bytes
+}
+
 // Add adds the rows of a record, given what its feed's Decode returned.
 func (p *Plan) Add(out *Output, raw source.Raw, record source.Record, err error) {
 	if errors.Is(err, source.ErrSkip) {

@@ -1,8 +1,6 @@
 package evm
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -140,6 +138,9 @@ func typedMember(member value.Value, kind value.Kind) value.Value {
 	return member
 }
 
+// Chain data may hold any bytes.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 // A nodeObject is a transaction, receipt or block as the node spells it. It is nil for null.
 type nodeObject map[string]jsontext.Value
 
@@ -151,96 +152,42 @@ func (o nodeObject) hashAt(member string) hash {
 	return h
 }
 
-// replyOf takes an object only if it is the one that a question means. A transaction may since have moved to another block.
-func (a *attachment) replyOf(q source.Question, object nodeObject) (reply, error) {
-	block, tx := splitDetail(q)
+// offer answers a question with an object, if that is the one which the question means. A transaction may since have moved to another block.
+func (a *attachment) offer(q *openQuestion, object nodeObject) error {
+	block, tx := splitDetail(q.Question)
 	if object.hashAt(a.blockMember) != block || a != withBlock && object.hashAt(a.txMember) != hash(tx) {
-		return reply{}, nil
+		return nil
 	}
 	for _, member := range a.omitted {
 		delete(object, member)
 	}
-	content, err := json.Marshal(object, json.Deterministic(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	return reply{content: content, given: err == nil}, err
+	content, err := json.Marshal(object, json.Deterministic(true), lenient)
+	if err != nil {
+		return err
+	}
+	q.setAnswer(content)
+	return nil
 }
 
-func (a *attachment) call(q source.Question, into *reply) *jsonrpc.Call {
-	block, tx := splitDetail(q)
-	call := &jsonrpc.Call{Method: a.method, Params: []any{hash(tx)}, Result: &objectResult{attachment: a, question: q, reply: into}}
+func (a *attachment) call(q *openQuestion) *jsonrpc.Call {
+	block, tx := splitDetail(q.Question)
+	call := &jsonrpc.Call{Method: a.method, Params: []any{hash(tx)}, Result: &objectResult{attachment: a, question: q}}
 	if a == withBlock {
 		call.Params = []any{block, false}
 	}
 	return call
 }
 
-// An objectResult makes a reply of an object as it arrives, so that a batch does not hold what is omitted.
+// An objectResult makes an answer of an object as it arrives, so that a batch does not hold what is omitted.
 type objectResult struct {
 	attachment *attachment
-	question   source.Question
-	reply      *reply
+	question   *openQuestion
 }
 
 func (r *objectResult) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	var object nodeObject
-	err := json.UnmarshalDecode(dec, &object)
-	if err == nil {
-		*r.reply, err = r.attachment.replyOf(r.question, object)
-	}
-	return err
-}
-
-// wholeBlocks finds the transactions and receipts that a node does not find by their hashes: most nodes index only the newest.
-// Questions come in the order of their blocks, so only the last block is kept.
-type wholeBlocks struct {
-	node                   *node
-	block                  hash
-	transactions, receipts []nodeObject
-}
-
-func (w *wholeBlocks) find(ctx context.Context, a *attachment, q source.Question) (reply, error) {
-	block, tx := splitDetail(q)
-	if block != w.block {
-		if err := w.readBlock(ctx, block, q.Height); err != nil {
-			return reply{}, err
-		}
-	}
-	if !slices.ContainsFunc(w.transactions, func(o nodeObject) bool { return o.hashAt("hash") == hash(tx) }) {
-		return reply{given: true}, nil
-	}
-	objects := w.transactions
-	if a == withReceipt {
-		if err := w.readReceipts(ctx); err != nil {
-			return reply{}, err
-		}
-		objects = w.receipts
-	}
-	for _, object := range objects {
-		found, err := a.replyOf(q, object)
-		if found.given || err != nil {
-			return found, err
-		}
-	}
-	return reply{}, source.Lacking(fmt.Errorf("the node lacks the %s of %s in block %d, which `with` needs", a.name, hash(tx), q.Height))
-}
-
-func (w *wholeBlocks) readBlock(ctx context.Context, block hash, height int64) error {
-	var whole struct {
-		Hash         hash         `json:"hash"`
-		Transactions []nodeObject `json:"transactions"`
-	}
-	if err := w.node.send(ctx, &jsonrpc.Call{Method: withBlock.method, Params: []any{block, true}, Result: &whole}); err != nil {
+	if err := json.UnmarshalDecode(dec, &object); err != nil {
 		return err
 	}
-	if whole.Hash != block || whole.Transactions == nil {
-		return fmt.Errorf("%w, or has replaced block %d: it has no block %s", errBehind, height, block)
-	}
-	*w = wholeBlocks{node: w.node, block: block, transactions: whole.Transactions}
-	return nil
-}
-
-func (w *wholeBlocks) readReceipts(ctx context.Context) error {
-	if w.receipts != nil {
-		return nil
-	}
-	return w.node.send(ctx, &jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []any{w.block}, Result: &w.receipts})
+	return r.attachment.offer(r.question, object)
 }

@@ -50,10 +50,12 @@ func (n *node) readBlock(ctx context.Context, h *header, wanted scope, filters [
 	if !b.whole && !b.bare && !mustWait(ctx, b.err) && len(filters) > 0 {
 		b.readLogs(ctx, n, h, wanted, filters, final)
 	}
-	if fault := diagnose(b.err); mustWait(ctx, b.err) || fault == failed || fault == behind {
+	fault := diagnose(b.err)
+	if mustWait(ctx, b.err) || fault == failed || fault == behind {
 		return nil, fmt.Errorf("block %d: %w", h.height(), b.err)
 	}
-	if logged, known := b.blocks[h.height()]; known && logged != h.Hash {
+	logged, known := b.blocks[h.height()]
+	if known && logged != h.Hash {
 		return nil, errMixedForks(h.height())
 	}
 	b.order()
@@ -99,7 +101,7 @@ func (n *node) askReceipts(ctx context.Context, height int64, into *receipts) (d
 	// Some gateways fail on a method that they lack, without saying why.
 	const tries = 3
 	for range tries {
-		err = n.send(ctx, &jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []any{quantity(height)}, Result: into})
+		err = n.send(ctx, &jsonrpc.Call{Method: receiptsMethod, Params: []any{quantity(height)}, Result: into})
 		if diagnose(err) != failed || n.hasReceipts.Load() || errors.Is(err, source.ErrTimeout) {
 			break
 		}
@@ -117,7 +119,8 @@ func (n *node) askReceipts(ctx context.Context, height int64, into *receipts) (d
 	case noSuchMethod, forbidden:
 		n.lacksReceipts.Store(true)
 	case failed:
-		if _, status := errors.AsType[*source.StatusError](err); status && !n.hasReceipts.Load() {
+		_, status := errors.AsType[*source.StatusError](err)
+		if status && !n.hasReceipts.Load() {
 			_, down := n.latest(ctx)
 			n.lacksReceipts.Store(down == nil)
 		}
@@ -159,8 +162,8 @@ func (b *block) isWithheld(h *header) bool {
 
 // look returns the second look at one of the reading's blocks, which is made only once.
 func (r *reading) look(ctx context.Context, height int64) (*block, error) {
-	if b := r.looked[height]; b != nil {
-		return b, nil
+	if r.looked[height] != nil {
+		return r.looked[height], nil
 	}
 	if err := r.readHeaders(ctx, height); err != nil {
 		return nil, err

@@ -1,24 +1,13 @@
 package evm
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/big"
 	"slices"
 
 	"github.com/indexerd/indexerd/internal/config"
-	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/evm/abi"
-	"github.com/indexerd/indexerd/internal/source/jsonrpc"
 	"github.com/indexerd/indexerd/internal/value"
-)
-
-const (
-	// maxResult is how much of a result is kept. Any contract can return megabytes for every record.
-	maxResult = 256 << 10
-	gasSize   = 8
-
-	callMethod = "eth_call"
 )
 
 // A readSelection is one entry of a stream's `reads`.
@@ -165,15 +154,11 @@ func (r *read) find(at blockAnswers, within pathScope) (value.Value, error) {
 	if err != nil {
 		return value.Value{}, fmt.Errorf("args: %w", err)
 	}
-	answer := at.find(r.subject(), slices.Concat(contract[:], binary.BigEndian.AppendUint64(nil, uint64(r.gas)), input))
-	result, err := r.function.DecodeResult(answer)
-	switch {
-	case err == nil:
-		return result, nil
-	case len(answer) > maxResult:
-		return value.Value{}, fmt.Errorf("the result is longer than %d KiB", maxResult>>10)
+	result, err := r.function.DecodeResult(at.find(r.subject(), readDetail(contract, r.gas, input)))
+	if err != nil {
+		return value.Value{}, nil //nolint:nilerr // bytes that do not decode are the contract's answer
 	}
-	return value.Value{}, nil
+	return result, nil
 }
 
 // isEthereumPrecompile reports whether an address is one of Ethereum's built-in functions, which have no ABI. Anyone can
@@ -183,57 +168,4 @@ func isEthereumPrecompile(a address) bool {
 	number := new(big.Int).SetBytes(a[:])
 	n := number.Uint64()
 	return number.IsUint64() && (n >= 1 && n <= lastNumbered || n == p256Verify)
-}
-
-// readCall returns the call for the question of a read. A call that the contract has failed is answered with no bytes.
-func readCall(q source.Question, answer *reply) *jsonrpc.Call {
-	block, rest := splitDetail(q)
-	message := callMessage{
-		To:   address(rest),
-		Gas:  quantity(binary.BigEndian.Uint64(rest[abi.AddressSize:])),
-		Data: abi.Hex(rest[abi.AddressSize+gasSize:]),
-	}
-	return &jsonrpc.Call{
-		Method: callMethod,
-		Params: []any{message, map[string]hash{"blockHash": block}},
-		Result: (*callResult)(answer),
-		Accept: func(refusal *jsonrpc.Error) bool {
-			*answer = reply{given: isContractsDoing(refusal)}
-			return answer.given
-		},
-	}
-}
-
-type callMessage struct {
-	To   address  `json:"to"`
-	Gas  quantity `json:"gas"`
-	Data string   `json:"data"`
-}
-
-// A callResult is the reply to a read. It keeps one byte more than maxResult, to show that there were more.
-type callResult reply
-
-func (r *callResult) UnmarshalJSON(text []byte) error {
-	if string(text) == "null" {
-		return nil
-	}
-	content, err := appendBytes(nil, text)
-	if len(content) > maxResult {
-		content = slices.Clone(content[:maxResult+1])
-	}
-	*r = callResult{content: content, given: err == nil}
-	return err
-}
-
-// revertCode is the code that the execution API gives to a revert.
-const revertCode = 3
-
-// haltsExecution matches only the start of a message, since a contract can write the rest.
-// The first line has the words of geth and its relatives, and the second those of anvil and reth.
-var haltsExecution = matching(`(?i)^(execution reverted|out of gas|invalid (opcode|jump)|stack (underflow|limit reached)|return data out of bounds|gas uint64 overflow|` +
-	`evm error:? ?(invalid(feopcode|jump|operandoog)|opcodenotfound|notactivated|\w*outofgas|\w*oog|stack(under|over)flow|outofoffset|precompileerror))`)
-
-// isContractsDoing tells the chain's answer, which every node would give, from the node's own failure.
-func isContractsDoing(refusal *jsonrpc.Error) bool {
-	return refusal.Code == revertCode || haltsExecution(refusal.Message)
 }

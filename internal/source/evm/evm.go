@@ -36,8 +36,8 @@ const (
 	defaultBatchSize = 100
 	// fallbackDepth stands in for the finalized tag where the node has none and the config gives no depth.
 	fallbackDepth = 256
-	// Block times take this part of what the source may cache.
-	timesShare = 8
+	// Block times and listings take these parts of what the source may cache.
+	timesShare, listingsShare = 8, 16
 )
 
 // Anvil, Hardhat, Ganache and geth --dev begin a new chain under the same id whenever they start.
@@ -61,7 +61,9 @@ type chain struct {
 	// latest is the head that was last seen, or -1.
 	latest atomic.Int64
 	// witness is the lowest that any endpoint has shown.
-	witness lowestWitness
+	witness     lowestWitness
+	listings    *source.Cache[listingKey, *listing]
+	listingSize listingSize
 
 	mu    sync.Mutex // guards nodes
 	nodes map[*source.Endpoint]*node
@@ -73,9 +75,11 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		cfg:       cfg,
 		transport: transport,
 		times:     source.NewCache[hash, time.Time](cfg.CacheBytes() / timesShare),
+		listings:  source.NewCache[listingKey, *listing](cfg.CacheBytes() / listingsShare),
 		nodes:     map[*source.Endpoint]*node{},
 	}
-	switch err := cfg.Options.Decode(&c.options); {
+	err := cfg.Options.Decode(&c.options)
+	switch {
 	case err != nil:
 		return nil, err
 	case c.ChainID < 1 && cfg.Options.Get("chain_id").Present():
@@ -137,6 +141,7 @@ func (c *chain) checkID(ctx context.Context, n *node, others ...*jsonrpc.Call) e
 
 // Identity is the chain id. Only on a development chain is the first block added, unless the node has pruned it.
 func (c *chain) Identity(ctx context.Context) (identity string, err error) {
+	c.listings.Clear() // a stream that starts over may have been told to ask the node again
 	err = c.try(ctx, func(n *node) error {
 		n.known.forget() // a stream that starts over may do so because the chain was reset
 		id, genesis := n.id.Load(), askHeaders()
@@ -146,7 +151,8 @@ func (c *chain) Identity(ctx context.Context) (identity string, err error) {
 		if err := c.checkID(ctx, n, genesis.calls...); err != nil {
 			return err
 		}
-		if now := n.id.Load(); now != id {
+		now := n.id.Load()
+		if now != id {
 			return fmt.Errorf("the node has gone from chain %d to chain %d", id, now)
 		}
 		identity = fmt.Sprintf(identityFormat, id)

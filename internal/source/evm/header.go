@@ -37,7 +37,10 @@ func (h *header) isActive() bool {
 // promisesLogs reports whether the header says that the block has logs, of anybody.
 func (h *header) promisesLogs() bool { return h.isActive() && !h.Bloom.isBlank() }
 
-const headerMethod = "eth_getBlockByNumber"
+const (
+	headerMethod   = "eth_getBlockByNumber"
+	receiptsMethod = "eth_getBlockReceipts"
+)
 
 func headerCall[T string | quantity](block T, into **header) *jsonrpc.Call {
 	return &jsonrpc.Call{Method: headerMethod, Params: []any{block, false}, Result: into, Err: jsonrpc.ErrUnanswered}
@@ -45,7 +48,8 @@ func headerCall[T string | quantity](block T, into **header) *jsonrpc.Call {
 
 // deniesBlock reports whether a call asked for a height's header, and was turned down for the height's sake.
 func deniesBlock(call *jsonrpc.Call) bool {
-	if _, refusal := errors.AsType[*jsonrpc.Error](call.Err); !refusal || call.Method != headerMethod {
+	_, refusal := errors.AsType[*jsonrpc.Error](call.Err)
+	if !refusal || call.Method != headerMethod {
 		return false
 	}
 	_, byNumber := call.Params[0].(quantity)
@@ -91,7 +95,8 @@ func (q headerQuery) complete(ctx context.Context, n *node) (err error) {
 			standIn := *q.headers[i-1]
 			standIn.Number, q.headers[i] = quantity(height), &standIn
 		default:
-			if q.headers[i], err = n.explainGap(ctx, height, q.calls[i].Err); err != nil {
+			q.headers[i], err = n.explainGap(ctx, height, q.calls[i].Err)
+			if err != nil {
 				return err
 			}
 		}
@@ -153,7 +158,8 @@ func (n *node) explainGap(ctx context.Context, height int64, refusal error) (*he
 	}
 	var previous *header
 	if next != nil {
-		if previous, err = n.nearest(ctx, height-1, max(height-longestGap, 0)); err != nil {
+		previous, err = n.nearest(ctx, height-1, max(height-longestGap, 0))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -23,6 +23,9 @@ type node struct {
 	calls, blocks, addresses source.Ceiling
 	widest                   atomic.Int64
 
+	// grantedGas is the most gas that the node is known to give a call.
+	grantedGas atomic.Int64
+
 	takesBatches, needsAddresses, ignoresHashes atomic.Bool
 	hasFinalized, lacksFinalized                atomic.Bool
 	hasReceipts, lacksReceipts                  atomic.Bool

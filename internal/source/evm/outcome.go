@@ -62,7 +62,7 @@ func (n *node) askOutcomes(ctx context.Context, inquiries []*inquiry) error {
 	if !n.lacksReceipts.Load() {
 		calls := make([]*jsonrpc.Call, len(inquiries))
 		for i, q := range inquiries {
-			calls[i] = &jsonrpc.Call{Method: "eth_getBlockReceipts", Params: []any{q.block.Number}, Result: &q.outcomes}
+			calls[i] = &jsonrpc.Call{Method: receiptsMethod, Params: []any{q.block.Number}, Result: &q.outcomes}
 		}
 		err := n.send(ctx, calls...)
 		fault := diagnose(err)

@@ -59,13 +59,17 @@ func (f *blockFeed) Estimate(ctx context.Context, from, to int64) (source.Estima
 		}
 		calls += int64(float64(calls) * second)
 	}
-	rate := cmp.Or(float64(f.chain.cfg.CallLimit), assumedCalls)
+	return f.chain.estimateOf(calls), nil
+}
+
+func (c *chain) estimateOf(calls int64) source.Estimate {
+	rate := cmp.Or(float64(c.cfg.CallLimit), assumedCalls)
 	return source.Estimate{
 		Calls:  calls,
-		Time:   time.Duration(float64(calls)/rate) * time.Second,
+		Time:   time.Duration(float64(calls) / rate * float64(time.Second)),
 		Pace:   fmt.Sprintf("at %g calls a second", rate),
 		Advice: []string{"A later `start` reads fewer blocks."},
-	}, nil
+	}
 }
 
 // shareWithSecondCall takes a factory's children, which are not known yet, for any address.
