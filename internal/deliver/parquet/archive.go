@@ -132,6 +132,12 @@ func (s *step) write(ctx context.Context, i int) error {
 		return err
 	}
 	p := s.layout.Parts[i]
+	// A replica that was frozen while it read must not undo the work of the replica that took over.
+	found, err := s.folder.version(ctx, p.First)
+	if err != nil || found != p.Version {
+		s.listed = time.Time{}
+		return err
+	}
 	written := noFile
 	switch {
 	case f.rows > 0:

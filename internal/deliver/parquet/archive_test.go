@@ -43,6 +43,8 @@ type world struct {
 	final int64
 	// columns come after those of a row, and are NULL.
 	columns []string
+	// afterRead, if set, runs once, when a read has reached its end.
+	afterRead func()
 
 	files map[int64][]byte
 	puts  int
@@ -108,6 +110,10 @@ func (w *world) Read(_ context.Context, heights deliver.Heights, _ []int16, each
 		}
 		clear(values[2])
 	}
+	if meanwhile := w.afterRead; meanwhile != nil {
+		w.afterRead = nil
+		meanwhile()
+	}
 	return w.fault(deliver.ErrTableReplaced)
 }
 
@@ -119,6 +125,11 @@ func (w *world) list(context.Context) (map[int64]version, error) {
 		versions[first] = versionOf(string(content))
 	}
 	return versions, w.fault(errCrash)
+}
+
+func (w *world) version(ctx context.Context, first int64) (version, error) {
+	versions, err := w.list(ctx)
+	return versions[first], err
 }
 
 func (w *world) put(_ context.Context, first int64, content []byte) (version, error) {
@@ -272,6 +283,25 @@ func TestNewRowsWaitForTheFlushAndChangesDoNot(t *testing.T) {
 			t.Errorf("the files are %v", names)
 		}
 	})
+}
+
+func TestAReplicaThatWasFrozenLeavesTheFilesOfItsSuccessor(t *testing.T) {
+	w := newWorld(t, 1, 10)
+	w.grow(8, one)
+	w.catchUp(true)
+	w.write(0, 0, one)
+	w.afterRead = func() {
+		w.restart()
+		w.write(0, w.final, func() int { return 5 })
+		w.catchUp(true)
+	}
+	if _, err := w.archive.Update(t.Context(), deliver.Update{Table: w, State: w.state, Stale: w.stale}); err != nil {
+		t.Fatal(err)
+	}
+	if len(w.files) != 4 {
+		t.Errorf("there are %d files", len(w.files))
+	}
+	w.expectRowsThrough(w.final)
 }
 
 func TestAFileIsFullByItsBytes(t *testing.T) {

@@ -67,19 +67,29 @@ func credentialsFor(cfg config.ParquetSink, endpoint url.URL) []credentials.Prov
 func (b *bucket) close() { b.transport.CloseIdleConnections() }
 
 func (b *bucket) list(ctx context.Context) (map[int64]version, error) {
+	return b.listUnder(ctx, b.prefix)
+}
+
+// version lists the one file, so that the sink needs no right to read objects.
+func (b *bucket) version(ctx context.Context, first int64) (version, error) {
+	files, err := b.listUnder(ctx, b.prefix+fileName(first))
+	return files[first], err
+}
+
+func (b *bucket) listUnder(ctx context.Context, prefix string) (map[int64]version, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	files := map[int64]version{}
-	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix}) {
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix}) {
 		if object.Err != nil {
-			return nil, b.explain("listing", b.prefix, object.Err)
+			return nil, b.explain("listing", prefix, object.Err)
 		}
 		first, ours := firstHeight(strings.TrimPrefix(object.Key, b.prefix))
 		if ours {
 			files[first] = versionOf(object.ETag)
 		}
 	}
-	return files, b.explain("listing", b.prefix, ctx.Err()) // a listing that is cut short ends without an error
+	return files, b.explain("listing", prefix, ctx.Err()) // a listing that is cut short ends without an error
 }
 
 // put sends one plain request, which every store takes, and which leaves nothing behind if it breaks off. The store checks the MD5.

@@ -23,7 +23,7 @@ type directory struct {
 
 func (d *directory) close() {}
 
-func (d *directory) list(context.Context) (map[int64]version, error) {
+func (d *directory) list(ctx context.Context) (map[int64]version, error) {
 	entries, err := os.ReadDir(d.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("listing the files: %w", err)
@@ -34,7 +34,7 @@ func (d *directory) list(context.Context) (map[int64]version, error) {
 		if !ours {
 			continue
 		}
-		files[first], err = d.version(first)
+		files[first], err = d.version(ctx, first)
 		if err != nil {
 			return nil, err
 		}
@@ -44,15 +44,18 @@ func (d *directory) list(context.Context) (map[int64]version, error) {
 
 func (d *directory) file(first int64) string { return filepath.Join(d.path, fileName(first)) }
 
-func (d *directory) version(first int64) (version, error) {
+func (d *directory) version(_ context.Context, first int64) (version, error) {
 	info, err := os.Stat(d.file(first))
+	if errors.Is(err, fs.ErrNotExist) {
+		return noFile, nil
+	}
 	if err != nil {
 		return noFile, fmt.Errorf("looking at a file: %w", err)
 	}
 	return versionOf(fmt.Sprint(info.Size(), info.ModTime().UnixNano())), nil
 }
 
-func (d *directory) put(_ context.Context, first int64, content []byte) (version, error) {
+func (d *directory) put(ctx context.Context, first int64, content []byte) (version, error) {
 	d.clearing.Do(d.removeDrafts)
 	if err := os.MkdirAll(d.path, 0o777); err != nil {
 		return noFile, fmt.Errorf("making the folder: %w", err)
@@ -69,7 +72,7 @@ func (d *directory) put(_ context.Context, first int64, content []byte) (version
 	if err := d.sync(); err != nil {
 		return noFile, err
 	}
-	return d.version(first)
+	return d.version(ctx, first)
 }
 
 func writeDurably(path string, content []byte) error {

@@ -61,6 +61,8 @@ func (s *Sink) folder(stream string) (folder, error) {
 type folder interface {
 	// list returns the version of each file. A folder that does not exist yet has no files.
 	list(ctx context.Context) (map[int64]version, error)
+	// version returns that of one file, or noFile.
+	version(ctx context.Context, first int64) (version, error)
 	// put makes or replaces a file. A reader gets the old content or the new, and never a part of either.
 	put(ctx context.Context, first int64, content []byte) (version, error)
 	// remove succeeds if the file is already gone.
