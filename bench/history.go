@@ -17,6 +17,7 @@ import (
 // followers each send a finished table's history somewhere, and check that all of it arrived.
 // One may run several times on a database, and so has to name its webhook or sink with followerName.
 var followers = []reader{
+	{"Parquet", parquetFiles},
 	{"Kafka", kafka},
 	{"`Watch`", watch},
 	{"A webhook", webhook},
