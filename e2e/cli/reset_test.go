@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	anvilID, mainnetID = 31337, 1
+	anvilID, mainnetID, otherID = 31337, 1, 10
 
 	// The token names children by sending to them, and a child's transfers are `moves`.
 	developmentConfig = `
@@ -29,6 +29,7 @@ streams:
       address: "` + evm.Token + `"
       signature: Transfer(address indexed from, address indexed to, uint256 value)
   moves: {source: local, events: {<<: *transfer, address: {stream: transfers, column: to}}}
+  looked_up: {source: local, events: *transfer, extra_columns: {first: {lookup: first_block.value}}}
   first_block: {source: local, end: 1, events: *transfer}
   elsewhere: {source: other, events: *transfer}
 rollups:
@@ -37,8 +38,13 @@ rollups:
     - {from: moves, sum: {moved: value}}
     - {from: first_block, sum: {first: value}}
     - {from: elsewhere, sum: {other: value}}
+    - {from: looked_up, sum: {looked_up: first}}
+projections:
+  ledger:
+    tables: {applied: {key: [height], columns: {height: bigint, value: numeric}}}
+    apply: {transfers: "INSERT INTO applied VALUES (event._height, event.value)"}
 views:
-  summary: SELECT transferred, moved, first, other FROM totals
+  summary: SELECT transferred, looked_up, (SELECT coalesce(sum(value), 0) FROM applied) AS applied, moved, first, other FROM totals
 `
 )
 
@@ -67,7 +73,7 @@ func indexedProject(t *testing.T, id int64) (*testkit.Project, *restartable) {
 	local := new(restartable)
 	local.Store(chainOf(id, 10, 1, 1))
 	p := testkit.NewProject(t, developmentConfig)
-	for variable, node := range map[string]http.Handler{"LOCAL_URL": local, "OTHER_URL": chainOf(mainnetID, 1, 1, 5)} {
+	for variable, node := range map[string]http.Handler{"LOCAL_URL": local, "OTHER_URL": chainOf(otherID, 1, 1, 5)} {
 		server := httptest.NewServer(node)
 		t.Cleanup(server.Close)
 		p.Env = append(p.Env, variable+"="+server.URL)
@@ -80,7 +86,7 @@ func indexedProject(t *testing.T, id int64) (*testkit.Project, *restartable) {
 func summary(p *testkit.Project) string { return strings.Join(p.TryRows("TABLE summary"), "\n") }
 
 func summaryOf(blocks, child, amount int) string {
-	return fmt.Sprintf("%d|%d|%d|5", blocks*amount, blocks*child*100, min(blocks, 1)*amount)
+	return fmt.Sprintf("%d|%[1]d|%[1]d|%d|%d|5", blocks*amount, blocks*child*100, min(blocks, 1)*amount)
 }
 
 func givenUp(p *testkit.Project) string {
@@ -115,7 +121,7 @@ func TestResetBesideARunningDaemon(t *testing.T) {
 				return failure != nil && strings.Contains(failure.Message, "`indexerd reset`")
 			})
 			p.MustRun("reset", "--yes")
-			expect(t, givenUp(p), "first_block moves transfers")
+			expect(t, givenUp(p), "first_block looked_up moves transfers")
 			testkit.Eventually(t, "the tables of the new chain", func() bool { return summary(p) == summaryOf(restart.blocks, 2, 7) })
 
 			local.Load().Mine(evm.Transfer(evm.Token, 0, 2, 1000))
@@ -159,7 +165,7 @@ func TestResetSparesARealChain(t *testing.T) {
 	expect(t, givenUp(p), "")
 
 	p.MustRun("reset", "--force", "local", "--yes")
-	expect(t, givenUp(p), "first_block moves transfers")
+	expect(t, givenUp(p), "first_block looked_up moves transfers")
 	p.MustRun("run", "--once")
 	expect(t, summary(p), summaryOf(20, 2, 7))
 }
