@@ -67,6 +67,25 @@ webhooks:
 	browse(t, "trouble.mjs", daemon, receiver.URL, filepath.Join(d.Dir, "indexerd.yaml"))
 }
 
+func TestStatusPageShowsProjectionsAndSinks(t *testing.T) {
+	d := deploy(t, `
+projections:
+  ledger:
+    tables:
+      accepted: {key: [height], columns: {height: bigint, amount: numeric}}
+      unused: {key: [id], columns: {id: bigint}, graphql: false}
+    apply:
+      transfers: |
+        IF event.value > 48 THEN RAISE 'over the limit'; END IF;
+        INSERT INTO accepted VALUES (event._height, event.value);
+sinks:
+  lake: {type: parquet, streams: [transfers], url: lake}
+  blocked: {type: parquet, streams: [transfers], url: obstacle/lake}
+`)
+	d.WriteFile("obstacle", "a file, where the sink needs a directory")
+	browse(t, "derived.mjs", d.start(), filepath.Join(d.Dir, "obstacle"))
+}
+
 func TestStatusPageWithManyJobsAndALongBackfill(t *testing.T) {
 	browse(t, "many.mjs", deploy(t, "").start())
 }

@@ -72,6 +72,7 @@ func streamMessage(s status.Stream) *pb.Stream {
 		Stale:               s.Stale,
 		Healthy:             s.Healthy(),
 		RestartCount:        s.RestartCount,
+		Tables:              s.Tables,
 		LastError:           errorMessage(s.LastError),
 		Problems:            convert(s.Problems, problemMessage),
 		Warnings:            convert(s.Warnings, text),

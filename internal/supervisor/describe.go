@@ -61,6 +61,9 @@ func Describe(err error, kind status.Kind) status.Error {
 	case kind == status.KindSink:
 		e.Phase = status.PhaseDeliver
 		e.Summary = "The destination " + symptom(e.Message, remote)
+	case kind == status.KindRollup, kind == status.KindProjection:
+		e.Phase = status.PhaseDatabase
+		e.Summary = "The " + string(kind) + " cannot go on"
 	default:
 		e.Phase = status.PhaseFetch
 		e.Summary = "The node " + symptom(e.Message, remote)

@@ -262,6 +262,7 @@ func TestErrorsAreToldInPlainWords(t *testing.T) {
 		{fmt.Errorf("%w after 30s", source.ErrTimeout), status.KindEvents, "The node does not answer in time"},
 		{source.Throttled(errDown, 0), status.KindWebhook, "The receiver limits the rate of requests"},
 		{errors.New("HTTP 500"), status.KindWebhook, "The receiver reports a failure of its own"},
+		{errors.New("no such input"), status.KindProjection, "The projection cannot go on"},
 		{errors.New("HTTP 422"), status.KindWebhook, "The receiver did not do what was asked"},
 		{&source.StatusError{Code: 404}, status.KindEvents, "The node does not know the URL"},
 		{errors.New("GetHeight: rpc error: code = Unauthenticated desc = no key"), status.KindEvents, "The node refuses access"},

@@ -65,7 +65,7 @@ type Status struct {
 	Healthy bool `protobuf:"varint,1,opt,name=healthy,proto3" json:"healthy,omitempty"`
 	// When the answering replica started.
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	// The jobs that fill tables: streams and rollups.
+	// The jobs that fill tables: streams, rollups and projections.
 	Streams  []*Stream `protobuf:"bytes,3,rep,name=streams,proto3" json:"streams,omitempty"`
 	Webhooks []*Stream `protobuf:"bytes,4,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
 	// True if every stream is healthy and caught up.
@@ -307,12 +307,12 @@ func (x *View) GetName() string {
 	return ""
 }
 
-// A job: a stream, a rollup or a webhook. A height is -1 while there is none.
+// A job: a stream, a rollup, a projection, a webhook or one stream of a sink. A height is -1 while there is none.
 // A rollup has the head, the pending records and the skipped heights of its inputs, and is caught up only when they are.
 type Stream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One of events, state, rollup, webhook and sink.
+	// One of events, state, rollup, projection, webhook and sink.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// One of idle, starting, running, retrying, paused, done, failed and stopped.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
@@ -354,7 +354,9 @@ type Stream struct {
 	// The source that a stream reads.
 	Source string `protobuf:"bytes,26,opt,name=source,proto3" json:"source,omitempty"`
 	// The streams or rollups that any other job reads.
-	Inputs        []string `protobuf:"bytes,27,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	Inputs []string `protobuf:"bytes,27,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// The tables that a projection fills.
+	Tables        []string `protobuf:"bytes,28,rep,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -574,6 +576,13 @@ func (x *Stream) GetSource() string {
 func (x *Stream) GetInputs() []string {
 	if x != nil {
 		return x.Inputs
+	}
+	return nil
+}
+
+func (x *Stream) GetTables() []string {
+	if x != nil {
+		return x.Tables
 	}
 	return nil
 }
@@ -2073,7 +2082,7 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\x01R\trateLimit\"\x1a\n" +
 	"\x04View\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xa7\a\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xbf\a\n" +
 	"\x06Stream\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -2107,7 +2116,8 @@ const file_indexerd_v1_admin_proto_rawDesc = "" +
 	"\x15lowest_pending_height\x18\x18 \x01(\x03R\x13lowestPendingHeight\x120\n" +
 	"\bproblems\x18\x19 \x03(\v2\x14.indexerd.v1.ProblemR\bproblems\x12\x16\n" +
 	"\x06source\x18\x1a \x01(\tR\x06source\x12\x16\n" +
-	"\x06inputs\x18\x1b \x03(\tR\x06inputs\"9\n" +
+	"\x06inputs\x18\x1b \x03(\tR\x06inputs\x12\x16\n" +
+	"\x06tables\x18\x1c \x03(\tR\x06tables\"9\n" +
 	"\aProblem\x12\x14\n" +
 	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\xb1\x02\n" +

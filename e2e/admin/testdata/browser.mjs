@@ -29,7 +29,7 @@ export async function browse(script) {
     const provoked = /401|ERR_FAILED/;
     page.on("console", (message) => message.type() === "error" && !provoked.test(message.text()) && problems.push(message.text()));
     try {
-      await script(page, (name) => page.locator(`[data-stream=${name}]`));
+      await script(page, (name) => page.locator(`[data-stream="${name}"]`));
     } finally {
       assert.deepEqual(problems, []);
     }

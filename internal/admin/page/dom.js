@@ -60,6 +60,23 @@ export function showTable(table, rows, whenEmpty) {
   }
 }
 
+// showLinks gives a list an item for each name. A name that has an address in links is a link.
+export function showLinks(list, names, links) {
+  const present = new Map([...list.children].map((item) => [item.textContent, item]));
+  arrange(list, names.map((name) => {
+    const item = present.get(name) ?? linkItem(name);
+    if (links.has(name)) $("a", item).href = links.get(name);
+    else $("a", item).removeAttribute("href");
+    return item;
+  }));
+}
+
+function linkItem(name) {
+  const item = document.createElement("li");
+  item.append(Object.assign(document.createElement("a"), { textContent: name, target: "_blank", rel: "noopener" }));
+  return item;
+}
+
 // arrange gives a parent exactly some children. Moving an element takes its focus and selection away, so the others move around the one in use.
 export function arrange(parent, children) {
   const present = [...parent.children];

@@ -1,11 +1,14 @@
 // One job of any kind. What it shows goes by the fields that the job has, never by the name of its kind.
 import { get, secondsSince } from "./daemon.js";
-import { $, showChart, showNote, showPill, showTable, write, writeName } from "./dom.js";
+import { $, showChart, showLinks, showNote, showPill, showTable, write, writeName } from "./dom.js";
 import { History } from "./history.js";
 import { blocks, count, duration, phrases, rough, timeLeft, whole } from "./words.js";
 
 const ago = (time) => `${duration(secondsSince(time))} ago`;
 const isFailing = (job) => job.state === "retrying" || job.state === "failed";
+
+// A projection has tables of its own. Its quarantine holds the events that its rules have rejected, which is no fault.
+export const isProjection = (job) => job.tables.length > 0;
 
 // urgency sorts the list: what is unhealthy, then what is stopped, then the rest in the order of the config.
 export function urgency(job) {
@@ -83,13 +86,13 @@ export class JobRow {
   }
 
   matches(words) {
-    const text = [this.job.name, this.job.kind, this.job.source, stateOf(this.job)].join(" ").toLowerCase();
+    const text = [this.job.name, this.job.kind, this.job.source, ...this.job.tables, stateOf(this.job)].join(" ").toLowerCase();
     return words.every((word) => text.includes(word));
   }
 
-  show(job, queryURL) {
+  show(job, links) {
     this.job = job;
-    this.queryURL = queryURL;
+    this.links = links;
     this.history.add(job.counters.records, job.lag, job.last_processed_height);
     this.showLine();
     this.showTrouble();
@@ -109,7 +112,7 @@ export class JobRow {
       job.caught_up ? "Caught up" : job.lag > 0 && `${blocks(job.lag)} behind`,
       isGaining && timeLeft(secondsLeft),
       job.detail,
-      job.counters.quarantined > 0 && `${whole(job.counters.quarantined)} quarantined`,
+      job.counters.quarantined > 0 && `${whole(job.counters.quarantined)} ${isProjection(job) ? "rejected" : "quarantined"}`,
     ));
   }
 
@@ -133,14 +136,22 @@ export class JobRow {
     const reads = job.source || job.inputs.join(", ");
     write(this.$(".about"), phrases(reads && `Reads ${reads}`, job.owner && `on ${job.owner}`, job.last_record_at && `last record ${ago(job.last_record_at)}`));
     showNote(this.$(".past"), this.pastError());
-    this.$(".query").hidden = !this.queryURL;
-    this.$(".query").href = this.queryURL ?? "";
+    this.showQueries();
     // The first sample has nothing to measure a rate against.
     showChart(this.$(".rate"), rough(rate), samples.slice(1).map((sample) => sample.rate));
     showChart(this.$(".lag"), blocks(job.lag), samples.map((sample) => sample.lag));
     this.$(".quarantine").hidden = !(job.counters.quarantined > 0);
-    write(this.$(".quarantine summary"), `${whole(job.counters.quarantined)} in quarantine`);
+    this.$(".quarantine").classList.toggle("warn", !isProjection(job));
+    write(this.$(".quarantine summary"), `${whole(job.counters.quarantined)} ${isProjection(job) ? "rejected by the rules" : "in quarantine"}`);
     this.loadTables();
+  }
+
+  showQueries() {
+    const { job, links } = this;
+    this.$(".query").hidden = isProjection(job) || !links.has(job.name);
+    this.$(".query").href = links.get(job.name) ?? "";
+    this.$(".tables").hidden = !isProjection(job);
+    showLinks(this.$(".tables ul"), job.tables, links);
   }
 
   // pastError tells of an error that does not hold the job up now.

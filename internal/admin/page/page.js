@@ -1,8 +1,8 @@
 // The status page: it polls the daemon, and shows the totals, the jobs, the sources and the views.
 import { get, secondsSince } from "./daemon.js";
-import { $, arrange, showPill, showTable, write } from "./dom.js";
+import { $, arrange, showLinks, showPill, showTable, write } from "./dom.js";
 import { History } from "./history.js";
-import { JobRow, urgency } from "./job.js";
+import { JobRow, isProjection, urgency } from "./job.js";
 import { blocks, bytes, duration, phrases, rough, whole } from "./words.js";
 
 const pollMilliseconds = 1000;
@@ -20,7 +20,6 @@ const jobsOf = (status) => Object.values(status).filter(Array.isArray).flat().fi
 let rows = new Map();
 let links = new Map();
 const sourceHistories = new Map();
-const viewItems = new Map();
 
 function showJobs(status, jobs) {
   const previous = rows;
@@ -29,7 +28,7 @@ function showJobs(status, jobs) {
   for (const job of jobs) {
     const open = jobs.length <= fewJobs && rows.size < openAtFirst;
     const row = previous.get(keyOf(job)) ?? new JobRow(job, { open, isDerived: tables.has(job) && !job.source });
-    row.show(job, tables.has(job) ? links.get(job.name) : undefined);
+    row.show(job, tables.has(job) ? links : new Map());
     rows.set(keyOf(job), row);
   }
   const sorted = [...rows.values()].sort((a, b) => urgency(a.job) - urgency(b.job));
@@ -70,7 +69,7 @@ function showTotals({ streams: tables, version, replica, started_at: startedAt }
   write($("#caught-up"), `${tables.filter((job) => job.caught_up).length} of ${tables.length}`);
   write($("#rate"), rough(sum(streams.map((job) => rows.get(keyOf(job)).history.rate))));
   write($("#lag"), blocks(Math.max(0, ...tables.map((job) => job.lag))));
-  write($("#quarantined"), whole(sum(tables.map((job) => job.counters.quarantined))));
+  write($("#quarantined"), whole(sum(tables.filter((job) => !isProjection(job)).map((job) => job.counters.quarantined))));
 }
 
 function showSources(sources) {
@@ -90,17 +89,7 @@ function showSources(sources) {
 
 function showViews(views) {
   $("#views").hidden = $("a[href='#views']").hidden = views.length === 0;
-  arrange($("#views ul"), views.map(({ name }) => {
-    if (!viewItems.has(name)) {
-      const item = document.createElement("li");
-      Object.assign(item.appendChild(document.createElement("a")), { textContent: name, target: "_blank", rel: "noopener" });
-      viewItems.set(name, item);
-    }
-    const link = $("a", viewItems.get(name));
-    if (links.has(name)) link.href = links.get(name);
-    else link.removeAttribute("href");
-    return viewItems.get(name);
-  }));
+  showLinks($("#views ul"), views.map((view) => view.name), links);
 }
 
 async function refresh() {
