@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -30,10 +29,9 @@ type Process struct {
 func (p *Project) launch(listen Addresses, args []string) *Process {
 	p.t.Helper()
 	cmd := exec.Command(cmp.Or(p.Program, Binary(p.t)), args...)
-	process := &Process{Addresses: listen, t: p.t, cmd: cmd, exited: make(chan struct{})}
+	process := &Process{Addresses: listen, t: p.t, cmd: cmd, stdout: newOutput(p.t), stderr: newOutput(p.t), exited: make(chan struct{})}
 	cmd.Dir, cmd.Env = p.Dir, p.environment(listen)
-	cmd.Stdout, cmd.Stderr = &process.stdout, &process.stderr
-	cmd.WaitDelay = time.Second // a plugin that outlives the daemon keeps the pipes open
+	cmd.Stdout, cmd.Stderr = process.stdout.file, process.stderr.file
 	must(p.t, cmd.Start())
 	go func() {
 		defer close(process.exited)
@@ -176,22 +174,4 @@ func (p *Process) WaitSynced() {
 		code, _ := p.Get("/readyz?synced")
 		return code == http.StatusOK
 	})
-}
-
-// output is a buffer that can be read while a process writes to it.
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (o *output) Write(b []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(b)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }

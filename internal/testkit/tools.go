@@ -29,9 +29,9 @@ func TryTool(t testing.TB, input, name string, args ...string) (string, error) {
 // StartTool starts a server, waits until it listens on address, and kills it when the test ends.
 func StartTool(t testing.TB, address, name string, args ...string) {
 	t.Helper()
-	var log output
+	log := newOutput(t)
 	cmd := exec.Command(Tool(t, name), args...)
-	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd.Stdout, cmd.Stderr = log.file, log.file
 	must(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill() // fails only if it has ended
