@@ -21,16 +21,24 @@ var (
 		return claim, err
 	})
 	portsTaken atomic.Int64
+	// lent has the addresses of the tests that are running. A test may not listen on its address yet, or may rely on a refusal there.
+	lent sync.Map
 )
 
-// FreeAddress returns a loopback host:port that nothing listens on.
+// FreeAddress returns a loopback host:port that nothing listens on, and that no other test gets until this one ends.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	claim, err := blockClaim()
 	must(t, err)
 	for range blockSize {
 		address := fmt.Sprint("127.0.0.1:", claim.Addr().(*net.TCPAddr).Port+1+int(portsTaken.Add(1))%(blockSize-1))
-		if listener, err := net.Listen("tcp", address); err == nil {
+		_, isLent := lent.LoadOrStore(address, true)
+		if isLent {
+			continue
+		}
+		t.Cleanup(func() { lent.Delete(address) })
+		listener, err := net.Listen("tcp", address)
+		if err == nil {
 			must(t, listener.Close())
 			return address
 		}

@@ -66,7 +66,7 @@ func (p *Project) CopyDir(dir string) {
 // Run runs a command to its end. Commands such as `status` find the daemon that was started last.
 func (p *Project) Run(args ...string) Result {
 	p.t.Helper()
-	if slices.Contains(args, "run") {
+	if slices.Contains(args, "run") && !slices.Contains(args, "--once") {
 		return p.launch(freeAddresses(p.t), args).Wait()
 	}
 	return p.launch(p.listen, args).Wait()
