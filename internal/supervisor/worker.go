@@ -171,7 +171,11 @@ func (w *worker) fail(err error, streak *streak) status.Error {
 	}
 	failure.RetryAt = failure.Time.Add(wait)
 
+	// The error is counted and logged first, so that whoever sees it in status finds it in the metrics and the log.
 	state := stateAfter(failure)
+	w.host.observe(w.job.Name, failure.Phase)
+	slog.Error(string(state), w.job.noun(), w.job.Name,
+		"phase", failure.Phase, "endpoint", failure.Endpoint, "error", failure.Message, "wait", wait.Round(time.Millisecond).String())
 	w.tracker.Update(func(st *status.Stream) {
 		st.State = state
 		st.LastError = &failure
@@ -179,9 +183,6 @@ func (w *worker) fail(err error, streak *streak) status.Error {
 		st.Stale = errors.Is(err, errStale) || quiet >= pace.StaleAfter
 		st.RestartCount++
 	})
-	w.host.observe(w.job.Name, failure.Phase)
-	slog.Error(string(state), w.job.noun(), w.job.Name,
-		"phase", failure.Phase, "endpoint", failure.Endpoint, "error", failure.Message, "wait", wait.Round(time.Millisecond).String())
 	w.host.Nudge()
 	return failure
 }
