@@ -2,7 +2,6 @@ package admin
 
 import (
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -146,6 +145,8 @@ func TestCommandsExplainThemselves(t *testing.T) {
 	contains(t, d.MustRun("checkpoint", "list").Stdout, "transfers 50 "+d.node.Blocks()[height].Hash)
 	contains(t, d.MustRun("status", "--json", "-c", "absent.yaml", "--addr", daemon.GRPC).Stdout, `"checkpoint_height": "50"`, `"lag": "0"`)
 	d.MustRun("stream", "resume", "transfers")
+	const changesMade = "SELECT epoch FROM public_indexerd.streams"
+	before := d.Rows(changesMade)
 
 	d.Env = append(d.Env, "INDEXERD_ADMIN_TOKEN=wrong")
 	for command, want := range map[string]struct {
@@ -166,7 +167,8 @@ func TestCommandsExplainThemselves(t *testing.T) {
 			t.Errorf("%s: %+v", command, got)
 		}
 	}
-	if code, _ := daemon.Get("/readyz?synced"); code != http.StatusOK {
+	if !slices.Equal(d.Rows(changesMade), before) {
 		t.Error("a refused command disturbed the stream")
 	}
+	daemon.WaitSynced()
 }

@@ -38,6 +38,7 @@ func TestExamplesInTheDocs(t *testing.T) {
 		testkit.Eventually(t, "the last example's changes to settle", func() bool {
 			return strings.Contains(d.MustRun("checkpoint", "get", "transfers", "--json").Stdout, `"50"`)
 		})
+		daemon.WaitSynced()
 		var assignments string
 		for _, example := range strings.Split("\n"+block[1], "\n$ ")[1:] {
 			command, shown, _ := strings.Cut(example, "\n")

@@ -73,20 +73,23 @@ func waitForError(t *testing.T, daemon *testkit.Process, phase status.Phase) {
 	})
 }
 
-// expectUnsynced checks the probes of a daemon that is alive and not synced.
+// expectUnsynced checks the probes of a daemon that is alive and cannot sync. It waits, since a slow database fails a probe too.
 func expectUnsynced(t *testing.T, daemon *testkit.Process, ready int) {
 	t.Helper()
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": ready, "/readyz?synced": http.StatusServiceUnavailable} {
-		if code, body := daemon.Get(path); code != want {
-			t.Errorf("%s: %d %s", path, code, body)
-		}
+		testkit.Eventually(t, fmt.Sprint(path, " to give ", want), func() bool {
+			code, _ := daemon.Get(path)
+			return code == want
+		})
 	}
 }
 
 func expectHealth(t *testing.T, daemon *testkit.Process, service, want string) {
 	t.Helper()
-	answer, _ := testkit.TryTool(t, "", "grpcurl", "-plaintext", "-d", `{"service": "`+service+`"}`, daemon.GRPC, "grpc.health.v1.Health/Check")
-	contains(t, answer, want)
+	testkit.Eventually(t, fmt.Sprintf("the health of %q to be %s", service, want), func() bool {
+		answer, _ := testkit.TryTool(t, "", "grpcurl", "-plaintext", "-d", `{"service": "`+service+`"}`, daemon.GRPC, "grpc.health.v1.Health/Check")
+		return strings.Contains(answer, want)
+	})
 }
 
 func TestSwallowedDatabaseReplies(t *testing.T) {

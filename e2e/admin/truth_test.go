@@ -162,6 +162,13 @@ rollups:
 	d.node.Mine(pay(1 << 40))
 	expectFaults := func() {
 		t.Helper()
+		// These come first, since a daemon that has not started its jobs shows the problems that its predecessor saw.
+		for _, name := range []string{"filtered", "anonymous", "paid"} {
+			s := waitFor(t, daemon, name, "to catch up", caughtUpAt(70))
+			if !s.Healthy() {
+				t.Errorf("%s: %s", name, s.Trouble())
+			}
+		}
 		for name, cause := range map[string]string{
 			"unindexed":   "the log has 1 topic, and the signature needs 2",
 			"overflowing": "indexerd quarantine overflowing",
@@ -171,14 +178,8 @@ rollups:
 			contains(t, s.Trouble(), cause)
 			expectHealth(t, daemon, name, "NOT_SERVING")
 		}
-		for _, name := range []string{"filtered", "anonymous", "paid"} {
-			s := waitFor(t, daemon, name, "to catch up", caughtUpAt(70))
-			if !s.Healthy() {
-				t.Errorf("%s: %s", name, s.Trouble())
-			}
-		}
 		expectUnsynced(t, daemon, 200)
-		contains(t, daemon.Logs(), "the log has 1 topic")
+		testkit.Eventually(t, "the log to name the cause", func() bool { return strings.Contains(daemon.Logs(), "the log has 1 topic") })
 	}
 	expectFaults()
 	daemon.Kill()
@@ -263,10 +264,8 @@ func TestADatabaseOutageShowsTheTrueLagAndThenItsEnd(t *testing.T) {
 	waitFor(t, daemon, "transfers", "to fail twice", func(s status.Stream) bool { return s.RestartCount >= 2 })
 	d.mine(4)
 	waitFor(t, daemon, "transfers", "to lag", func(s status.Stream) bool { return s.Lag() == 5 })
-	for _, s := range daemon.Status().Streams {
-		if s.CaughtUp || s.Healthy() {
-			t.Errorf("got %+v", s)
-		}
+	for _, name := range []string{"transfers", "totals"} {
+		waitFor(t, daemon, name, "to show the outage", func(s status.Stream) bool { return !s.CaughtUp && !s.Healthy() })
 	}
 	database.resetting.Store(false)
 	s := waitFor(t, daemon, "transfers", "to catch up", caughtUpAt(55))
