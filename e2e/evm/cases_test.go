@@ -147,5 +147,5 @@ func TestTheExampleRunsOnTheSimulator(t *testing.T) {
 	url := launch(t, testkit.Binary(t), "simulate", "evm", "--listen", "127.0.0.1:0", "--blocks", "50", "--live", "30ms", "--reorg-every", "3")
 	p := example(t, "evm-erc20", url, "FOLLOW=latest")
 	awaitStream(t, p.Start(), "transfers", "to rewind", func(s status.Stream) bool { return s.Counters.Rewinds > 1 })
-	wantRows(t, p, "SELECT holder FROM balances WHERE balance < 0", sim.Address(0))
+	awaitRows(t, p, "SELECT holder FROM balances WHERE balance < 0", sim.Address(0))
 }

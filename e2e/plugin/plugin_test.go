@@ -147,8 +147,8 @@ streams:
   hung: {source: hanging, events: {}}
 `)
 	daemon := p.Start()
-	testkit.Eventually(t, "the sound plugin's streams to catch up", func() bool {
-		return daemon.Stream("transfers").CaughtUp && daemon.Stream("balances").CaughtUp && daemon.Stream("crashed").State == "failed"
+	testkit.Eventually(t, "the sound plugin's tables to catch up", func() bool {
+		return daemon.Stream("received").CaughtUp && daemon.Stream("balances").CaughtUp && daemon.Stream("crashed").State == "failed"
 	})
 	if message := daemon.Stream("crashed").LastError.Message; !strings.Contains(message, "no such module") {
 		t.Errorf("the error is %q", message)

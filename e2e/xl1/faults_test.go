@@ -64,6 +64,7 @@ func TestDatalakeOutage(t *testing.T) {
 	})
 	node.SetFaults(sim.Faults{})
 	await(t, daemon, "moves", "the bodies", func(s status.Stream) bool { return s.Counters.Pending == 0 })
+	daemon.WaitSynced()
 	expect(t, p.Rows(`SELECT count(*), count(*) FILTER (WHERE n = _height) FROM moves`), "250|250")
 	expect(t, p.Rows(`SELECT moves, last_n FROM games`), "250|249")
 }
