@@ -78,7 +78,10 @@ func (s *standby) url(password string) string {
 	return "postgres://postgres:" + password + "@/postgres?sslmode=disable&port=5432&host=" + s.sockets
 }
 
-func (s *standby) rows(sql string) []string { return testkit.Rows(s.t, s.url(standbyPassword), sql) }
+// rows uses a database that nobody writes to, where the recovery has no reason to cancel a query.
+func (s *standby) rows(sql string) []string {
+	return testkit.Rows(s.t, s.url(standbyPassword)+"&dbname=template1", sql)
+}
 
 // pause stops the recovery at a moment when it has no table locked.
 func (s *standby) pause() {

@@ -35,6 +35,9 @@ func TestGoesOnOnceSessionsCanWriteAgain(t *testing.T) {
 	f.expectExact()
 }
 
+// yieldToNobody leaves a deadlock for the daemon to find, so that PostgreSQL ends the daemon's transaction and not the test's.
+const yieldToNobody = "SET deadlock_timeout = '1min'; "
+
 func TestADroppedSchemaComesBack(t *testing.T) {
 	f := newFleet(t, 2)
 	f.WriteFile("indexerd.yaml", f.config("")+quickRetries+"views: {everything: TABLE token_00}")
@@ -46,11 +49,11 @@ func TestADroppedSchemaComesBack(t *testing.T) {
 	// No block comes that would make a stream notice.
 	daemon := f.start()
 	daemon.WaitSynced()
-	f.Exec("DROP SCHEMA public CASCADE")
+	f.Exec(yieldToNobody + "DROP SCHEMA public CASCADE")
 	f.awaitAnswer(daemon, "/readyz?synced", http.StatusOK, "ok")
 	f.expectExact()
 
-	f.Exec("DROP SCHEMA public_indexerd CASCADE")
+	f.Exec(yieldToNobody + "DROP SCHEMA public_indexerd CASCADE")
 	f.awaitAnswer(daemon, "/readyz", http.StatusServiceUnavailable, "the schema public_indexerd is gone")
 }
 

@@ -33,9 +33,12 @@ func (f *fixture) expectExact(subscriber string) {
 	f.T.Helper()
 	f.extend(3)
 	f.Must(f.trades.TryWrite(store.Heights(f.height-2, f.height), store.Progress{}, storetest.Event(f.height, 0, `{"n": 100}`)))
-	const rows = "SELECT to_jsonb(t) FROM trades t UNION ALL SELECT to_jsonb(t) FROM totals t UNION ALL SELECT to_jsonb(t) FROM overall t ORDER BY 1"
-	want := f.sql(rows)
-	testkit.Eventually(f.T, "an exact copy", func() bool { return slices.Equal(testkit.Rows(f.T, subscriber, rows), want) })
+	// A query of several tables could deadlock with the subscriber's worker, which truncates them in its own order.
+	differs := func(table string) bool {
+		rows := "SELECT to_jsonb(t) FROM " + table + " t ORDER BY 1"
+		return !slices.Equal(testkit.Rows(f.T, subscriber, rows), f.sql(rows))
+	}
+	testkit.Eventually(f.T, "an exact copy", func() bool { return !slices.ContainsFunc([]string{"trades", "totals", "overall"}, differs) })
 }
 
 // follow takes the steps that a waiting swap names, and swaps.
