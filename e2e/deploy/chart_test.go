@@ -56,7 +56,11 @@ func TestChartInstallsUnderRestrictedPodSecurity(t *testing.T) {
 	c.kubectl("", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	c.kubectl("", "create", "serviceaccount", "default")
 	c.kubectl(serviceMonitors, "apply", "-f", "-")
-	c.kubectl("", "wait", "--for", "condition=established", "crd", "--all")
+	// `kubectl wait` fails if the definition has no conditions yet.
+	testkit.Eventually(t, "the server to know ServiceMonitors", func() bool {
+		_, err := testkit.TryTool(t, "", "kubectl", c.with("get", "servicemonitors")...)
+		return err == nil
+	})
 	if output, err := testkit.TryTool(t, "", "kubectl", c.with("run", "careless", "--image", "indexerd")...); err == nil || !strings.Contains(output, "restricted") {
 		t.Fatalf("the namespace admits a pod with no security context: %s", output)
 	}
