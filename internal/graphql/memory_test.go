@@ -18,14 +18,19 @@ func fill(t *testing.T, b budget, bytes int64) (release func()) {
 }
 
 func TestSmallRequestsPassWhileBudgetsAreFull(t *testing.T) {
-	a := tokenAPI(t, "graphql: {timeout: 3s}")
+	a := tokenAPI(t, "")
 	a.sql(`UPDATE transfers SET memo = repeat('x', 1 << 20)`)
 	const large = "query ($v: String) {transfers(limit: 1, where: {_tx: {_neq: $v}}) {memo}}"
 	variables := `"v": "` + strings.Repeat("x", 100_000) + `"`
 	e := a.server.engine
 	for b, bytes := range map[budget]int64{e.requests: requestsBytes, e.statements: statementsBytes, e.answers: answersBytes} {
 		release := fill(t, b, bytes)
+		// A request waits its whole timeout for room, except for its answer's. Nothing else here may run out of time.
+		if b != e.answers {
+			a.server.Apply(parse(t, tokenYAML+"graphql: {timeout: 3s}"))
+		}
 		a.expectError(large, variables, "UNAVAILABLE: the server is busy")
+		a.server.Apply(parse(t, tokenYAML+"graphql: {timeout: 1m}"))
 		a.expect("{totals {transfers}}", "", `{"totals": [{"transfers": "4"}]}`)
 		release()
 		if got := a.ask(large, variables); len(got.Data) < 1<<20 {

@@ -26,12 +26,12 @@ func (a *api) asOwner(options, yaml string) (owner *api, role string) {
 	return serve(a.t, address.String(), tokenYAML+yaml), role
 }
 
-const napYAML, napSQL = "  nap: SELECT 1\n", "CREATE VIEW nap AS SELECT pg_sleep(0.2)::text AS x"
+const napYAML = "  nap: SELECT 1\n"
 
 func TestRoleWithFewConnections(t *testing.T) {
 	a := tokenAPI(t, "")
-	a.sql(napSQL)
-	owner, role := a.asOwner("CONNECTION LIMIT 10", napYAML)
+	a.sql("CREATE VIEW nap AS SELECT pg_sleep(0.2)::text AS x")
+	owner, role := a.asOwner("CONNECTION LIMIT 10", napYAML+"graphql: {timeout: 1m}")
 	burst := func() {
 		var clients sync.WaitGroup
 		for range 12 {
@@ -63,10 +63,10 @@ func TestRoleWithFewConnections(t *testing.T) {
 // Before PostgreSQL 17 there is no transaction_timeout, and this tests the other two.
 func TestRoleWithTimeouts(t *testing.T) {
 	a := tokenAPI(t, "")
-	a.sql(napSQL)
-	owner, role := a.asOwner("", napYAML)
+	a.sql("CREATE VIEW nap AS SELECT pg_sleep(4.5)::text AS x")
+	owner, role := a.asOwner("", napYAML+"graphql: {timeout: 1m}")
 	for _, setting := range a.sql("SELECT name FROM pg_settings WHERE name IN ('transaction_timeout', 'statement_timeout', 'lock_timeout')") {
-		a.sql("ALTER ROLE " + role + " SET " + setting + " = 150")
+		a.sql("ALTER ROLE " + role + " SET " + setting + " = '4s'") // enough for the statements that lift the timeouts
 	}
 	owner.expect("{nap {x}}", "", `{"nap": [{"x": ""}]}`)
 }

@@ -121,10 +121,10 @@ func TestAReplicaLeavesRoomUnderTheRolesLimit(t *testing.T) {
 
 func TestTheRolesTimeoutsCutNothingShort(t *testing.T) {
 	directAndPooled(t, func(s server, url string) {
-		s.sql("CREATE FUNCTION slow(n integer) RETURNS integer IMMUTABLE LANGUAGE sql AS 'SELECT n FROM pg_sleep(1.5)'; INSERT INTO t VALUES (1)")
+		s.sql("CREATE FUNCTION slow(n integer) RETURNS integer IMMUTABLE LANGUAGE sql AS 'SELECT n FROM pg_sleep(4.5)'; INSERT INTO t VALUES (1)")
 		timeouts := s.sql("SELECT name FROM pg_settings WHERE name IN ('statement_timeout', 'transaction_timeout', 'lock_timeout')")
 		for _, name := range timeouts {
-			s.sql(fmt.Sprintf("ALTER ROLE %s SET %s = '1s'", s.role, name))
+			s.sql(fmt.Sprintf("ALTER ROLE %s SET %s = '4s'", s.role, name)) // enough for any statement but the slow ones
 		}
 		db := s.open(url)
 		s.must(s.exec(db, "SELECT slow(1)"))
@@ -135,7 +135,7 @@ func TestTheRolesTimeoutsCutNothingShort(t *testing.T) {
 		// The pooler takes its sessions in turns.
 		for range 12 {
 			got := testkit.Rows(s.t, url, "SHOW statement_timeout")[0]
-			if got != "1s" {
+			if got != "4s" {
 				s.t.Errorf("a later client's statement_timeout is %s", got)
 			}
 		}
