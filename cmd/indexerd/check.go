@@ -90,6 +90,9 @@ func (c *checker) check(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range rehearsal.Warnings {
+		fmt.Fprintf(os.Stderr, "warning: %s\n", printable(warning.Error()))
+	}
 	if c.block >= 0 {
 		return c.printBlock(ctx, out, c.block)
 	}

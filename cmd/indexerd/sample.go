@@ -14,7 +14,7 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// printBlock prints the rows that each stream would get from one height.
+// printBlock prints the rows that each stream would get from one height, and what those would do to each projection.
 func (c *checker) printBlock(ctx context.Context, out io.Writer, height int64) error {
 	if err := c.connect(ctx); err != nil {
 		return err
@@ -38,12 +38,19 @@ func (c *checker) printBlock(ctx context.Context, out io.Writer, height int64) e
 			samples = append(samples, streamSample{feed.Plan, yield})
 		}
 	}
+	printed := map[string][]string{}
 	for _, sample := range samples {
-		if err := c.printSample(ctx, out, block, sample); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", sample.plan.Stream.Name, err))
+		name := sample.plan.Stream.Name
+		rows, err := c.printSample(ctx, out, block, sample)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", name, err))
 		}
+		printed[name] = rows
 	}
-	return errors.Join(errs...)
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+	return c.printEffects(ctx, out, block, printed)
 }
 
 // A streamSample is what a block's records yield for one stream.
@@ -52,7 +59,7 @@ type streamSample struct {
 	yield table.Output
 }
 
-func (c *checker) printSample(ctx context.Context, out io.Writer, block publish.Block, sample streamSample) error {
+func (c *checker) printSample(ctx context.Context, out io.Writer, block publish.Block, sample streamSample) (rows []string, err error) {
 	type line struct {
 		Stream string         `json:"stream"`
 		Row    jsontext.Value `json:"row"`
@@ -60,14 +67,14 @@ func (c *checker) printSample(ctx context.Context, out io.Writer, block publish.
 	name := sample.plan.Stream.Name
 	tried, err := block.Sample(ctx, c.db.DB, sample.plan)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, input := range tried.Unindexed {
 		fmt.Fprintf(os.Stderr, "%s: its lookups see only this block of %s, which is not indexed that far for this config\n", name, input)
 	}
 	for _, row := range tried.Objects {
 		if err := printJSONLine(out, line{name, jsontext.Value(row)}); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	refused := append(sample.yield.Rejects, tried.Refused...)
@@ -75,5 +82,5 @@ func (c *checker) printSample(ctx context.Context, out io.Writer, block publish.
 		fmt.Fprintf(os.Stderr, "%s: index %d would be quarantined: %s\n", name, r.Index, printable(r.Reason))
 	}
 	fmt.Fprintf(os.Stderr, "%s: %d rows, %d skipped, %d quarantined\n", name, len(tried.Objects), sample.yield.Skips, len(refused))
-	return nil
+	return tried.Objects, nil
 }

@@ -206,8 +206,12 @@ func (d *Daemon) check(ctx context.Context, deployment *streams.Deployment) erro
 	if _, err := deployment.Resolve(resolving, stored); err != nil {
 		return err
 	}
-	if NeedsRehearsal(deployment) {
-		_, err = d.Rehearse(ctx, deployment)
+	if !NeedsRehearsal(deployment) {
+		return nil
+	}
+	rehearsal, err := d.Rehearse(ctx, deployment)
+	for _, warning := range rehearsal.Warnings {
+		slog.Warn("a projection's rule is doubtful", "warning", warning)
 	}
 	return err
 }

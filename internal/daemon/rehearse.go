@@ -30,6 +30,8 @@ func NeedsRehearsal(deployment *streams.Deployment) bool {
 type Rehearsal struct {
 	DDL     []string
 	GraphQL string
+	// Warnings say what is doubtful in the rules of projections, each with its place.
+	Warnings []error
 }
 
 // Rehearse tries a deployment's SQL and its GraphQL schema on temporary tables. It changes nothing.
@@ -45,5 +47,9 @@ func (db *Database) Rehearse(ctx context.Context, deployment *streams.Deployment
 		r.GraphQL, err = graphql.SDL(ctx, conn, deployment.Config, deployment.Plans()...)
 		return err
 	})
+	if err != nil {
+		return r, err
+	}
+	r.Warnings, err = publish.CheckRules(ctx, db.DB, deployment.Config, deployment.Plans())
 	return r, err
 }

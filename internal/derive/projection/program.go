@@ -50,11 +50,16 @@ func function(signature, body string) string {
 
 // block adds no line above the statements, so that PostgreSQL's line numbers are theirs.
 func block(statements string) string {
+	return "#variable_conflict error BEGIN " + Terminated(statements) + "\nEND"
+}
+
+// Terminated returns a rule's statements with the last semicolon, which a rule may leave out.
+func Terminated(statements string) string {
 	tokens := sqltext.Tokens(statements)
 	if len(tokens) > 0 && !tokens[len(tokens)-1].Is(";") {
-		statements += "\n;"
+		return statements + "\n;"
 	}
-	return "#variable_conflict error BEGIN " + statements + "\nEND"
+	return statements
 }
 
 const rejectionColumns = "TABLE (stream text, height bigint, index bigint, item integer, tx text, reason text)"

@@ -75,7 +75,7 @@ func (c *checker) checkWords(sql tokens) error {
 		case sql.is(i-1, "as"):
 		case sql.is(i, "constraint") && sql.is(i-1, "on"):
 			return c.Errorf(token.Line, "a table's constraints have no fixed names; list the key's columns, as in ON CONFLICT (holder)")
-		case namesQuery(sql, i) && slices.Contains(c.projection.tableNames(), token.Value):
+		case namesQuery(sql, i) && slices.Contains(c.projection.TableNames(), token.Value):
 			return c.Errorf(token.Line, "%s is one of the projection's tables; give this WITH query another name", token.Text)
 		case sql.is(i, clockKeywords...):
 			return c.Errorf(token.Line, "%s is the server's clock, so a replay would give other tables; %s", token.Text, blockTime)

@@ -21,7 +21,7 @@ func (c *checker) explainSyntax(f *failure) error {
 	lastLine := max(rule.at(len(rule)-1).Line, 1)
 	switch {
 	case f.line > 1+strings.Count(c.SQL, "\n") && f.Code == codeSyntax:
-		return c.Errorf(lastLine, "the rule ends too early; look for a missing semicolon, bracket, END IF, END LOOP or END")
+		return c.Errorf(lastLine, "the rule ends too early; look for a missing bracket, END IF, END LOOP or END")
 	case f.Code == pg.CodeUndefinedTable:
 		return c.foreignTable(max(f.line, 1), lastQuoted(f.Message))
 	}
@@ -52,11 +52,11 @@ func (c *checker) explainField(f *failure, source tokens, all []step) (mistake e
 		if !source.at(i-1).Is(".") || !slices.Contains(quoted, record.Value) || !slices.Contains(quoted, field.Value) {
 			continue
 		}
-		switch fields := namesOf(c.Event); {
+		switch fields := c.event.Names; {
 		case record.Value == "event" && slices.Contains(fields, field.Value), isReserved(field):
 			return c.Errorf(field.Line, "%s is a keyword, so the field needs quotes: write %s.%s", field.Text, record.Text, pg.Quote(field.Value)), true
 		case record.Value == "event":
-			return c.Errorf(field.Line, "%s has no column %q; %s", c.Stream, field.Value, config.Suggest(field.Value, fields)), true
+			return c.Errorf(field.Line, "%s has no column %q; %s", c.stream, field.Value, config.Suggest(field.Value, fields)), true
 		}
 		return c.Errorf(field.Line, "%s", f.Message), !takesSeveralShapes(record.Value, all)
 	}
@@ -98,7 +98,7 @@ func (s step) lineOfTable(name string) int {
 }
 
 func (c *checker) foreignTable(line int, name string) error {
-	own := c.projection.tableNames()
+	own := c.projection.TableNames()
 	name = name[strings.LastIndex(name, ".")+1:]
 	if slices.Contains(own, name) {
 		return c.Errorf(line, "name the table %s without a schema", name)

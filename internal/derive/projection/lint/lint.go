@@ -10,49 +10,34 @@ import (
 	"fmt"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/sqltext"
 	"github.com/indexerd/indexerd/internal/value"
 )
 
-// A Projection is what the check needs to know of one.
-type Projection struct {
-	Name   string
-	Tables []Table
-	Rules  []Rule
-}
-
-func (p Projection) tableNames() []string {
-	return pg.Array(p.Tables, func(t Table) string { return t.Name })
-}
-
-// A Table is one of a projection's own.
-type Table struct {
-	Name    string
-	Key     []string
-	Columns []Column
-}
-
-// A Column has a type as SQL spells it.
-type Column struct{ Name, Type string }
-
-// A Rule is the statements for the rows of one stream.
-type Rule struct {
-	config.Script
-	Stream string
-	// Event is the stream's columns, and IDs is how its addresses and hashes are spelled.
-	Event []Column
-	IDs   value.IDSpelling
+// An Event is a row of one stream. Types has the type of each name, and IDs is how its addresses and hashes are spelled.
+type Event struct {
+	Names, Types []string
+	IDs          value.IDSpelling
 }
 
 // Check returns the first mistake in a projection's rules, or else what is doubtful in them. Each is a *config.Error.
-// It needs a transaction that has used no table, and that is rolled back afterwards.
-func Check(ctx context.Context, tx *pg.Tx, p Projection) (warnings []error, err error) {
-	if err := prepare(ctx, tx, p); err != nil {
+// It checks the rules whose streams are among events. It needs a transaction that has used no table, and that is rolled back afterwards.
+func Check(ctx context.Context, tx *pg.Tx, wanted config.Projection, events map[string]Event) (warnings []error, err error) {
+	tables := pg.Array(wanted.Tables, projection.DefineTable)
+	if err := prepare(ctx, tx, tables); err != nil {
 		return nil, err
 	}
-	for i, rule := range p.Rules {
-		c := checker{tx: tx, projection: p, Rule: rule, eventType: pg.Quote(pg.Temporary, fmt.Sprint("ixd_event_", i))}
+	for i, rule := range wanted.Rules {
+		event, known := events[rule.Name]
+		if !known {
+			continue
+		}
+		c := checker{
+			Script: rule.Body, tx: tx, projection: wanted, tables: tables,
+			stream: rule.Name, event: event, eventType: pg.Quote(pg.Temporary, fmt.Sprint("ixd_event_", i)),
+		}
 		if err := c.check(ctx); err != nil {
 			return nil, err
 		}
@@ -62,35 +47,32 @@ func Check(ctx context.Context, tx *pg.Tx, p Projection) (warnings []error, err 
 }
 
 // prepare makes tables that take a row of NULLs, so that few steps fail for want of real values.
-func prepare(ctx context.Context, tx *pg.Tx, p Projection) error {
+func prepare(ctx context.Context, tx *pg.Tx, tables []projection.Table) error {
 	tx.Set("check_function_bodies", "on")
+	tx.Set("client_min_messages", "error")
 	statements := []string{guardFunction}
-	for _, t := range p.Tables {
-		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, UNIQUE (%s))",
-			pg.Quote(pg.Temporary, t.Name), spellColumns(t.Columns), pg.QuoteAll(t.Key)))
+	for _, t := range tables {
+		columns := pg.Join(t.Columns, ", ", func(c projection.Column) string { return pg.Quote(c.Name) + " " + c.Type })
+		statements = append(statements, fmt.Sprintf("CREATE TABLE %s (%s, UNIQUE (%s))", pg.Quote(pg.Temporary, t.Name), columns, pg.QuoteAll(t.Key)))
 	}
 	return tx.Exec(ctx, statements...)
 }
 
-func spellColumns(columns []Column) string {
-	return pg.Join(columns, ", ", func(c Column) string { return pg.Quote(c.Name) + " " + c.Type })
-}
-
-func namesOf(columns []Column) []string {
-	return pg.Array(columns, func(c Column) string { return c.Name })
-}
-
 // A checker checks one rule.
 type checker struct {
-	Rule
+	config.Script
 	tx         *pg.Tx
-	projection Projection
-	eventType  string
-	warnings   []error
+	projection config.Projection
+	tables     []projection.Table
+	stream     string
+	event      Event
+	// eventType is the temporary table whose row type the event has.
+	eventType string
+	warnings  []error
 }
 
 func (c *checker) check(ctx context.Context) error {
-	if err := c.tx.Exec(ctx, "CREATE TYPE "+c.eventType+" AS ("+spellColumns(c.Event)+")"); err != nil {
+	if err := c.tx.Exec(ctx, "CREATE TABLE "+c.eventType+" AS "+pg.NullRow(c.event.Names, c.event.Types)+" WITH NO DATA"); err != nil {
 		return err
 	}
 	if err := c.compile(ctx); err != nil {

@@ -19,15 +19,22 @@ import (
 
 const id = `text COLLATE "C"`
 
-var tables = []lint.Table{
-	{Name: "accounts", Key: []string{"holder"}, Columns: []lint.Column{{Name: "holder", Type: id}, {Name: "balance", Type: "numeric"}, {Name: "seen", Type: "timestamptz"}}},
-	{Name: "orders", Key: []string{"market", "id"}, Columns: []lint.Column{{Name: "market", Type: id}, {Name: "id", Type: "bigint"}, {Name: "price", Type: "numeric"}, {Name: "pairs", Type: "integer"}}},
-	{Name: "random", Key: []string{"n"}, Columns: []lint.Column{{Name: "n", Type: "integer"}}},
-}
+const project = `
+sources: {chain: {type: evm, url: "http://127.0.0.1:1"}}
+streams: {sends: {source: chain, events: {signature: Send()}}}
+projections:
+  ledger:
+    tables:
+      accounts: {key: holder, columns: {holder: text, balance: numeric, seen: timestamp}}
+      orders: {key: [market, id], columns: {market: text, id: bigint, price: numeric, pairs: integer}}
+      random: {key: n, columns: {n: integer}}
+    apply:
+      sends: {file: sends.sql}`
 
-var event = []lint.Column{
-	{Name: "_height", Type: "bigint"}, {Name: "_time", Type: "timestamptz"}, {Name: "from", Type: id}, {Name: "sender", Type: id}, {Name: "amount", Type: "numeric"}, {Name: "memo", Type: "text"}, {Name: "items", Type: "jsonb"},
-}
+var (
+	eventNames = []string{"_height", "_time", "from", "sender", "amount", "memo", "items"}
+	eventTypes = []string{"bigint", "timestamptz", id, id, "numeric", "text", "jsonb"}
+)
 
 // A database holds a user's own tables and functions, and is used by a role that is no superuser.
 type database struct {
@@ -51,26 +58,23 @@ func newDatabase(t *testing.T) database {
 	return database{db, url}
 }
 
-// script reads a rule from a file of its own, so that errors give the rule's own lines.
-func script(t *testing.T, sql string) config.Script {
+// ledger reads its rule from a file of its own, so that errors give the rule's own lines.
+func ledger(t *testing.T, sql string) config.Projection {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "sends.sql"), []byte(sql), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	cfg, err := config.Parse(filepath.Join(dir, "indexerd.yaml"), []byte(`
-sources: {chain: {type: evm, url: "http://127.0.0.1:1"}}
-streams: {sends: {source: chain, events: {signature: Send()}}}
-projections: {ledger: {tables: {t: {key: k, columns: {k: text}}}, apply: {sends: {file: sends.sql}}}}`))
+	cfg, err := config.Parse(filepath.Join(dir, "indexerd.yaml"), []byte(project))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return cfg.Projections[0].Rules[0].Body
+	return cfg.Projections[0]
 }
 
 // check returns the mistake in a rule, or else its warnings, each as "line: message".
 func (db database) check(t *testing.T, sql string, ids value.IDSpelling) (mistake string, warnings []string) {
 	t.Helper()
-	rule := lint.Rule{Script: script(t, sql), Stream: "sends", Event: event, IDs: ids}
+	events := map[string]lint.Event{"sends": {Names: eventNames, Types: eventTypes, IDs: ids}}
 	spell := func(err error) string {
 		e, ok := errors.AsType[*config.Error](err)
 		if !ok {
@@ -79,7 +83,7 @@ func (db database) check(t *testing.T, sql string, ids value.IDSpelling) (mistak
 		return fmt.Sprintf("%d: %s", e.Line, e.Message)
 	}
 	err := db.DryRun(t.Context(), "checking", func(ctx context.Context, tx *pg.Tx) error {
-		found, err := lint.Check(ctx, tx, lint.Projection{Name: "ledger", Tables: tables, Rules: []lint.Rule{rule}})
+		found, err := lint.Check(ctx, tx, ledger(t, sql), events)
 		warnings = pg.Array(found, spell)
 		return err
 	})
@@ -93,7 +97,7 @@ var mistakes = map[string]string{
 	"NULL;\nUPDATE accounts SET balance = ;":                                           `2: syntax error`,
 	"-- é😀\n\nUPDAT accounts SET balance = 1;":                                         `3: syntax error`,
 	"IF true THEN\n  NULL;\n\n":                                                        `2: the rule ends too early`,
-	"NULL;\nDELETE FROM accounts -- all":                                               `2: the rule ends too early`,
+	"NULL\nDELETE FROM accounts;":                                                      `2: syntax error at or near "DELETE"`,
 	"NULL;\nRAISE 'open;\nNULL;":                                                       `2: unterminated quoted string`,
 	"NULL;\nRAISE '% and %', 1;":                                                       `2: too few parameters`,
 	"NULL;\ntotal := 1;":                                                               `2: "total" is not a known variable`,
@@ -174,6 +178,7 @@ func TestMistakesHaveTheirLines(t *testing.T) {
 
 var soundRules = []string{
 	`-- nothing yet`,
+	`DELETE FROM accounts -- the last semicolon may be left out`,
 	`-- now() COMMIT; DROP TABLE pairs;
 	/* EXECUTE /* WHEN OTHERS */ random() */ RAISE NOTICE 'FROM pairs; now() %', $rule$ COMMIT; ' $rule$ || E'\'; EXECUTE';`,
 	`WITH pairs AS (SELECT 1 AS n), recent(n) AS MATERIALIZED (SELECT 2), nextval(n) AS (SELECT 3)

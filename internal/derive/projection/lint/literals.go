@@ -56,27 +56,27 @@ var wholeID = regexp.MustCompile(`(?i)^(0x)?([0-9a-f]{40}|[0-9a-f]{64})$`)
 // checkID finds an address or hash that is not spelled as the chain's are.
 func (c *checker) checkID(sql tokens, i int) error {
 	literal := sql[i]
-	right := c.IDs.Respell(literal.Value)
+	right := c.event.IDs.Respell(literal.Value)
 	lowered := sql.is(i-2, "lower") && right == strings.ToLower(literal.Value)
 	if !wholeID.MatchString(literal.Value) || right == literal.Value || lowered {
 		return nil
 	}
 	const message = "%s equals no address or hash of %s, which are stored in lower case%s; write '%s'"
 	switch {
-	case c.IDs == value.LowerHex:
-		return c.Errorf(literal.Line, message, literal.Text, c.Stream, "", right)
+	case c.event.IDs == value.LowerHex:
+		return c.Errorf(literal.Line, message, literal.Text, c.stream, "", right)
 	case c.mentionsID(sql):
-		return c.Errorf(literal.Line, message, literal.Text, c.Stream, " and without 0x", right)
+		return c.Errorf(literal.Line, message, literal.Text, c.stream, " and without 0x", right)
 	}
 	// A payload may well hold another chain's address.
-	c.warnf(literal.Line, message, literal.Text, c.Stream, " and without 0x", right)
+	c.warnf(literal.Line, message, literal.Text, c.stream, " and without 0x", right)
 	return nil
 }
 
 // mentionsID reports whether SQL uses an address or hash of the event. Those columns have the collation "C".
 func (c *checker) mentionsID(sql tokens) bool {
-	names := sql.names()
-	return slices.ContainsFunc(c.Event, func(column Column) bool {
-		return strings.HasSuffix(column.Type, `COLLATE "C"`) && slices.Contains(names, column.Name)
+	return slices.ContainsFunc(sql.names(), func(name string) bool {
+		at := slices.Index(c.event.Names, name)
+		return at >= 0 && strings.HasSuffix(c.event.Types[at], `COLLATE "C"`)
 	})
 }

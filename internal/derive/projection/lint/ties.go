@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/indexerd/indexerd/internal/derive/projection"
 )
 
 // warnOfTies warns of each LIMIT that may have to choose among rows of equal order. PostgreSQL then goes by where the rows are stored.
@@ -25,7 +27,7 @@ func (c *checker) warnOfTiesIn(sql tokens) {
 	if limit == len(sql) || sql.is(limit+1, "all") || sql.find("ties") < len(sql) {
 		return
 	}
-	missing := readSelect(sql[:limit]).unordered(c.projection.Tables)
+	missing := readSelect(sql[:limit]).unordered(c.tables)
 	if len(missing) > 0 {
 		c.warnf(sql[limit].Line, "rows can tie in the order of this LIMIT, and a replay may then pick others; add %s to its ORDER BY", strings.Join(missing, ", "))
 	}
@@ -49,9 +51,9 @@ func readSelect(sql tokens) (s selection) {
 }
 
 // unordered returns the columns that could tell apart the rows that the order leaves tied.
-func (s selection) unordered(tables []Table) (missing []string) {
+func (s selection) unordered(tables []projection.Table) (missing []string) {
 	for i, token := range s.from {
-		at := slices.IndexFunc(tables, func(t Table) bool { return t.Name == token.Value })
+		at := slices.IndexFunc(tables, func(t projection.Table) bool { return t.Name == token.Value })
 		isSource := i == 0 || s.from.is(i-1, "from", "join", ",")
 		if at < 0 || !token.IsName() || !isSource || s.from.is(i+1, ".") {
 			continue
@@ -66,10 +68,10 @@ func (s selection) unordered(tables []Table) (missing []string) {
 }
 
 // unorderedOf does so for one table, which the SELECT knows by some names.
-func (s selection) unorderedOf(t Table, aliases []string) []string {
+func (s selection) unorderedOf(t projection.Table, aliases []string) []string {
 	settled := slices.Concat(s.columnsOf(s.order, aliases), equated(s.where, aliases), equated(s.from, aliases))
 	isSettled := func(column string) bool { return slices.Contains(settled, column) }
-	unsettled := slices.DeleteFunc(namesOf(t.Columns), isSettled)
+	unsettled := slices.DeleteFunc(t.Names(), isSettled)
 	shows := func(name string) bool { return slices.Contains(unsettled, name) || slices.Contains(aliases, name) }
 	// Tied rows that show nothing but what they share are as good as each other.
 	if !s.showsAll() && !slices.ContainsFunc(unqualified(s.list), shows) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/indexerd/indexerd/internal/derive/projection"
 	"github.com/indexerd/indexerd/internal/pg"
 )
 
@@ -84,7 +85,7 @@ func linesBefore(text string, position int32) int {
 
 // compile has PostgreSQL check the rule's syntax. RETURN keeps the rule from running.
 func (c *checker) compile(ctx context.Context) error {
-	failed, err := c.try(ctx, "RETURN; "+c.SQL)
+	failed, err := c.try(ctx, "RETURN; "+projection.Terminated(c.SQL))
 	if failed == nil {
 		return err
 	}
