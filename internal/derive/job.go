@@ -79,9 +79,13 @@ func step[S comparableSurvey[S]](ctx context.Context, k kind[S], finished bool) 
 }
 
 // explain returns store.ErrConflict if a stream has swapped or dropped its table since a survey, which explains any error.
+// If that cannot be told, the error is no verdict on the config, so the failure to look takes its place.
 func explain[S comparableSurvey[S]](ctx context.Context, k kind[S], s S, err error) error {
 	now, lookErr := k.look(ctx)
-	if lookErr == nil && !s.sameAs(now) {
+	if lookErr != nil {
+		return lookErr
+	}
+	if !s.sameAs(now) {
 		return store.ErrConflict
 	}
 	return err
