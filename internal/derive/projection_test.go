@@ -210,6 +210,19 @@ func TestARejectedEventLeavesNoTraceButItsReason(t *testing.T) {
 	}
 }
 
+func TestRejectionsWithAndWithoutAnythingToUndoShareABlock(t *testing.T) {
+	l := newLedger(t, "INSERT INTO accounts (holder)", "IF event.amount = 0 THEN RAISE 'nothing'; END IF; INSERT INTO accounts (holder)")
+	l.extend(1, 0, mint(1, "a", 5), send(1, "a", "b", 0))
+	l.catchUp()
+	l.extend(2, 0, send(2, "a", "b", 0), op{height: 2, index: 2, from: "a", to: "b", amount: 2}, op{height: 2, index: 3, from: "a", to: "c", amount: 9})
+	l.catchUp()
+	l.Expect(balances, "a|3", "b|2")
+	l.Expect("SELECT height, index, reason FROM public_indexerd.quarantine ORDER BY 1, 2", "1|1|nothing", "2|1|nothing", "2|3|overdraft")
+	l.rewind(1)
+	l.catchUp()
+	l.Expect(balances, "a|5")
+}
+
 func TestRowsAtOnePositionGoInTheOrderOfTheRules(t *testing.T) {
 	l := newLedger(t)
 	l.extend(2, 2, op{height: 1, index: 4, to: "a", amount: 5}, op{height: 1, index: 4, from: "a", to: "b", amount: 5},
@@ -288,7 +301,7 @@ func TestNewRulesAreReplayedWhileTheOldOnesGoOn(t *testing.T) {
 	l.catchUp()
 	l.Expect(balances, "a|298", "b|101", "c|101")
 	l.Expect(`SELECT count(*), (SELECT count(*) FROM pg_proc WHERE proname LIKE 'ixd\_%'), (SELECT count(*) FROM pg_class WHERE relname ~ '^ixd_\d+$')
-		FROM public_indexerd.projections`, "1|5|0")
+		FROM public_indexerd.projections`, "1|6|0")
 }
 
 func TestCommentsAndLayoutAreNoNewRules(t *testing.T) {

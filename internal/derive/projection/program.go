@@ -39,9 +39,13 @@ func (p program) ruleName(rule int) string {
 func (p program) ddl() []string {
 	var statements []string
 	for i, r := range p.Rules {
-		statements = append(statements, function(p.ruleName(i)+"(event record) RETURNS void", block(bind(r.Body, p.tables))))
+		signature := p.ruleName(i) + "(event record, OUT " + reasonVariable + " text)"
+		statements = append(statements, function(signature, addShortcuts(block(bind(r.Body, p.tables)))))
 	}
-	return append(statements, function(p.loopName()+"(bigint, bigint) RETURNS "+rejectionColumns, p.loop()))
+	pass := pg.Quote(p.schema, store.OwnedPrefix(p.id)+"pass")
+	return append(statements,
+		function(pass+"(bigint, bigint, ixd_careful boolean) RETURNS "+rejectionColumns, p.pass()),
+		function(p.loopName()+"(bigint, bigint) RETURNS "+rejectionColumns, fmt.Sprintf(loopTemplate, pass)))
 }
 
 func function(signature, body string) string {
@@ -64,51 +68,75 @@ func Terminated(statements string) string {
 
 const rejectionColumns = "TABLE (stream text, height bigint, index bigint, item integer, tx text, reason text)"
 
-// loopTemplate takes the query of the events, the calls of the rules, and the reason for a rejection.
+// rejecting matches the errors that reject an event, and with them the rest of class 54.
+const rejecting = "SQLSTATE 'P0000' OR SQLSTATE '21000' OR SQLSTATE '22000' OR SQLSTATE '23000' OR SQLSTATE '54000'"
+
+// loopTemplate takes the name of the pass. Only if an event has to be undone does a second, careful pass give each a subtransaction.
+// Those are dear where many of them update one row by ON CONFLICT, since PostgreSQL then lists all earlier ones as lockers of the row.
 // The settings keep a role's or a server's own from changing any result.
-const loopTemplate = `#variable_conflict use_column
+const loopTemplate = `BEGIN
+	PERFORM set_config('plan_cache_mode', 'force_generic_plan', true), set_config('plpgsql.check_asserts', 'on', true),
+		set_config('client_min_messages', 'error', true), set_config('extra_float_digits', '1', true),
+		set_config('bytea_output', 'hex', true), set_config('IntervalStyle', 'postgres', true);
+	BEGIN
+		RETURN QUERY SELECT * FROM %[1]s($1, $2, false);
+	EXCEPTION WHEN ` + rejecting + ` THEN
+		RETURN QUERY SELECT * FROM %[1]s($1, $2, true);
+	END;
+	PERFORM set_config('` + heightSetting + `', '', true);
+END`
+
+// passTemplate takes the query of the events, the calls of the rules, and the reason for a rejection.
+const passTemplate = `#variable_conflict use_column
 DECLARE
 	ixd_row record;
 	began timestamptz;
 	context text;
 	hint text;
 BEGIN
-	PERFORM set_config('plan_cache_mode', 'force_generic_plan', true), set_config('plpgsql.check_asserts', 'on', true),
-		set_config('client_min_messages', 'error', true), set_config('extra_float_digits', '1', true),
-		set_config('bytea_output', 'hex', true), set_config('IntervalStyle', 'postgres', true);
-	FOR ixd_row IN %s LOOP
+	FOR ixd_row IN %[1]s LOOP
 		IF height IS DISTINCT FROM ixd_row.height THEN
 			height := set_config('` + heightSetting + `', ixd_row.height::text, true);
 		END IF;
 		began := clock_timestamp();
-		BEGIN
-			%s
-		EXCEPTION WHEN OTHERS OR assert_failure OR query_canceled THEN
-			IF left(SQLSTATE, 2) NOT IN ('P0', '21', '22', '23') AND SQLSTATE <> '54000' THEN
-				GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, hint = PG_EXCEPTION_HINT;
-				RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT = hint, CONSTRAINT = '` + failureMark + `', DETAIL = json_build_object(
-					'Stream', ixd_row.stream, 'Height', height, 'Index', ixd_row.index,
-					'Context', context, 'Seconds', extract(epoch FROM clock_timestamp() - began));
-			END IF;
+		IF ixd_careful THEN
+			BEGIN
+				%[2]s
+			EXCEPTION WHEN ` + rejecting + ` THEN
+				IF starts_with(SQLSTATE, '54') AND SQLSTATE <> '54000' THEN
+					RAISE;
+				END IF;
+				reason := %[3]s;
+			END;
+		ELSE
+			%[2]s
+		END IF;
+		IF reason IS NOT NULL THEN
 			stream := ixd_row.stream;
 			index := ixd_row.index;
 			item := ixd_row.item;
 			tx := ixd_row.tx;
-			reason := left(%s, 1000);
+			reason := left(reason, 1000);
 			RETURN NEXT;
-		END;
+		END IF;
 	END LOOP;
-	PERFORM set_config('` + heightSetting + `', '', true);
+EXCEPTION WHEN OTHERS OR query_canceled THEN
+	IF began IS NULL THEN
+		RAISE;
+	END IF;
+	GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, hint = PG_EXCEPTION_HINT;
+	RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT = hint, CONSTRAINT = '` + failureMark + `', DETAIL = json_build_object(
+		'Stream', ixd_row.stream, 'Height', height, 'Index', ixd_row.index,
+		'Context', context, 'Seconds', extract(epoch FROM clock_timestamp() - began));
 END`
 
-func (p program) loop() string {
+func (p program) pass() string {
 	var events, calls []string
 	for i := range p.Rules {
 		events = append(events, p.events(i))
-		// In a condition, PL/pgSQL calls a function without starting the executor, as PERFORM would.
-		calls = append(calls, fmt.Sprintf("ixd_row.rule = %d THEN IF %s(ixd_row.event_%[1]d) IS NULL THEN END IF;", i, p.ruleName(i)))
+		calls = append(calls, fmt.Sprintf("ixd_row.rule = %d THEN reason := %s(ixd_row.event_%[1]d);", i, p.ruleName(i)))
 	}
-	return fmt.Sprintf(loopTemplate,
+	return fmt.Sprintf(passTemplate,
 		strings.Join(events, " UNION ALL ")+" ORDER BY 1, 2, 3, 4, 5",
 		"IF "+strings.Join(calls, " ELSIF ")+" END IF;",
 		p.reason())
