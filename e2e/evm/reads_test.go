@@ -165,12 +165,12 @@ type allowanceChain struct {
 
 const holders = 2
 
-// allowanceStream starts after the blocks in which the holders get their coins.
 const allowanceStream = `
   spends:
     source: chain
-    start: 6
+    start: %d
     events:
+      address: %s
       signature: ` + transferSignature + `
       with: [transaction, receipt, block]
       reads:
@@ -188,9 +188,10 @@ func newAllowanceChain(t *testing.T, start func(*testing.T) evmkit.Node, spends 
 		c.Send(evmkit.Invoke(c.coin, "mint(address,uint256)", holder, int(1e9)))
 		c.Send(evmkit.Invoke(c.coin, "approveFor(address,uint256)", holder, holder*1_000_000))
 	}
+	first := c.Head() + 1 // after the mints
 	c.spend(spends)
 	c.relay = newRelay(t, c.Node)
-	c.Project = project(t, c.relay.url, strings.Replace(allowanceStream, "    events:\n", "    events:\n      address: "+c.coin+"\n", 1))
+	c.Project = project(t, c.relay.url, fmt.Sprintf(allowanceStream, first, c.coin))
 	return c
 }
 
@@ -344,7 +345,8 @@ func TestAdminCallsDropStoredAnswers(t *testing.T) {
 	daemon := c.Start()
 	awaitCheckpoint(t, daemon, "twin", c.Head())
 	const stored = "SELECT count(DISTINCT height) FROM public_indexerd.answers WHERE stream = 'spends'"
-	for command, kept := range map[string]int{"checkpoint set spends 7 --yes": 2, "checkpoint delete spends --yes": 0} {
+	rewind := fmt.Sprint("checkpoint set spends --yes ", c.Logs(transferTopic, c.coin)[holders+1].Height())
+	for command, kept := range map[string]int{rewind: 2, "checkpoint delete spends --yes": 0} {
 		awaitRows(t, c.Project, stored, "4")
 		awaitStream(t, daemon, "spends", "to be whole", func(s status.Stream) bool { return s.CheckpointHeight == c.Head() && s.CaughtUp })
 		c.relay.isDown.Store(true)

@@ -106,8 +106,8 @@ func isContractsDoing(refusal *jsonrpc.Error) bool {
 func (n *node) checkGas(ctx context.Context, gas int64) error {
 	const (
 		returnsGasLeft = "0x5a60005260206000f3"
-		// overhead is more than a call uses before its code begins.
-		overhead = 80_000
+		// overhead is more than a creation uses before its code begins.
+		overhead = 400_000
 	)
 	if n.grantedGas.Load() >= gas {
 		return nil

@@ -38,7 +38,7 @@ func Start(t *testing.T) Node {
 		return StartAnvil(t)
 	}
 	address, host, port := freeAddress(t)
-	testkit.StartTool(t, address, "geth", "--dev", "--nodiscover", "--ipcdisable",
+	testkit.StartTool(t, address, "geth", "--dev", "--dev.gaslimit", "200000000", "--nodiscover", "--ipcdisable",
 		"--http", "--http.api", "eth,net,web3,debug,trace", "--http.addr", host, "--http.port", port)
 	return connect(t, address, true)
 }
@@ -152,6 +152,10 @@ type Receipt struct {
 func (n Node) Attempt(tx Transaction) (receipt Receipt) {
 	n.T.Helper()
 	tx.From = n.Account
+	// geth's development chain charges several times as much as anvil for new code.
+	if n.isGeth && tx.Gas != "" {
+		tx.Gas = "0x4000000"
+	}
 	hash := Call[string](n, "eth_sendTransaction", tx)
 	// geth refuses the question until it has indexed its first block.
 	testkit.Eventually(n.T, "a receipt", func() bool {
