@@ -156,6 +156,23 @@ func TestAllowancesEqualTheTokensAfterTransferFrom(t *testing.T) {
 	awaitAllowances()
 }
 
+// tipsEarned is what the node's account has been paid as the miner of blocks, which it is on geth.
+func tipsEarned(node evmkit.Node) *big.Int {
+	total := new(big.Int)
+	for height := range node.Head() + 1 {
+		block := fmt.Sprintf("%#x", height)
+		if memberOf(node, "miner", "eth_getBlockByNumber", block, false) != node.Account {
+			continue
+		}
+		baseFee := evmkit.Number(memberOf(node, "baseFeePerGas", "eth_getBlockByNumber", block, false))
+		for _, receipt := range evmkit.Call[[]map[string]any](node, "eth_getBlockReceipts", block) {
+			tip := new(big.Int).Sub(evmkit.Number(receipt["effectiveGasPrice"].(string)), baseFee)
+			total.Add(total, tip.Mul(tip, evmkit.Number(receipt["gasUsed"].(string))))
+		}
+	}
+	return total
+}
+
 func TestAWalletsHistoryAddsUpToItsBalance(t *testing.T) {
 	c := newCourierChain(t, evmkit.Start)
 	c.runErrands(c.Account)
@@ -165,7 +182,7 @@ func TestAWalletsHistoryAddsUpToItsBalance(t *testing.T) {
 	awaitHead := func() {
 		t.Helper()
 		awaitRows(t, p, sentRows, transactionsOf(c.Node)...)
-		balance := fmt.Sprintf("SELECT %s + (%s) - sum(gas_fee) FROM sent", balanceAt(c.Node, c.Account, "0x0"), netOf("payments", c.Account))
+		balance := fmt.Sprintf("SELECT %s + %s + (%s) - sum(gas_fee) FROM sent", balanceAt(c.Node, c.Account, "0x0"), tipsEarned(c.Node), netOf("payments", c.Account))
 		awaitRows(t, p, balance, balanceAt(c.Node, c.Account, "latest").String())
 	}
 	awaitHead()
