@@ -28,6 +28,7 @@ var benchmarks = []benchmark{
 	{"reads", "table", contractReads},
 	{"app-tip", "table", appAtTheTip},
 	{"balances", "table", balances},
+	{"lookups", "table", lookups},
 	{"dense", "table", dense},
 	{"sparse", "table", sparse},
 	{"where", "table", filtered},
