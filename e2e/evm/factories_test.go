@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/testkit/evmkit"
 )
 
@@ -84,5 +85,52 @@ func TestMistakesInFactories(t *testing.T) {
 		if got := p.Run("check").Stderr; !strings.Contains(got, "indexerd.yaml:5:") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s", address, got)
 		}
+	}
+}
+
+func TestDependantsGoOnWhileTheirFactoryIsRebuilt(t *testing.T) {
+	t.Parallel()
+	for name, edit := range map[string][2]string{
+		"where":     {"where: n < 100", "where: n < 200"},
+		"start":     {"start: 2", "start: 0"},
+		"addresses": {"address: [", "address: [" + sim.Address(0xf2) + ", "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			node := sim.New(sim.Behaviour{Finality: 2})
+			create := func(factory, pool, n int) sim.Log {
+				return sim.Log{Address: sim.Address(factory), Topics: []string{sim.Topic("Created(address,uint256)")}, Data: sim.Data(pool, n)}
+			}
+			swap := func(pool int) sim.Log { return sim.Transfer(sim.Address(pool), 1, 2, pool) }
+			// Each edit lets in one of the pools 10, 11 and 12.
+			node.Mine(create(0xf1, 10, 1), swap(10))
+			node.Mine(create(0xf1, 11, 150), create(0xf2, 12, 2), create(0xf1, 20, 3), swap(11), swap(12), swap(20))
+			node.MineEmpty(5)
+			p := project(t, serve(t, node), fmt.Sprintf(`
+  pools: {source: chain, start: 2, where: n < 100, events: {address: [%s], signature: "Created(address pool, uint256 n)"}}
+  swaps:
+    source: chain
+    events: {address: {stream: pools, column: pool}, signature: %q}
+    extra_columns: {n: {lookup: pools.n, match: {pool: address}, required: true}}`, sim.Address(0xf1), transferSignature))
+			p.MustRun("run", "--once")
+
+			// A column of the user's own holds each swap back.
+			p.Exec("ALTER TABLE pools ADD mine text; ALTER TABLE swaps ADD mine text")
+			rewrite(p, edit[0], edit[1])
+			daemon := p.Start()
+			node.Mine(create(0xf1, 21, 4), swap(21), swap(20))
+			const swaps = "SELECT value, n FROM swaps ORDER BY _height, _index"
+			awaitRows(t, p, swaps, "20|3", "21|4", "20|3")
+			node.Reorg(1, []sim.Log{create(0xf1, 22, 5), swap(21), swap(22)}, nil)
+			awaitRows(t, p, swaps, "20|3", "22|5")
+			awaitStream(t, daemon, "swaps", "to be rebuilt while it goes on", func(s status.Stream) bool { return s.Rebuilding && !s.StandingStill })
+
+			// The factory's new table names an address that the old table of the child lacks.
+			p.Exec("ALTER TABLE pools DROP mine")
+			awaitStream(t, daemon, "swaps", "to stand still", func(s status.Stream) bool { return s.StandingStill })
+			wantRows(t, p, swaps, "20|3", "22|5")
+			p.Exec("ALTER TABLE swaps DROP mine")
+			awaitRows(t, p, swaps, map[string]string{"where": "11|150", "start": "10|1", "addresses": "12|2"}[name], "20|3", "22|5")
+		})
 	}
 }

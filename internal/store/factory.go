@@ -122,6 +122,10 @@ func (f *Factory) agreeWithParent(ctx context.Context, c *eventChange, named str
 	if err != nil {
 		return 0, fmt.Errorf("comparing the addresses with those of %s: %w", f.Parents, err)
 	}
+	// Readers would lose rows of a table that is about to be replaced anyway.
+	if f.Parents[0].Outgoing && agreed < d.Final.Height {
+		return 0, fmt.Errorf("%w: the table that serves for %s names other addresses", ErrNotNow, f.Parents)
+	}
 	c.tx.Queue(c.tx.SQL("DELETE FROM book.entries WHERE dataset = $1 AND height > $2"), d.ID, agreed)
 	to := d.SealThrough(agreed)
 	if to.Height < d.Checkpoint.Height && agreed < d.Checkpoint.Height {

@@ -15,6 +15,9 @@ import (
 type Parent struct {
 	Stream config.Stream
 	Column string
+	// Outgoing says that the child's table was made for an earlier config of the parent, and is in use until its successor takes over.
+	// It reads whichever table of the parent serves, for as long as that has named the addresses that the child has followed.
+	Outgoing bool
 }
 
 // Parents are all that name one child's addresses, in the order in which their streams are locked.
@@ -46,6 +49,9 @@ func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
 		if !p[i].canRead(input) {
 			return nil, nil
 		}
+		if err := p[i].mustFeedOutgoing(ctx, tx); err != nil {
+			return nil, err
+		}
 		s.selects = append(s.selects, fmt.Sprintf(`SELECT %s::text COLLATE "C" AS address, _height FROM %s WHERE %[1]s IS NOT NULL`,
 			pg.Quote(p[i].Column), input.Table(tx.DB, input.Serving)))
 	}
@@ -53,7 +59,34 @@ func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
 }
 
 func (p Parent) canRead(input Input) bool {
-	return input.Started() && input.Serving.ID != 0 && p.origin(input.Serving) == p.origin(input.Active())
+	if !input.Started() || input.Serving.ID == 0 {
+		return false
+	}
+	_, hasColumn := input.Serving.Definition.Column(p.Column)
+	return p.Outgoing && hasColumn || p.origin(input.Serving) == p.origin(input.Active())
+}
+
+// mustFeedOutgoing fails if the parent's table in use stands still, so that an outgoing child says the same of itself.
+func (p Parent) mustFeedOutgoing(ctx context.Context, tx *pg.Tx) error {
+	if !p.Outgoing {
+		return nil
+	}
+	var standsStill bool
+	if err := tx.Scan(ctx, tx.SQL("SELECT standing_still FROM book.reports WHERE job = $1"), []any{p.Stream.Name}, &standsStill); err != nil {
+		return fmt.Errorf("reading the state of %s: %w", p.Stream.Name, err)
+	}
+	if standsStill {
+		return fmt.Errorf("%w: its factory %s stands still", ErrNotNow, p.Stream.Name)
+	}
+	return nil
+}
+
+// ForOutgoing returns the parents as an outgoing table of their child reads them.
+func (p Parents) ForOutgoing() Parents {
+	return pg.Array(p, func(parent Parent) Parent {
+		parent.Outgoing = true
+		return parent
+	})
 }
 
 // origin sums up what decides the addresses in a build of the parent.

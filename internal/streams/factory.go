@@ -128,7 +128,21 @@ func (s *Stream) lineageOf(column string) string {
 // bindTo makes a feed the child of some parents.
 func (f *Feed) bindTo(a ancestry) {
 	f.parents = a.parents
+	f.lineage = a.lineage
 	f.FetchKey += " of " + a.lineage
+}
+
+// asOutgoing returns a child's feed for its table in use, if that differs only in the config that its factories had. Otherwise it returns f.
+// A child that mirrors state stores no addresses, and so cannot tell whether its factories still name the same.
+func (f *Feed) asOutgoing(b store.Build) *Feed {
+	selected, _ := strings.CutSuffix(f.FetchKey, f.lineage)
+	if f.parents == nil || f.FetchKey == b.Dataset.FetchKey || b.Definition.IsState() || !strings.HasPrefix(b.Dataset.FetchKey, selected) {
+		return f
+	}
+	outgoing := *f
+	outgoing.FetchKey = b.Dataset.FetchKey
+	outgoing.parents = f.parents.ForOutgoing()
+	return &outgoing
 }
 
 // A factory keeps a child's addresses in line with its parents' tables.

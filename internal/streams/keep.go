@@ -74,16 +74,16 @@ func (s *Stream) reopen(ctx context.Context, db *store.Store, b store.Build, cur
 	made := func(f *Feed) bool {
 		return f.FetchKey == b.Dataset.FetchKey && f.Info.DecodeKey == b.Definition.Decoder
 	}
-	feed := *current
-	if !made(current) {
+	feed := *current.asOutgoing(b)
+	if !made(&feed) {
 		stored, err := s.openStored(ctx, db, b, current)
 		if err != nil {
 			return nil, err
 		}
-		if !made(stored) {
+		feed = *stored.asOutgoing(b)
+		if !made(&feed) {
 			return nil, errors.New("its decoder or its factory has left the config")
 		}
-		feed = *stored
 	}
 	plan, err := table.RestorePlan(s.Config, b.Definition, feed.Info)
 	if err != nil {

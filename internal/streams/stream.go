@@ -43,6 +43,8 @@ type Feed struct {
 
 	// parents name the feed's addresses. They are nil without a factory.
 	parents store.Parents
+	// lineage is the end of FetchKey that stands for the parents' config.
+	lineage string
 	// answer answers the questions of the feed's inquiry. While it is nil, the node is asked and nothing is stored.
 	answer answerer
 	// chunksAtWork bounds the chunks of records that wait for answers.
