@@ -214,7 +214,7 @@ func TestATableGoesOnWhileItsLookupIsAddedOrRemoved(t *testing.T) {
 		p.Exec("ALTER TABLE trades ADD mine text")
 		rewrite(p, old, replacement)
 		daemon := p.Start()
-		awaitStream(t, daemon, "trades", "to be refused its swap", func(s status.Stream) bool { return s.LastError != nil })
+		awaitStream(t, daemon, "trades", "to be refused its swap", func(s status.Stream) bool { return s.Rebuilding && s.LastError != nil })
 		v.fork(2, 4)
 		return daemon
 	}

@@ -208,6 +208,15 @@ func (tx *Tx) ExecBinary(ctx context.Context, sql string, parameters [][]byte) (
 	return tag.RowsAffected(), err
 }
 
+// QueryBinary is ExecBinary for a query with one column of text, which it returns.
+func (tx *Tx) QueryBinary(ctx context.Context, sql string, parameters [][]byte) ([]string, error) {
+	if err := tx.Flush(ctx); err != nil {
+		return nil, err
+	}
+	result := tx.conn.PgConn().ExecParams(ctx, sql, parameters, nil, []int16{pgx.BinaryFormatCode}, nil).Read()
+	return Array(result.Rows, func(row [][]byte) string { return string(row[0]) }), result.Err
+}
+
 // copyHeader opens a binary COPY: a signature, no flags and no extensions.
 const copyHeader = "PGCOPY\n\xff\r\n\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 

@@ -63,10 +63,11 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 		if findings.FilterLooksOutside {
 			into.filter = keptOrMeetsFilter(def, serving) // the row met the filter when it was written
 		}
-		into.inputs, err = c.lookupTables(ctx, tx)
+		lookups, err := c.lookups(ctx, tx)
 		if err != nil {
 			return err
 		}
+		into.inputs = lookups.tables
 		if _, _, err := into.insert(ctx, tx, want); err != nil {
 			return err
 		}
@@ -85,21 +86,18 @@ func (c Comparison) rows(ctx context.Context, origin string, rows pg.Condition, 
 	return found, err
 }
 
-func (c Comparison) lookupTables(ctx context.Context, tx *pg.Tx) (LookupTables, error) {
-	found, err := surveyLookups(ctx, tx, c.plan, c.serving)
-	if err == nil {
-		err = found.mustBeReadable()
+func (c Comparison) lookups(ctx context.Context, tx *pg.Tx) (Lookups, error) {
+	found, err := holdLookups(ctx, tx, c.plan, State{}, c.serving)
+	if err == nil && found.Awaited != "" {
+		err = fmt.Errorf("%w: the lookups wait for %s; let `indexerd run` finish that first", ErrNotNow, found.Awaited)
 	}
-	return found.tables, err
+	return found, err
 }
 
 // Derived returns the height through which the table's lookups can be checked: their inputs are whole, and no row is known to be stale.
 func (c Comparison) Derived(ctx context.Context) (int64, error) {
 	return pg.Read(ctx, c.store.DB, "reading the inputs of "+c.stream, func(ctx context.Context, tx *pg.Tx) (int64, error) {
-		found, err := surveyLookups(ctx, tx, c.plan, c.serving)
-		if err == nil {
-			err = found.mustBeReadable()
-		}
+		found, err := c.lookups(ctx, tx)
 		if c.serving.IsStale() {
 			return min(found.Whole, *c.serving.Derivation.StaleFrom-1), err
 		}

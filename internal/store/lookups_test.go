@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/pg"
@@ -24,9 +25,13 @@ const tradePrices = "SELECT coalesce(price, 0) FROM trades ORDER BY _height, _in
 func claimLookups(t *testing.T) (f *storetest.Fixture, prices, trades *storetest.Table) {
 	f = newFixture(t, pricesAndTrades)
 	prices, trades = f.Claim("prices"), f.Claim("trades")
-	indexed := publish.StreamTable(f.DB, prices.Claim.State(), prices.Events.Build(), prices.Plan)
-	f.Must(publish.Publisher{Store: f.Store}.BuildLookupIndexes(t.Context(), indexed))
+	buildLookupIndexes(f, prices)
 	return f, prices, trades
+}
+
+func buildLookupIndexes(f *storetest.Fixture, input *storetest.Table) {
+	indexed := publish.StreamTable(f.DB, input.Claim.State(), input.Events.Build(), input.Plan)
+	f.Must(publish.Publisher{Store: f.Store}.BuildLookupIndexes(f.T.Context(), indexed))
 }
 
 // refresh follows the inputs, and derives the stale rows again. It returns the height from which they were stale, or -1.
@@ -143,4 +148,22 @@ func TestRecordsAheadOfTheInputsWaitForTheirRows(t *testing.T) {
 	if err != nil || len(kept.Records) != 2 {
 		t.Errorf("%d raw records are left: %v", len(kept.Records), err)
 	}
+}
+
+func TestRowsThatLackARequiredLookupAreToldFromThoseThatFail(t *testing.T) {
+	f := newFixture(t, `
+streams:
+  prices: {source: chain, events: {a: 1}, columns: {k: {path: data, type: bigint}}}
+  trades:
+    source: chain
+    events: {a: 2}
+    each: data
+    columns: {k: {path: item, type: bigint}, known: {lookup: prices.k, match: {k: k}, required: true}, inverse: {sql: 6 / known}}`)
+	prices, trades := f.Claim("prices"), f.Claim("trades")
+	buildLookupIndexes(f, prices)
+	prices.Append(1, event(1, 0, "0"), event(1, 1, "2"))
+	trades.Append(1, event(1, 2, "[2, 0, 2"+strings.Repeat(", 7", 5000)+"]"))
+	f.Expect("SELECT _item, inverse FROM trades ORDER BY 1", "0|3", "2|3")
+	f.Expect("SELECT reason, min(item), count(*) FROM public_indexerd.quarantine GROUP BY 1 ORDER BY 2",
+		"division by zero|1|1", "column known: it is required, and its lookup found no value in prices|3|5000")
 }

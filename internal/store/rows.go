@@ -44,6 +44,10 @@ func (c change) insertion(b *Build) insertion {
 }
 
 func (in insertion) insert(ctx context.Context, tx *pg.Tx, rows []table.Row) (added int64, refused []table.Reject, err error) {
+	added, rows, refused, err = in.insertUnlessLacking(ctx, tx, rows)
+	if err != nil {
+		return 0, nil, fmt.Errorf("inserting rows: %w", err)
+	}
 	refusals, err := pg.Sift(ctx, tx, rows, func(rows []table.Row) error {
 		n, err := in.send(ctx, tx, rows)
 		if err == nil {
@@ -57,6 +61,7 @@ func (in insertion) insert(ctx context.Context, tx *pg.Tx, rows []table.Row) (ad
 	for _, refusal := range refusals {
 		refused = append(refused, table.Reject{Origin: refusal.Row.Origin, Reason: in.reasonOf(refusal.Err)})
 	}
+	slices.SortStableFunc(refused, func(a, b table.Reject) int { return a.Compare(b.Position) })
 	return added, refused, nil
 }
 
@@ -66,32 +71,42 @@ func (in insertion) send(ctx context.Context, tx *pg.Tx, rows []table.Row) (int6
 	if !def.UsesSQL() {
 		return tx.CopyIn(ctx, target, pg.Array(rows, func(r table.Row) []byte { return r.Tuple }))
 	}
-	// COPY cannot compute. Arrays take the place of a staging table, and leave nothing to vacuum.
+	defer in.beginComputing(tx)()
+	return tx.ExecBinary(ctx, "INSERT INTO "+target+" "+in.query(), arrays(def.Sent(), rows))
+}
+
+// query gives the table's rows from an array for each column that is sent.
+// COPY cannot compute. Arrays take the place of a staging table, and leave nothing to vacuum.
+func (in insertion) query() string {
 	var fields []string
-	for i, c := range def.Sent() {
+	for i, c := range in.def.Sent() {
 		fields = append(fields, fmt.Sprintf("unnest($%d::%s[])%s AS %s", i+1, typeOf(c).name, typeOf(c).collate, pg.Quote(c.Name)))
 	}
-	sql := "INSERT INTO " + target + " " + shapeRows(def, in.inputs, "SELECT "+strings.Join(fields, ", "), in.filter)
-	if def.HasLookups() {
-		// With stale statistics, PostgreSQL might sort all of a key's rows to find the latest.
-		tx.Set("enable_sort", "off")
-		defer tx.Queue("SELECT set_config('enable_sort', NULL, true)")
-	}
+	return shapeRows(in.def, in.inputs, "SELECT "+strings.Join(fields, ", "), in.filter)
+}
+
+// beginComputing makes the settings under which query runs, until end is called.
+func (in insertion) beginComputing(tx *pg.Tx) (end func()) {
 	// Policies may decide what the user's SQL reads. The table's own trigger refuses a policy on the table itself.
-	defer tx.ObeyRowSecurity()()
-	return tx.ExecBinary(ctx, sql, arrays(def.Sent(), rows))
+	stopObeying := tx.ObeyRowSecurity()
+	if !in.def.HasLookups() {
+		return stopObeying
+	}
+	// With stale statistics, PostgreSQL might sort all of a key's rows to find the latest.
+	tx.Set("enable_sort", "off")
+	return func() {
+		tx.Queue("SELECT set_config('enable_sort', NULL, true)")
+		stopObeying()
+	}
 }
 
 func (in insertion) reasonOf(refusal error) string {
 	server := pg.ServerError(refusal)
-	column, _ := in.def.Column(server.ColumnName)
 	switch {
 	case strings.HasSuffix(server.ConstraintName, GuardSuffix):
 		return TooLongForIndex
-	case server.Code == pg.CodeNotNull && column.Lookup != nil:
-		return "column " + column.Name + ": it is required, and its lookup found no value in " + column.Lookup.Stream
 	case server.Code == pg.CodeNotNull:
-		return "column " + server.ColumnName + ": it is required, and its SQL gave NULL"
+		return in.reasonForNull(server.ColumnName)
 	}
 	return server.Message
 }

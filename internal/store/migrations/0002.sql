@@ -16,7 +16,7 @@ ALTER TABLE book.builds
     ALTER outdated TYPE text USING CASE WHEN outdated THEN 'a rebuild was asked for' ELSE '' END,
     ALTER outdated SET DEFAULT '',
     ADD selector   jsonb,                             -- the stream's `events` or `state`, by which the table can go on once the config has another
-    ADD derivation jsonb NOT NULL DEFAULT '{}',       -- what a table with lookups has seen of its inputs; see lookups.go
+    ADD derivation jsonb NOT NULL DEFAULT '{}',       -- what a table with lookups has seen of its inputs; see stale.go
     ADD backfilled boolean NOT NULL DEFAULT false;    -- it has reached its target once
 UPDATE book.builds SET backfilled = true WHERE id IN (SELECT serving FROM book.streams);
 
