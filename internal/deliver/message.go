@@ -2,7 +2,6 @@ package deliver
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -59,8 +58,10 @@ type Position struct {
 func (m *Message) JSON() []byte {
 	const room = 512
 	size := room
-	for _, value := range slices.Concat(m.Rows, m.Deleted) {
-		size += len(value) + 1
+	for _, values := range [][]jsontext.Value{m.Rows, m.Deleted} {
+		for _, value := range values {
+			size += len(value) + 1
+		}
 	}
 	b := appendText(make([]byte, 0, size), `{"type":`, m.Type)
 	b = appendText(b, `,"stream":`, m.Stream)

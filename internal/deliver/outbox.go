@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -76,9 +77,33 @@ func loadOutbox(ctx context.Context, db *pg.DB, name string) (o outbox, witness 
 		if err != nil {
 			return err
 		}
+		o.message, err = unpack(o.message)
+		if err != nil {
+			return fmt.Errorf("decompressing the message: %w", err)
+		}
 		return json.Unmarshal([]byte(stored), &o.progress)
 	})
 	return o, witness, err
+}
+
+// packedMark begins a stored message that is compressed. Format 1 stored plain JSON.
+const packedMark = 's'
+
+// pack compresses a message, many times faster than PostgreSQL would.
+func pack(message []byte) []byte {
+	if message == nil {
+		return nil
+	}
+	packed := make([]byte, 1+s2.MaxEncodedLen(len(message)))
+	packed[0] = packedMark
+	return packed[:1+len(s2.Encode(packed[1:], message))]
+}
+
+func unpack(stored []byte) ([]byte, error) {
+	if len(stored) == 0 || stored[0] != packedMark {
+		return stored, nil
+	}
+	return s2.Decode(nil, stored[1:])
 }
 
 // save fails with store.ErrConflict unless the stored outbox is the one that was loaded or last saved.
@@ -99,7 +124,7 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		tx.Tally(&saved, 1, tx.SQL(`WITH saved AS (`+write+` RETURNING reader)
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
-			o.name, c.Stream, c.Sequence, string(stored), o.messageID, o.message, o.version, o.progress.Form == formRecords)
+			o.name, c.Stream, c.Sequence, string(stored), o.messageID, pack(o.message), o.version, o.progress.Form == formRecords)
 		if o.removedThrough > o.deletedThrough {
 			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number > $2 AND number <= $3"), o.name, o.deletedThrough, o.removedThrough)
 		}

@@ -80,8 +80,7 @@ type pageQuery struct {
 	after *offset
 	// limit is the most rows, and budget about the most bytes.
 	limit, budget int
-	// latest is the sequence of the last change.
-	latest   int64
+	// withKeys has each row's primary key spelled too.
 	withKeys bool
 }
 

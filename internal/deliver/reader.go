@@ -185,7 +185,7 @@ func (r *reader) read(ctx context.Context, tx *pg.Tx) (m *Message, caughtUp bool
 	r.Keyed = b.table.keyed
 	q := pageQuery{
 		tx: tx, stream: r.Stream, table: b.table, filter: filter{where: r.where}, after: r.Within,
-		limit: r.limit, budget: r.hub.pageBytes(), latest: b.latest, withKeys: r.form == formRecords,
+		limit: r.limit, budget: r.hub.pageBytes(), withKeys: r.form == formRecords,
 	}
 	if !b.table.derived {
 		q.filter.from = max(r.Above+1, r.HistoryFrom)

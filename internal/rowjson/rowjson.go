@@ -7,8 +7,10 @@ package rowjson
 
 import (
 	"bytes"
+	"encoding/binary"
 	"regexp"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -46,8 +48,13 @@ func Append(b []byte, typeOID uint32, text []byte) []byte {
 		return append(b, "null"...)
 	}
 	switch typeOID {
-	case pgtype.TextOID, pgtype.Int8OID, pgtype.NumericOID:
+	case pgtype.TextOID:
+		if isPlain(text) {
+			return appendPlain(b, text)
+		}
 		return appendQuoted(b, text)
+	case pgtype.Int8OID, pgtype.NumericOID:
+		return appendPlain(b, text)
 	case pgtype.Int2OID, pgtype.Int4OID:
 		return append(b, text...)
 	case pgtype.Float4OID, pgtype.Float8OID:
@@ -60,9 +67,9 @@ func Append(b []byte, typeOID uint32, text []byte) []byte {
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		return AppendCompact(b, text)
 	case pgtype.ByteaOID:
-		return appendQuoted(b, "0"+string(text[1:]))
+		return append(append(append(b, `"0`...), text[1:]...), '"')
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		return appendQuoted(b, rfc3339(text))
+		return append(appendRFC3339(append(b, '"'), text), '"')
 	}
 	if elementOID, isArray := elementOf(typeOID); isArray {
 		return appendArray(b, elementOID, text)
@@ -73,12 +80,36 @@ func Append(b []byte, typeOID uint32, text []byte) []byte {
 // wholeHours matches the time of day and a zone that PostgreSQL has written without its minutes.
 var wholeHours = regexp.MustCompile(`(:[\d.]+[+-]\d\d)( BC)?$`)
 
-func rfc3339(text []byte) []byte {
-	text = bytes.Replace(text, []byte(" "), []byte("T"), 1)
-	if bytes.HasSuffix(text, []byte("+00")) { // nearly every time, so it is spared the pattern
-		return append(text, ":00"...)
+func appendRFC3339(b, text []byte) []byte {
+	date, clock, hasClock := bytes.Cut(text, []byte(" "))
+	if !hasClock {
+		return append(b, text...)
 	}
-	return wholeHours.ReplaceAll(text, []byte("$1:00$2"))
+	b = append(append(b, date...), 'T')
+	if bytes.HasSuffix(clock, []byte("+00")) { // nearly every time, so it is spared the pattern
+		return append(append(b, clock...), ":00"...)
+	}
+	return append(b, wholeHours.ReplaceAll(clock, []byte("$1:00$2"))...)
+}
+
+// appendPlain quotes a text that needs no escapes.
+func appendPlain(b, text []byte) []byte { return append(append(append(b, '"'), text...), '"') }
+
+// isPlain reports whether a text is ASCII that needs no escapes, as hashes and addresses are. It tests eight bytes at a time.
+func isPlain(text []byte) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	var flags uint64
+	for ; len(text) >= 8; text = text[8:] {
+		word := binary.LittleEndian.Uint64(text)
+		// A subtraction sets the high bit of a byte that is a control character, a quote or a backslash.
+		flags |= word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)
+	}
+	for _, c := range text {
+		if c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return flags&highs == 0
 }
 
 // AppendCompact appends valid JSON without the white space between its tokens.

@@ -37,6 +37,8 @@ type Topic struct {
 	state    state
 	settings settings
 	warnings []string
+	// batch is used again by each Send.
+	batch []kgo.Record
 }
 
 // state tells a topic from any other, such as one that was deleted and made again. It is stored as JSON.
@@ -140,13 +142,16 @@ func (t *Topic) send(ctx context.Context, records []deliver.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	now := time.Now()
-	batch := make([]kgo.Record, len(records))
+	t.batch = slices.Grow(t.batch[:0], len(records))[:len(records)]
 	pointers := make([]*kgo.Record, len(records))
 	for i, r := range records {
-		batch[i] = kgo.Record{Topic: t.name, Key: r.Key, Value: r.Value, Headers: t.headers, Timestamp: now}
-		pointers[i] = &batch[i]
+		t.batch[i] = kgo.Record{Topic: t.name, Key: r.Key, Value: r.Value, Headers: t.headers, Timestamp: now}
+		pointers[i] = &t.batch[i]
 	}
 	err := t.client.ProduceSync(ctx, pointers...).FirstErr()
+	if err == nil {
+		clear(t.batch) // an idle sink holds no rows
+	}
 	if errors.Is(err, kerr.MessageTooLarge) {
 		return tooLarge(largest, err)
 	}
