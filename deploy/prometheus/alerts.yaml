@@ -58,6 +58,14 @@ groups:
         annotations:
           summary: "{{ $labels.stream }} is behind the chain, and not gaining"
 
+      - alert: IndexerdSinkFailing
+        # A retry may leave the state for a moment.
+        expr: max by (namespace, job, stream) (max_over_time(indexerd_stream_state{kind="sink", state="retrying"}[2m])) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The sink {{ $labels.stream }} has failed to write for 15 minutes"
+
       - alert: IndexerdRecordsQuarantined
         expr: max by (namespace, job, stream) (delta(indexerd_stream_quarantined_records{kind!="projection"}[1h])) > 0
         labels: {severity: warning}

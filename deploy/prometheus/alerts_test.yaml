@@ -181,3 +181,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: The last edit of the config was not applied}
+
+  - name: a sink that cannot write
+    interval: 1m
+    input_series:
+      - {series: 'indexerd_stream_state{stream="bus.down", kind="sink", state="retrying"}', values: 1x7 0 1x12}
+      - {series: 'indexerd_stream_state{stream="bus.back", kind="sink", state="retrying"}', values: 1x5 0x15}
+      - {series: 'indexerd_stream_state{stream="transfers", kind="events", state="retrying"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: IndexerdSinkFailing, eval_time: 14m}
+      - alertname: IndexerdSinkFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {stream: bus.down, severity: critical}
+            exp_annotations: {summary: The sink bus.down has failed to write for 15 minutes}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"net/http/httptest"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -99,6 +100,17 @@ func TestACompactedTopicEqualsItsTable(t *testing.T) {
 	if left := w.Rows("SELECT count(*) FROM public_indexerd.removals"); left[0] != "0" {
 		t.Errorf("%s removals are still listed", left[0])
 	}
+}
+
+func TestTheKafkaExample(t *testing.T) {
+	w := newWorld(t, "")
+	b := w.startBroker()
+	w.CopyDir(filepath.Join(testkit.Root(t), "examples", "evm-kafka"))
+	w.Env = append(w.Env, "KAFKA_BROKERS="+b.ListenAddrs()[0])
+	w.mine(1, 2, 3)
+	w.MustRun("run", "--once")
+	b.expect("transfers", transferColumns, 3)
+	b.expect("balances", "holder, balance", 2)
 }
 
 func TestARebuildSendsEveryRowAgainAndSparesOthersRecords(t *testing.T) {

@@ -66,7 +66,7 @@ func (l *listTopic) Send(_ context.Context, records []Record) error {
 }
 
 func TestAnOvertakenReplicaHasItsSuccessorSendEverythingAgain(t *testing.T) {
-	f := newFixture(t, "events: {}, columns: {n: {path: data.n, type: text}}")
+	f := newFixture(t, events)
 	var values []string
 	// Each run is that of another replica.
 	run := func(meanwhile func()) error {
@@ -74,9 +74,9 @@ func TestAnOvertakenReplicaHasItsSuccessorSendEverythingAgain(t *testing.T) {
 		job := f.hub.TopicJob(follower, func(context.Context, string) (Topic, error) { return &listTopic{&values, meanwhile}, nil })
 		return job.Run(t.Context(), &supervisor.Attempt{Tracker: status.NewTracker(status.Blank(job.Name, job.Kind))})
 	}
-	f.Append(1, event(1, 0, `{"n": "old"}`))
+	f.Append(1, event(1, 0, "1"))
 	err := run(func() {
-		f.Write(store.Heights(1, 1), event(1, 0, `{"n": "new"}`))
+		f.Write(store.Heights(1, 1), event(1, 0, "2"))
 		must(t, run(nil))
 	})
 	if !errors.Is(err, store.ErrConflict) {
@@ -84,7 +84,7 @@ func TestAnOvertakenReplicaHasItsSuccessorSendEverythingAgain(t *testing.T) {
 	}
 	must(t, run(nil))
 	must(t, run(nil))
-	if got := fmt.Sprint(values); got != "[new old new]" {
+	if got := fmt.Sprint(values); got != "[2 1 2]" {
 		t.Errorf("the topic got %s", got)
 	}
 }
