@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -105,7 +106,9 @@ func TestACompactedTopicEqualsItsTable(t *testing.T) {
 func TestTheKafkaExample(t *testing.T) {
 	w := newWorld(t, "")
 	b := w.startBroker()
-	w.CopyDir(filepath.Join(testkit.Root(t), "examples", "evm-kafka"))
+	example, err := os.ReadFile(filepath.Join(testkit.Root(t), "examples", "evm-kafka", "indexerd.yaml"))
+	must(t, err)
+	w.WriteFile("indexerd.yaml", string(example))
 	w.Env = append(w.Env, "KAFKA_BROKERS="+b.ListenAddrs()[0])
 	w.mine(1, 2, 3)
 	w.MustRun("run", "--once")

@@ -160,11 +160,11 @@ func TestASinkSignsInOverTLSAndShowsNoPassword(t *testing.T) {
 			}
 			configure("{ca: ca.pem}", password+"-not")
 			daemon := w.Start()
-			testkit.Eventually(t, "a refusal", func() bool { return daemon.Stream("bus.transfers").LastError != nil })
-			_, shown := daemon.Get("/v1/status")
-			if !strings.Contains(shown, "`sasl`") {
-				t.Errorf("the status does not name the cause: %s", shown)
-			}
+			var shown string
+			testkit.Eventually(t, "a refusal that names its cause", func() bool {
+				_, shown = daemon.Get("/v1/status")
+				return strings.Contains(shown, "`sasl`")
+			})
 
 			configure("{ca: ca.pem}", password)
 			daemon.Signal(syscall.SIGHUP)
