@@ -9,8 +9,10 @@ import (
 // Released returns the path of indexerd as a commit built it, and skips the test in a clone that lacks the commit.
 func Released(t testing.TB, commit string) string {
 	t.Helper()
-	dir := filepath.Join(root(), ".build", commit)
-	program := filepath.Join(dir, "indexerd")
+	program := filepath.Join(root(), ".build", commit, "indexerd")
+	unlock, err := lockProgram(program)
+	must(t, err)
+	defer unlock()
 	if _, err := exec.LookPath(program); err == nil {
 		return program
 	}

@@ -88,14 +88,11 @@ func Binary(t testing.TB) string {
 // build uses one path for all test packages, so that only the first has to link.
 var build = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(root(), ".build", "indexerd")
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	unlock, err := lockProgram(path)
+	if err != nil {
 		return "", err
 	}
-	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return "", err
-	}
-	defer func() { _ = lock.Close() }()
+	defer unlock()
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, "./cmd/indexerd")
 	cmd.Dir = root()
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -103,6 +100,15 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	return path, dependOnSource()
 })
+
+// lockProgram makes the tests that build a program take turns, so that none runs the file while another writes it.
+func lockProgram(path string) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path + ".lock")
+	return func() { _ = lock.Close() }, lock.Lock()
+}
 
 // dependOnSource reads the source's directories, so that `go test` drops its cached results when the program changes.
 func dependOnSource() error {
