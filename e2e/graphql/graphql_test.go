@@ -97,6 +97,7 @@ func TestQueriesGoOnThroughARebuild(t *testing.T) {
 	p, _ := newToken(t)
 	daemon := p.Start()
 	const query, data = `{transfers(offset: 1) {value recipient {balance}}}`, `{"transfers":[{"value":"5","recipient":{"balance":"5"}}]}`
+	daemon.WaitSynced() // only tables that have caught up are replaced whole
 	await(t, daemon, query, data)
 	p.WriteFile("indexerd.yaml", tokenYAML+twice)
 	daemon.Signal(syscall.SIGHUP)
@@ -112,6 +113,7 @@ func TestSubscriptionSeesANewBlockAfterARebuild(t *testing.T) {
 	testkit.NodeModule(t, "graphql-ws")
 	p, node := newToken(t)
 	daemon := p.Start()
+	daemon.WaitSynced()
 	await(t, daemon, `{holders_aggregate {aggregate {count}}}`, `{"holders_aggregate":{"aggregate":{"count":2}}}`)
 
 	balances := subscribe(t, daemon, fmt.Sprintf(`subscription {balances_by_pk(account: "%s") {balance}}`, evm.Address(bob)))
