@@ -75,7 +75,7 @@ func TestASparseChainTakesFewCalls(t *testing.T) {
 	t.Parallel()
 	node := startEVMNode(t, "-blocks", "20000", "-logs", "1", "-finality", "0")
 	p := example(t, "evm-erc20", node.url)
-	edit(p, "poll_interval: 20ms", "poll_interval: 1h") // the node counts polls too
+	pollOnce(p)
 	p.MustRun("run", "--once")
 	var stats struct {
 		Calls int `json:"calls"`

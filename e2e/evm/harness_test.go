@@ -46,6 +46,11 @@ func project(t *testing.T, url, streams string) *testkit.Project {
 	return testkit.NewProject(t, "sources:\n  chain: {type: evm, follow: latest, poll_interval: 20ms, url: "+url+"}\nstreams:"+streams+impatient)
 }
 
+// pollOnce is for tests that count a node's calls, to which polls add as long as a run lasts.
+func pollOnce(p *testkit.Project) {
+	edit(p, "poll_interval: 20ms", "poll_interval: 1h")
+}
+
 func serve(t *testing.T, node http.Handler) string {
 	server := httptest.NewServer(node)
 	t.Cleanup(server.Close)

@@ -284,6 +284,7 @@ func TestCheckCountsTheCallsOfLogsWithTheirReads(t *testing.T) {
 	const stream = "\n  transfers: {source: chain, events: {signature: '" + transferSignature + "'%s}}"
 	for _, inquiry := range []string{"", ", with: [block], reads: {echo: {signature: 'echo(uint256) returns (uint256)', args: [data.value]}}"} {
 		p := project(t, serve(t, node), fmt.Sprintf(stream, inquiry))
+		pollOnce(p)
 		out := p.MustRun("check").Stdout
 		match := callsInEstimate.FindStringSubmatch(out)
 		if match == nil {
@@ -314,6 +315,7 @@ func TestStreamsOfOneKindShareTheirBlocks(t *testing.T) {
 		streams += fmt.Sprintf("\n  ticks%d: {source: chain, events: {kind: block, every: %d}}", i, 1+i)
 	}
 	p := project(t, serve(t, node), streams)
+	pollOnce(p)
 	p.MustRun("run", "--once")
 	wantRows(t, p, "SELECT (SELECT count(*) FROM sent1), (SELECT count(*) FROM ticks2)", "150|201")
 	// Alone, the streams would read 3,650 blocks.
