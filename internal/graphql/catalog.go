@@ -106,6 +106,8 @@ type declaration struct {
 	key          []string // of a view
 	// streams fill the table. They are unknown for a user's view, which may read anything.
 	streams []string
+	// anyText says that all text columns have the collation of addresses, whatever they hold.
+	anyText bool
 	// members are the streams of a union.
 	members []config.Stream
 }
@@ -170,7 +172,7 @@ func declarations(cfg *config.Config) []declaration {
 func projectionTable(p config.Projection, t config.ProjectionTable) declaration {
 	d := declaration{
 		Entry: t.Entry, section: "projections." + p.Name + ".tables", table: t.Name, description: t.Description, descriptions: map[string]string{},
-		relations: t.Relations, streams: []string{t.Name},
+		relations: t.Relations, streams: []string{t.Name}, anyText: true,
 	}
 	for _, c := range t.Columns {
 		d.descriptions[c.Name] = c.Description

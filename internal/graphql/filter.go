@@ -144,6 +144,8 @@ func (c *compiler) comparison(row scope, col *column, name string, v *ast.Value)
 // hexAddress also matches the patterns of _like.
 var hexAddress = regexp.MustCompile(`^0[xX][0-9a-fA-F%_]*$`)
 
+const evmAddressLength = len("0x") + 40
+
 var quotedAddress = regexp.MustCompile(`"0[xX][0-9a-fA-F]{40}"`)
 
 // operand returns the parameter for a value that is compared with a column.
@@ -154,7 +156,7 @@ func (c *compiler) operand(v *ast.Value, col *column) string {
 		return ""
 	case col.scalar == jsonbScalar, v.Kind == ast.ListValue, v.Kind == ast.ObjectValue:
 		text = c.json(v)
-	case col.address && hexAddress.MatchString(text):
+	case col.address && hexAddress.MatchString(text) && (!col.anyText || len(text) == evmAddressLength):
 		text = strings.ToLower(text)
 	}
 	parsed, err := col.scalar.parse(text)

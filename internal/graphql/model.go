@@ -34,7 +34,8 @@ type column struct {
 	scalar      *scalar
 	// nullable is PostgreSQL's word, which SQL goes by. filled says that no row is NULL here even so.
 	nullable, filled bool
-	address          bool
+	// address says that the column holds addresses or hashes. With anyText it may hold other text too, as a projection's does.
+	address, anyText bool
 }
 
 // A relation leads from a row to the rows of target whose columns `to` equal its columns `from`.
@@ -171,7 +172,7 @@ func (m *modeler) addTable(d declaration, s shape, neverNull []string) {
 		scalar, conversion := scalarFor(c.Type)
 		t.columns = append(t.columns, &column{
 			name: name, description: d.descriptions[c.Name], sqlName: c.Name, conversion: conversion,
-			scalar: scalar, nullable: !c.NotNull, filled: slices.Contains(neverNull, c.Name), address: c.Address,
+			scalar: scalar, nullable: !c.NotNull, filled: slices.Contains(neverNull, c.Name), address: c.Address, anyText: d.anyText,
 		})
 	}
 	var err error

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
+	"github.com/indexerd/indexerd/internal/table"
 )
 
 // A Build is one set of a projection's tables, as it was when it was loaded.
@@ -153,13 +155,19 @@ func (b *Build) GoalFor(ctx context.Context, tx *pg.Tx, all []store.Input) (Goal
 	}
 	g.Target = min(g.Target, highest) // once every stream has ended, nothing else bounds it
 	datasets := pg.Array(g.inputs, func(in store.Input) int64 { return in.Serving.Dataset.ID })
+	// Through a lookup, a late record of any stream of the chain may change an input.
 	err := tx.Scan(ctx, tx.SQL(`SELECT least($1, min(height) - 1) FROM book.pending
-		WHERE dataset = ANY ($2) AND height > $3 AND since > now() - $4::text::interval`),
-		[]any{g.Settled, datasets, b.undoAbove, latePatience}, &g.Settled)
+		WHERE dataset = ANY (ARRAY(SELECT id FROM book.datasets WHERE id = ANY ($2) OR $5 AND chain = $6))
+			AND height > $3 AND since > now() - $4::text::interval`),
+		[]any{g.Settled, datasets, b.undoAbove, latePatience, slices.ContainsFunc(g.inputs, hasLookup), g.inputs[0].Serving.Dataset.Chain}, &g.Settled)
 	if err != nil {
 		return g, fmt.Errorf("finding the lowest pending record: %w", err)
 	}
 	return g, nil
+}
+
+func hasLookup(in store.Input) bool {
+	return slices.ContainsFunc(in.Serving.Definition.Columns, func(c table.Column) bool { return c.Lookup != nil })
 }
 
 // CanReach reports whether the journal holds all that must be undone on the way to a goal.
