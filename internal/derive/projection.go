@@ -254,9 +254,11 @@ func (j *projectionJob) takeTurn(ctx context.Context) bool {
 		waiting, cancel := context.WithTimeout(ctx, turnWait)
 		defer cancel()
 		j.hasTurn = j.db.ReplayTurn.Acquire(waiting, 1) == nil
-		j.tracker.Advanced()
 	}
 	j.awaitsTurn = !j.hasTurn
+	if j.awaitsTurn {
+		j.tracker.Advanced() // waiting is not being stale
+	}
 	return j.hasTurn
 }
 

@@ -67,11 +67,15 @@ type ledger struct {
 func newLedger(t *testing.T, edits ...string) *ledger {
 	t.Parallel()
 	l := &ledger{Fixture: storetest.New(t, strings.NewReplacer(edits...).Replace(ledgerConfig))}
-	l.mints, l.sends = l.Claim("mints"), l.Claim("sends")
-	l.Must(l.mints.Events.MarkBackfilled(t.Context()))
-	l.Must(l.sends.Events.MarkBackfilled(t.Context()))
-	l.restart()
+	l.start()
 	return l
+}
+
+func (l *ledger) start() {
+	l.mints, l.sends = l.Claim("mints"), l.Claim("sends")
+	l.Must(l.mints.Events.MarkBackfilled(l.T.Context()))
+	l.Must(l.sends.Events.MarkBackfilled(l.T.Context()))
+	l.restart()
 }
 
 func (l *ledger) edit(edits ...string) {
@@ -282,6 +286,18 @@ func TestALateRecordIsUndoneForAnHourAndThenReplayed(t *testing.T) {
 	l.Expect(accountsLog, "swap|", `keys|["d"]`)
 }
 
+func TestARecordThatIsPendingBehindALookupKeepsTheJournal(t *testing.T) {
+	t.Parallel()
+	l := &ledger{Fixture: storetest.New(t, strings.NewReplacer(
+		"streams:\n", "streams:\n  rates: {source: chain, events: {a: 3}, columns: {rate: data.n}}\n",
+		"{a: 1}, columns: {", "{a: 1}, columns: {rate: {lookup: rates.rate}, ").Replace(ledgerConfig))}
+	l.Claim("rates").Append(3, op{height: 2, pending: true}.raw())
+	l.start()
+	l.extend(3, 3, mint(1, "a", 1), mint(3, "a", 1))
+	l.catchUp()
+	l.Expect(journalHeights, "3")
+}
+
 func TestNewRulesAreReplayedWhileTheOldOnesGoOn(t *testing.T) {
 	l := newLedger(t)
 	var ops []op
@@ -324,7 +340,7 @@ func TestErrorsRejectFailOrAreRetriedByTheirClass(t *testing.T) {
 		"PERFORM (SELECT generate_series(1, event._height))": {rejects, "more than one row returned by a subquery used as an expression"},
 		"PERFORM nonsense FROM accounts":                     {fails, `column "nonsense" does not exist`},
 		"COMMIT":                                             {fails, "SQLSTATE 2D000"},
-		"LOOP END LOOP":                                      {fails, "has outlasted database.timeout"},
+		"PERFORM pg_sleep(600)":                              {fails, "has outlasted database.timeout"},
 		"RAISE disk_full":                                    {retries, "SQLSTATE 53100"},
 	} {
 		t.Run(statement, func(t *testing.T) {
@@ -336,7 +352,7 @@ func TestErrorsRejectFailOrAreRetriedByTheirClass(t *testing.T) {
 				l.Expect(balances, "a|2")
 				return
 			}
-			if strings.HasPrefix(statement, "LOOP") {
+			if strings.Contains(statement, "pg_sleep") {
 				l.DB.Timeout = 2 * time.Second
 			}
 			err := l.failure()
@@ -423,7 +439,7 @@ func TestUndoRestoresEveryTypeAndAChangedKey(t *testing.T) {
 	l.Expect("SELECT ROW(supply.*)::text FROM supply", before...)
 }
 
-func TestAPausedProjectionGoesNoFurtherAndKeepsItsPlaceInTheLog(t *testing.T) {
+func TestAPausedProjectionGoesNoFurtherAndIsReplayedOnceTheLogHasMovedOn(t *testing.T) {
 	l := newLedger(t)
 	l.extend(1, 1, mint(1, "a", 1))
 	l.catchUp()
@@ -443,7 +459,23 @@ func TestAPausedProjectionGoesNoFurtherAndKeepsItsPlaceInTheLog(t *testing.T) {
 	l.Must(l.Store.SetPaused(t.Context(), "ledger", false))
 	l.catchUp()
 	l.Expect(balances, "a|3")
-	l.Expect(ledgerBuilds, builds...)
+	l.Expect("SELECT id > "+builds[0]+" FROM public_indexerd.projections", "t")
+}
+
+func TestABackfillHasNoTriggerForEachWriteUntilAnotherRoleCouldWrite(t *testing.T) {
+	l := newLedger(t)
+	l.Rows("UPDATE public_indexerd.builds SET backfilled = false")
+	l.mints, l.sends = l.Claim("mints"), l.Claim("sends")
+	const triggers = "SELECT count(*) FROM information_schema.triggers WHERE event_object_table = 'accounts' AND trigger_name = 'ixd_guard'"
+	l.extend(1, 1, mint(1, "a", 1))
+	for l.step() {
+	}
+	l.Expect(balances, "a|1")
+	l.Expect(triggers, "0")
+	l.Rows("GRANT DELETE ON accounts TO PUBLIC")
+	l.extend(2, 2, mint(2, "a", 1))
+	l.step()
+	l.Expect(triggers, "3")
 }
 
 func TestADroppedTableIsBuiltAgain(t *testing.T) {

@@ -64,8 +64,8 @@ func Log(tx *pg.Tx, name string, sequence int64, entry Entry) {
 	}
 }
 
-// oldestPlace is SQL for how far the slowest webhook, sink or projection has read the log of $1.
-const oldestPlace = "least((SELECT min(sequence) FROM book.cursors WHERE stream = $1), (SELECT min(sequence) FROM book.inputs WHERE stream = $1))"
+// oldestPlace is SQL for how far the slowest webhook or sink has read the log of $1. A projection holds no entry back, since it can be replayed.
+const oldestPlace = "(SELECT min(sequence) FROM book.cursors WHERE stream = $1)"
 
 // LogNext is Log for a caller that does not hold the row in book.streams yet.
 func LogNext(ctx context.Context, tx *pg.Tx, name string, entry Entry) error {

@@ -32,7 +32,7 @@ BEGIN
 	RETURN NULL;
 END`
 
-// startJournal gives the tables their triggers. These more than double the cost of an event, so a backfill goes without them.
+// startJournal gives the tables their triggers. These run for every statement and row, so a backfill goes without them.
 func (b *Build) startJournal(ctx context.Context, tx *pg.Tx) error {
 	if b.journaled {
 		return nil
