@@ -53,25 +53,27 @@ func (a *app) run(ctx context.Context, cfg *config.Config, links []progress.Link
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.Memory.Heap())
 	}
+	// An edit that is saved while the daemon starts must count as a change.
+	loaded := contents(cfg.Files())
 	d, err := daemon.New(ctx, cfg, daemon.Options{Drivers: drivers, Version: version, Once: once})
 	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go a.reloadOnChange(ctx, d, hangups, watch)
+	go a.reloadOnChange(ctx, d, loaded, hangups, watch)
 	defer a.showProgress(ctx, d, links)()
 	return errors.Join(d.Run(ctx), d.Close())
 }
 
 // reloadOnChange compares contents, not times, which also follows an editor's rename and a ConfigMap's symlink.
-func (a *app) reloadOnChange(ctx context.Context, d *daemon.Daemon, hangups <-chan os.Signal, watch bool) {
+func (a *app) reloadOnChange(ctx context.Context, d *daemon.Daemon, loaded string, hangups <-chan os.Signal, watch bool) {
 	var ticks <-chan time.Time
 	if watch {
 		ticks = time.Tick(watchInterval)
 	}
 	latest := d.Config()
-	tried := contents(latest.Files())
+	tried := loaded
 	for previous := tried; ; {
 		select {
 		case <-ctx.Done():
