@@ -218,6 +218,7 @@ func (m *model) reconfigure() {
 		func() { s.Floor = pick(m, 0, 5, 10) },
 		func() { s.Scale = pick(m, 1, 2, 3) },
 		func() { s.RollupFloor = pick(m, 0, 10, 20) },
+		func() { s.Credit = pick(m, 0, 5, 20) },
 		func() { s.Extra = !s.Extra },
 		func() { s.Least = pick(m, -100, 8) },
 		func() { s.Start = pick(m, 0, 5, 30) },
@@ -234,7 +235,7 @@ func (m *model) reconfigure() {
 }
 
 func (m *model) administer() {
-	ctx, events, stream := m.t.Context(), pick(m, eventStreams...), pick(m, slices.Concat(allStreams, allRollups)...)
+	ctx, events, stream := m.t.Context(), pick(m, eventStreams...), pick(m, slices.Concat(allStreams, allDerived)...)
 	height := pick(m, m.random.Int64N(60), m.a.view().head()-m.random.Int64N(12))
 	var err error
 	switch action := pick(m, "rewind", "rewind", "rewind", "rebuild", "rebuild", "delete", "pause"); action {
@@ -289,7 +290,7 @@ func (m *model) converge() {
 
 func (m *model) unsettled() (streams []string) {
 	for _, s := range m.daemon.Status().Streams {
-		if s.Kind == status.KindRollup {
+		if s.Kind == status.KindRollup || s.Kind == status.KindProjection {
 			if !s.CaughtUp || s.StandingStill {
 				streams = append(streams, fmt.Sprintf("%s is %s (%s) at %d", s.Name, s.State, s.Detail, s.LastProcessedHeight))
 			}
@@ -319,6 +320,7 @@ func (m *model) compareWithCleanRun() {
 	for _, stream := range allStreams {
 		pairs["TABLE "+stream] = "TABLE clean." + stream
 	}
+	pairs["TABLE purses"] = "TABLE clean.purses"
 	for _, law := range laws {
 		pairs[law.got()] = "SELECT " + law.columns + " FROM clean." + law.rollup
 	}

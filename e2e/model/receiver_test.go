@@ -45,6 +45,7 @@ func newFollowers() []*follower {
 		{name: "mirror", table: "accounts", key: []string{"key"}},
 		{name: "groups", table: "candles", key: []string{"tag", "minute"}, columns: candles},
 		{name: "total", table: "fees", columns: "fee, largest, swaps"},
+		{name: "projected", table: "purses", key: []string{"holder"}, columns: "holder, balance"},
 		{name: "extra", table: "spare"},
 		{name: "event watcher", table: "trades_a", watches: true},
 		{name: "group watcher", table: "large", key: []string{"account"}, columns: "account, trades", watches: true},

@@ -16,8 +16,8 @@ import (
 // settings are what the model changes in its config.
 type settings struct {
 	// These rebuild tables from raw records.
-	Floor, Scale, RollupFloor int
-	Extra                     bool
+	Floor, Scale, RollupFloor, Credit int
+	Extra                             bool
 	// These may ask the node again.
 	Least, Start, PoolFloor int
 	Index                   bool
@@ -97,6 +97,21 @@ rollups:
   large:
     - {from: trades_b, by: {account: account}, where: "amount >= {{.RollupFloor}}", count: trades}
 
+projections:
+  ledger:
+    tables:
+      purses: {key: holder, columns: {holder: text, balance: {type: bigint, default: 0}}}
+    apply:
+      fills: |
+        INSERT INTO purses VALUES (event.account, event.fill)
+        ON CONFLICT (holder) DO UPDATE SET balance = purses.balance / 2 + event.fill;
+      trades_a: |
+        INSERT INTO purses AS p VALUES (event.account, event.amount)
+        ON CONFLICT (holder) DO UPDATE SET balance = p.balance + event.amount;
+        UPDATE purses SET balance = balance - event.amount WHERE holder = event.other AND balance + {{.Credit}} >= event.amount;
+        IF NOT FOUND THEN RAISE 'overdraft'; END IF;
+        DELETE FROM purses WHERE holder = event.other AND balance <= 0;
+
 views:
   everything: SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b
 `
@@ -160,7 +175,7 @@ CREATE VIEW truth.accounts AS SELECT * FROM truth.state WHERE chain = 'b';`
 var (
 	eventStreams = []string{"trades_a", "trades_b", "fills", "pools", "swaps"}
 	allStreams   = slices.Concat(eventStreams, []string{"slots", "cells", "accounts"})
-	allRollups   = []string{"flows", "candles", "depths", "fees", "large"}
+	allDerived   = []string{"flows", "candles", "depths", "fees", "large", "ledger"}
 )
 
 // truths hold once the daemon has caught up.
@@ -176,6 +191,7 @@ var truths = map[string]string{
 	"SELECT key, _height, amount FROM cells":             `SELECT account, height, amount FROM truth.cells WHERE NOT junk`,
 	"SELECT key, _height, amount FROM accounts":          `SELECT account, height, amount * {{.Scale}} FROM truth.accounts WHERE NOT junk`,
 	"SELECT account, trades FROM large":                  `SELECT account, count(*) FROM trades_b WHERE amount >= {{.RollupFloor}} GROUP BY 1`,
+	"SELECT holder, balance FROM purses":                 "TABLE truth.purses",
 	"SELECT * FROM everything":                           `SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b`,
 	quarantineOf("public", "stream, height, index"):      trueQuarantine(),
 	"SELECT count(*) FROM public_indexerd.pending p WHERE dataset IN (SELECT dataset FROM public_indexerd.builds JOIN public_indexerd.streams ON serving = id)": "SELECT 0",
@@ -188,6 +204,7 @@ func quarantineOf(schema, columns string) string {
 func trueQuarantine() string {
 	queries := []string{
 		"SELECT 'fills', height, index FROM truth.fills, unnest(fills) AS fill WHERE NOT junk AND fill = 0",
+		"SELECT 'ledger', height, index FROM truth.overdrafts",
 		"SELECT 'fees', height, index FROM truth.swaps WHERE NOT junk AND amount = 13",
 	}
 	for _, stream := range allStreams {
@@ -219,6 +236,7 @@ func (w *world) loadTruth(s settings) {
 			deleted IS TRUE AS deleted, junk IS TRUE AS junk
 		FROM jsonb_to_recordset(lower('` + string(text) + `')::jsonb) AS e(chain text, height bigint, index bigint, time bigint, final boolean,
 			kind text, account text, other text, amount bigint, tag text, fills integer[], deleted boolean, junk boolean);` + s.fill(truthViews))
+	w.loadLedger(s)
 }
 
 // differences compares pairs of queries, each pair in one snapshot, and returns some of the rows that only one side has.
