@@ -41,9 +41,9 @@ func GroupIndex(build int64, columns []string) (name, keys string) {
 	return store.IndexName(build, append([]string{"group by"}, columns...)), hash("", columns) + ", " + table.Height
 }
 
-// hash returns SQL for one number from some columns, each after a prefix. An index on it refuses no row, however long the values are.
+// hash returns SQL for one number from some columns, each after a prefix.
 func hash(prefix string, columns []string) string {
-	return "hash_record_extended(ROW(" + pg.Join(columns, ", ", func(name string) string { return prefix + pg.Quote(name) }) + "), 0)"
+	return store.HashSQL(pg.Join(columns, ", ", func(name string) string { return prefix + pg.Quote(name) }))
 }
 
 // A hashedKey is a key of a rollup that is a plain column of an input's table.
