@@ -195,11 +195,12 @@ func (s *step) outcome() (o deliver.Outcome, err error) {
 	l := &s.layout
 	o = deliver.Outcome{Height: l.height(), Rows: s.rows, More: l.firstStale() >= 0}
 	l.Mixed = l.Mixed && o.More
-	if l.Mixed {
-		o.Detail = mixedColumns
-	}
 	if l.Through < s.table.Final() {
 		o.Due = s.flushed.Add(s.sink.config.Flush)
+		o.Detail = fmt.Sprintf("heights %d to %d wait for the next flush", l.Through+1, s.table.Final())
+	}
+	if l.Mixed {
+		o.Detail = mixedColumns
 	}
 	o.State, err = json.Marshal(l)
 	return o, err

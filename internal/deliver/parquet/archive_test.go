@@ -261,8 +261,8 @@ func TestNewRowsWaitForTheFlushAndChangesDoNot(t *testing.T) {
 
 		w.grow(2, one)
 		expect("before the flush", 0, 24)
-		if due := time.Until(w.outcome.Due); due != flush {
-			t.Errorf("the flush is due in %s", due)
+		if due := time.Until(w.outcome.Due); due != flush || w.outcome.Detail != "heights 25 to 26 wait for the next flush" {
+			t.Errorf("the flush is due in %s, and status says %q", due, w.outcome.Detail)
 		}
 		w.write(12, 12, func() int { return 3 })
 		expect("a late record in a full file", 1, 24)
@@ -332,7 +332,7 @@ func TestTheFolderFollowsAnyHistory(t *testing.T) {
 					w.disturb(&backup)
 					for range w.random.IntN(4) {
 						w.update(false)
-						if w.outcome.Detail == "" && w.widths() > 1 {
+						if w.outcome.Detail != mixedColumns && w.widths() > 1 {
 							t.Fatal("the files differ in their columns, and status does not say so")
 						}
 					}
