@@ -21,11 +21,17 @@ func claim(sender string, names ...string) sim.Transaction {
 	return tx
 }
 
-func simulated(t *testing.T, name string) (*sim.Node, *testkit.Project) {
-	node := &sim.Node{}
+// simulate serves a chain with no blocks, and returns the variables by which the examples find it.
+func simulate(t *testing.T) (node *sim.Node, env []string) {
+	node = &sim.Node{}
 	server := httptest.NewServer(node)
 	t.Cleanup(server.Close)
-	return node, example(t, name, "NODE_URL="+server.URL+"/rpc", "DATALAKE_URL="+server.URL+"/dataLake")
+	return node, []string{"NODE_URL=" + server.URL + "/rpc", "DATALAKE_URL=" + server.URL + "/dataLake"}
+}
+
+func simulated(t *testing.T, name string) (*sim.Node, *testkit.Project) {
+	node, env := simulate(t)
+	return node, example(t, name, env...)
 }
 
 // edit replaces some text in a file, and returns the number of its line.

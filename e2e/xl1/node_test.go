@@ -54,6 +54,7 @@ func TestRealNode(t *testing.T) {
 		{"balances", testBalances},
 		{"start after a hash", testStartAfterHash},
 		{"init", testInit},
+		{"applications", testApplications}, // last, since it adds to the chain
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, node) })
 	}
