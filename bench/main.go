@@ -29,6 +29,8 @@ var benchmarks = []benchmark{
 	{"app-tip", "table", appAtTheTip},
 	{"balances", "table", balances},
 	{"lookups", "table", lookups},
+	{"ordered", "table", ordered},
+	{"ordered-tenfold", "wide", orderedTenfold},
 	{"dense", "table", dense},
 	{"sparse", "table", sparse},
 	{"where", "table", filtered},
