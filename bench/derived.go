@@ -14,9 +14,19 @@ rollups:
     - {from: transfers, by: {holder: from}, sum: {balance: -value}}
 `
 
-// balances replays the transfers, and gives each holder whose balance has changed, with the change.
-// With an opening balance, a transfer counts only if its sender can cover it.
+// openingBalance is what each holder begins with where there is no overdraft. It is the largest amount, so that many transfers are overdrafts and most are not.
+var openingBalance = new(big.Int).Lsh(big.NewInt(1), 80)
+
 func (n *evmNode) balances(opening *big.Int) (c checksum) {
+	for _, row := range n.balanceRows(opening) {
+		c.add(row)
+	}
+	return c
+}
+
+// balanceRows replays the transfers, and gives each holder whose balance has changed, with the change.
+// With an opening balance, a transfer counts only if its sender can cover it.
+func (n *evmNode) balanceRows(opening *big.Int) (rows []string) {
 	changes := map[string]*big.Int{}
 	changeOf := func(holder string) *big.Int {
 		if changes[holder] == nil {
@@ -33,10 +43,10 @@ func (n *evmNode) balances(opening *big.Int) (c checksum) {
 	}
 	for holder, change := range changes {
 		if change.Sign() != 0 {
-			c.add(holder + " " + change.String())
+			rows = append(rows, holder+" "+change.String())
 		}
 	}
-	return c
+	return rows
 }
 
 func (n *evmNode) expectBalances(db *database) {

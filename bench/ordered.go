@@ -2,11 +2,7 @@ package main
 
 import (
 	"fmt"
-	"math/big"
 )
-
-// opening is what each holder starts with. It is the largest amount, so that many transfers are overdrafts and most are not.
-var opening = new(big.Int).Lsh(big.NewInt(1), 80)
 
 // ledger counts a transfer only if its sender can cover it. The text that follows it may go on with the rule.
 var ledger = fmt.Sprintf(`
@@ -22,15 +18,15 @@ projections:
         IF NOT FOUND THEN RAISE 'overdraft'; END IF;
         INSERT INTO balances AS b VALUES (event."to", %[1]d + event.value)
         ON CONFLICT (holder) DO UPDATE SET balance = b.balance + event.value;
-`, opening)
+`, openingBalance)
 
 // hotRow has every transfer that counts update one row.
 const hotRow = `        INSERT INTO totals AS t VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET transfers = t.transfers + 1;
 `
 
 func (n *evmNode) expectLedger(db *database, table, holder string) {
-	changed := fmt.Sprintf("%s WHERE balance <> %d", table, opening)
-	expect("the balances", db.checksum(changed, fmt.Sprintf("%s, balance - %d", holder, opening)), n.balances(opening))
+	changed := fmt.Sprintf("%s WHERE balance <> %d", table, openingBalance)
+	expect("the balances", db.checksum(changed, fmt.Sprintf("%s, balance - %d", holder, openingBalance)), n.balances(openingBalance))
 }
 
 func (n *evmNode) expectHotRow(db *database) {
@@ -43,7 +39,7 @@ func ordered(b *bench) {
 	node := b.evmNode(denseBlocks, 100)
 	j := node.job()
 	j.Balances = true
-	j.Opening = opening.String()
+	j.Opening = openingBalance.String()
 	all := b.compare(node.later(node.config()+ledger), node.later(node.config()+ledger+hotRow), func() result { return node.envio(j) })
 	ours, hot, envio := all[0], all[1], all[2]
 	node.expectLedger(ours.db, "balances", "holder")

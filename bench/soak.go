@@ -24,6 +24,7 @@ type soak struct {
 	db       *database
 	chains   *chains
 	receiver *receiver
+	sinks    *sinks
 	// replicas are nil while they are down. The first is never killed, so that it has time to show a leak.
 	replicas [3]atomic.Pointer[daemon]
 	edits    edits
@@ -38,6 +39,7 @@ type soak struct {
 func runSoak(b *bench) {
 	s := &soak{bench: b, db: b.newDatabase(), counts: map[string]int{}}
 	s.chains, s.receiver = s.startChains(), s.startReceiver()
+	s.sinks = s.startSinks()
 	for i := range s.replicas {
 		s.startReplica(i)
 	}

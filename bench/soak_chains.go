@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math/big"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -44,6 +47,9 @@ func (s *soak) startChains() *chains {
 	s.cleanup(aleoServer.Close)
 	s.cleanup(xl1Server.Close)
 	c.aleoURL, c.xl1URL = aleoServer.URL, xl1Server.URL
+	c.evm.Change(func(b *evm.Behaviour) {
+		b.Call = func(height int64, _ string, _ []byte) []byte { return evm.Data(supplyAt(int(height))) }
+	})
 	c.evm.url = s.host(http.HandlerFunc(c.serveEVM)).url
 
 	lending, forks := aleo.NewGenerator(c.aleo, 30), seeded("evm")
@@ -84,6 +90,35 @@ func (c *chains) serveEVM(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// sampleEvery is how many blocks lie between two reads of the token's supply.
+const sampleEvery = 5
+
+func supplyAt(height int) int { return 1000 + 7*height }
+
+func (c *chains) supplies() (rows []string) {
+	for height := 0; height <= c.evm.end; height += sampleEvery {
+		rows = append(rows, fmt.Sprint(height, " ", supplyAt(height)))
+	}
+	return rows
+}
+
+// echoes gives each transfer's position, and the last amount that its sender has received, or else the block's next.
+func (c *chains) echoes() (rows []string) {
+	received := map[string]*big.Int{}
+	for block := range slices.Chunk(slices.Collect(c.evm.transfers()), c.evm.perBlock) {
+		for i, t := range block {
+			received[t.to] = t.value
+			value := received[t.from]
+			next := slices.IndexFunc(block[i:], func(later transfer) bool { return later.to == t.from })
+			if value == nil && next >= 0 {
+				value = block[i+next].value
+			}
+			rows = append(rows, fmt.Sprint(t.height, " ", t.index, " ", cmp.Or(value, big.NewInt(-1))))
+		}
+	}
+	return rows
+}
+
 // usualFaults is the share of requests that meet each kind of fault.
 const usualFaults = 0.03
 
@@ -100,13 +135,14 @@ func (c *chains) setFaults(share float64) {
 	c.xl1.SetFaults(xl1.Faults{ErrorRate: share, Lag: lag})
 }
 
-// settle ends the traffic and the faults. Thru's slots go on, empty, so that its last events become final.
+// settle ends the traffic and the faults, and lets the last events become final. For that, Thru's slots go on, empty.
 func (c *chains) settle() {
 	for _, stop := range []func(){c.stopEVM, c.stopThru, c.stopAleo, c.stopXL1} {
 		stop()
 	}
 	c.xl1.release(0)
 	c.setFaults(0)
+	c.evm.Change(func(b *evm.Behaviour) { b.Finality = 0 })
 	c.every(thru.SlotTime, func() { c.thru.Idle(1) })
 }
 

@@ -1,12 +1,13 @@
 package main
 
 import (
+	"math/big"
 	"strings"
 	"text/template"
 )
 
 // edits are the optional parts of the soak's config. A config change turns one on or off.
-type edits [7]bool
+type edits [9]bool
 
 var soakConfig = template.Must(template.New("").Parse(`
 supervisor: {initial_backoff: 200ms, max_backoff: 2s}
@@ -25,6 +26,19 @@ streams:
       signature: Transfer(address indexed from, address indexed to, uint256 value)
     {{if index .Edits 0}}extra_columns: {token: address}{{end}}
     {{if index .Edits 1}}indexes: [[to]]{{end}}
+  echoes:
+    source: evm
+    events:
+      address: "0x1111111111111111111111111111111111111111"
+      signature: Transfer(address indexed from, address indexed to, uint256 value)
+    extra_columns: {last_received: {lookup: transfers.value, match: {to: from}}}
+  supplies:
+    source: evm
+    events:
+      kind: block
+      every: {{.SampleEvery}}
+      reads: {supply: {address: "0x1111111111111111111111111111111111111111", signature: "totalSupply() returns (uint256)"}}
+  {{if index .Edits 7}}spare: {source: evm, events: {signature: "Transfer(address indexed from, address indexed to, uint256 value)"}}{{end}}
   payments:
     source: thru
     events: {program: {{.Program}}, abi: token.abi.yaml, name: transfer}
@@ -57,6 +71,19 @@ rollups:
   games:
     - {from: moves, by: {game: game}, count: moves, first: {opening: n}, last: {latest: n}}
 
+projections:
+  ledger:
+    tables:
+      wallets:
+        key: [holder]
+        columns: {holder: text, change: {type: numeric, default: 0}{{if index .Edits 8}}, note: text{{end}}}
+    apply:
+      transfers: |
+        INSERT INTO wallets (holder) VALUES (event."from"), (event."to") ON CONFLICT DO NOTHING;
+        UPDATE wallets SET change = change - event.value WHERE holder = event."from" AND {{.Opening}} + change >= event.value;
+        IF NOT FOUND THEN RAISE 'overdraft'; END IF;
+        UPDATE wallets SET change = change + event.value WHERE holder = event."to";
+
 views:
   audit: >
     SELECT (SELECT sum(balance) FROM balances) AS net,
@@ -64,6 +91,10 @@ views:
       (SELECT sum(events) FROM activity) - (SELECT count(*) FROM transfers) - (SELECT count(*) FROM payments) - (SELECT count(*) FROM deposits) AS activity_drift
 
 {{with .Receiver}}
+sinks:
+  bus: {type: kafka, streams: [transfers, wallets], brokers: ["{{$.Sinks.Broker}}"]}
+  lake: {type: parquet, streams: [transfers], url: "{{$.Sinks.Lake}}", flush: 2s, file_rows: 500}
+
 webhooks:
   transfers_hook: {stream: transfers, url: "{{.}}", history: true}
   payments_hook: {stream: payments, url: "{{.}}", history: true}
@@ -71,12 +102,15 @@ webhooks:
   moves_hook: {stream: moves, url: "{{.}}", history: true}
 {{end}}`))
 
-// config has webhooks only if there is a receiver.
+// config has webhooks and sinks only if there is a receiver.
 func (s *soak) config(receiverURL string) string {
 	var text strings.Builder
 	check(soakConfig.Execute(&text, struct {
 		EVM, Thru, Aleo, XL1, Program, Receiver string
 		Edits                                   edits
-	}{s.chains.evm.url, s.chains.thru.url, s.chains.aleoURL, s.chains.xl1URL, thruProgram, receiverURL, s.edits}))
+		Sinks                                   *sinks
+		SampleEvery                             int
+		Opening                                 *big.Int
+	}{s.chains.evm.url, s.chains.thru.url, s.chains.aleoURL, s.chains.xl1URL, thruProgram, receiverURL, s.edits, s.sinks, sampleEvery, openingBalance}))
 	return text.String()
 }

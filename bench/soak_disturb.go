@@ -24,7 +24,7 @@ func (s *soak) disturbances() func() {
 	var deck []func()
 	return func() {
 		if len(deck) == 0 {
-			deck = []func(){kill, kill, change, change, changeAndKill, changeAndKill, s.nodeOutage, s.restartDatabase, s.crashDatabase}
+			deck = []func(){kill, kill, change, change, changeAndKill, changeAndKill, s.prune, s.nodeOutage, s.restartDatabase, s.crashDatabase}
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
 		deck[0]()
@@ -70,6 +70,12 @@ func (s *soak) changeConfig(random *rand.Rand) {
 		s.pause(time.Duration(random.IntN(500)) * time.Millisecond)
 	}
 	s.count("config changes")
+}
+
+// prune drops what earlier configs have left, beside the running replicas.
+func (s *soak) prune() {
+	s.indexerd(s.db, s.config(s.receiver.url), "prune", "--yes").finish()
+	s.count("prunes")
 }
 
 func (s *soak) nodeOutage() {

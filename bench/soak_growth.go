@@ -13,7 +13,7 @@ import (
 type checkup struct {
 	// heap is the collector's goal, which follows what was live at its last run.
 	heap, resident, goroutines, files, connections float64
-	// logs are the bytes of the two tables that grow by design, raw records and the write log, and others those of the rest.
+	// logs are the bytes of the tables that grow by design, such as raw records and the write log, and others those of the rest.
 	logs, others float64
 	// entries are the rows of those others, and events the rows of the event streams.
 	entries, events float64
@@ -61,7 +61,7 @@ func (s *soak) measureTables() (c checkup) {
 	for _, name := range s.db.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public_indexerd'") {
 		table := "public_indexerd." + name
 		switch size := value[float64](s.db, "SELECT pg_total_relation_size($1::text)", table); name {
-		case "segments", "changes":
+		case "segments", "changes", "answers", "quarantine":
 			c.logs += size
 		case "configs": // has a row for each config that was ever applied
 			c.others += size
@@ -69,7 +69,7 @@ func (s *soak) measureTables() (c checkup) {
 			c.others, c.entries = c.others+size, c.entries+count(table)
 		}
 	}
-	c.events = count("transfers") + count("payments") + count("deposits") + count("moves")
+	c.events = count("transfers") + count("echoes") + count("payments") + count("deposits") + count("moves")
 	return c
 }
 

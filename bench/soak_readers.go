@@ -32,6 +32,15 @@ type hookRow map[string]jsontext.Value
 
 func (row hookRow) text(column string) string { return strings.Trim(string(row[column]), `"`) }
 
+// join gives some columns with spaces between them.
+func (row hookRow) join(columns []string) string {
+	var values []string
+	for _, column := range columns {
+		values = append(values, row.text(column))
+	}
+	return strings.Join(values, " ")
+}
+
 // compare goes by position. Of two whole numbers, the longer is the greater.
 func (row hookRow) compare(other hookRow) int {
 	by := func(column string) int {
@@ -96,17 +105,15 @@ func (r *receiver) rows(stream string, columns []string) (rows []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, row := range r.copies[stream] {
-		var values []string
-		for _, column := range columns {
-			values = append(values, row.text(column))
-		}
-		rows = append(rows, strings.Join(values, " "))
+		rows = append(rows, row.join(columns))
 	}
 	return rows
 }
 
 const (
-	soakQuery = `{"query": "{ audit { net balances_drift activity_drift } transfers(order_by: {_height: desc}, limit: 20) { _tx value } accounts(limit: 20) { amount } }"}`
+	soakQuery = `{"query": "{ audit { net balances_drift activity_drift } transfers(order_by: {_height: desc}, limit: 20) { _tx value } accounts(limit: 20) { amount }` +
+		` echoes(order_by: {_height: desc}, limit: 20) { _tx value }` +
+		` behind: _meta(where: {stream: {_in: [\"transfers\", \"echoes\"]}, caught_up: {_eq: false}}) { stream } }"}`
 	// soundAudit says that the rollups agree with their tables, as they must at every instant.
 	soundAudit = `[{"net":"0","balances_drift":"0","activity_drift":"0"}]`
 
@@ -142,11 +149,13 @@ func (s *soak) queryGraphQL() func() {
 func isSound(answer []byte) bool {
 	data := parse[map[string]map[string]jsontext.Value](answer)["data"]
 	audit := data["audit"]
-	return audit.Compact() == nil && string(audit) == soundAudit &&
+	// The two streams of one source have the same logs, and commit together while both are caught up.
+	wholeBlocks := len(parse[[]struct{}](data["behind"])) > 0 || bytes.Equal(data["transfers"], data["echoes"])
+	return audit.Compact() == nil && string(audit) == soundAudit && wholeBlocks &&
 		len(parse[[]struct{}](data["transfers"])) == 20 && len(parse[[]struct{}](data["accounts"])) == 20
 }
 
 func (s *soak) judgeQueries() {
 	right, wrong := s.counted(queriesRight), s.counted(queriesWrong)
-	s.judge("GraphQL, with rollups audited in each query", fmt.Sprint(right, " right"), "", fmt.Sprint(wrong, " wrong or failed"), "none", right > 0 && wrong == 0)
+	s.judge("GraphQL, with rollups and whole blocks audited in each query", fmt.Sprint(right, " right"), "", fmt.Sprint(wrong, " wrong or failed"), "none", right > 0 && wrong == 0)
 }

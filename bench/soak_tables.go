@@ -27,11 +27,12 @@ func columnsOf(table, columns string) string {
 func (s *soak) judgeTables() {
 	s.compare("truth", s.truth())
 	s.compare("the webhook's copy", s.copies())
+	s.compare("the sinks' copies", s.sinks.copies())
 	s.compare("plain SQL", s.plainSQL())
 
 	clean := s.index(s.newDatabase(), s.config("")).db
 	var all []comparison
-	for _, table := range []string{"transfers", "payments", "accounts", "deposits", "credits", "moves", "balances", "activity", "games", "audit"} {
+	for _, table := range []string{"transfers", "echoes", "supplies", "wallets", "payments", "accounts", "deposits", "credits", "moves", "balances", "activity", "games", "audit"} {
 		sql := "SELECT to_jsonb(r) FROM " + table + " AS r"
 		all = append(all, comparison{table, sql, func() []string { return clean.rows(sql) }})
 	}
@@ -42,6 +43,9 @@ func (s *soak) truth() []comparison {
 	c := s.chains
 	return []comparison{
 		{"transfers", columnsOf(ourTransfers.table, ourTransfers.columns), c.evm.rows},
+		{"echoes", columnsOf("echoes", "_height, _index, coalesce(last_received, -1)"), c.echoes},
+		{"supplies", columnsOf("supplies", "_height, supply"), c.supplies},
+		{"wallets", columnsOf("wallets WHERE change <> 0", "holder, change"), func() []string { return c.evm.balanceRows(openingBalance) }},
 		{"payments", columnsOf("payments", "_height, source, dest, amount"), c.thru.transfers},
 		{"accounts", columnsOf("accounts", "address, owner, amount"), c.thru.accounts},
 		{"deposits", columnsOf("deposits", "account, asset || 'field', amount || 'u128'"), c.aleoDeposits},
