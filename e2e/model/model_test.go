@@ -297,7 +297,7 @@ func (m *model) unsettled() (streams []string) {
 			continue
 		}
 		v := m.a.view()
-		if s.Name == "trades_b" || s.Name == "accounts" {
+		if s.Name == "trades_b" || s.Name == "quotes" || s.Name == "accounts" {
 			v = m.b.view()
 		}
 		target := v.final

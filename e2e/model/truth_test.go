@@ -59,10 +59,25 @@ streams:
   pools:
     source: a
     events: {kind: pool}
+    extra_columns: {above: {sql: "amount - {{.PoolFloor}}"}}
     where: amount >= {{.PoolFloor}}
   swaps:
     source: a
     events: {kind: swap, factory: pools}
+  marks:
+    source: a
+    events: {kind: trade}
+    columns:
+      account: data.account
+      other: data.other
+      theirs: {lookup: trades_a.amount, match: {account: other}}
+      share: {lookup: fills.share, match: {account: account}}
+      pool: {lookup: pools.above, required: true}
+    where: share IS DISTINCT FROM 50
+  quotes:
+    source: b
+    events: {kind: trade, by: preview}
+    columns: {other: data.other, theirs: {lookup: trades_b.amount, match: {account: other}}}
   slots:
     source: a
     state: {kind: set, scale: {{.Scale}}}
@@ -94,6 +109,8 @@ rollups:
     - {from: fills, by: {account: account}, min: {low: fill}, first: {open: fill}, last: {close: share}}
   fees:
     - {from: swaps, sum: {fee: 1000 / (amount - 13)}, max: {largest: amount}, count: swaps}
+  marked:
+    - {from: marks, by: {account: account}, sum: {pools: pool}, last: {theirs: theirs}}
   large:
     - {from: trades_b, by: {account: account}, where: "amount >= {{.RollupFloor}}", count: trades}
 
@@ -131,6 +148,8 @@ var laws = []law{
 		WHERE amount <> 3 GROUP BY 1, 2`},
 	{"depths", "account, low, open, close", `SELECT account, min(fill),
 		(array_agg(fill ORDER BY _height, _index, _item))[1], (array_agg(share ORDER BY _height DESC, _index DESC, _item DESC))[1] FROM fills GROUP BY 1`},
+	{"marked", "account, pools, theirs", `SELECT account, sum(pool),
+		(array_agg(theirs ORDER BY _height DESC, _index DESC) FILTER (WHERE theirs IS NOT NULL))[1] FROM marks GROUP BY 1`},
 	// The rows that divide by zero are in this rollup's quarantine.
 	{"fees", "fee, largest, swaps", `SELECT coalesce(sum(1000 / (amount - 13)), 0), max(amount), count(*) FROM swaps WHERE amount <> 13`},
 }
@@ -166,6 +185,8 @@ CREATE VIEW truth.fills AS SELECT * FROM truth.events WHERE chain = 'a' AND kind
 CREATE VIEW truth.pools AS SELECT * FROM truth.events WHERE chain = 'a' AND kind = 'pool';
 CREATE VIEW truth.swaps AS SELECT * FROM truth.events s WHERE chain = 'a' AND kind = 'swap' AND EXISTS (
 	SELECT FROM truth.pools p WHERE p.account = s.account AND p.height <= s.height AND NOT p.junk AND p.amount >= {{.PoolFloor}});
+CREATE VIEW truth.marks AS TABLE truth.fills;
+CREATE VIEW truth.quotes AS TABLE truth.trades_b;
 CREATE VIEW truth.state AS SELECT * FROM (
 	SELECT DISTINCT ON (chain, account) * FROM truth.events WHERE kind = 'set' AND final ORDER BY chain, account, height DESC, index DESC) AS newest WHERE NOT deleted;
 CREATE VIEW truth.slots AS SELECT * FROM truth.state WHERE chain = 'a';
@@ -173,10 +194,22 @@ CREATE VIEW truth.cells AS SELECT * FROM truth.state WHERE chain = 'a';
 CREATE VIEW truth.accounts AS SELECT * FROM truth.state WHERE chain = 'b';`
 
 var (
-	eventStreams = []string{"trades_a", "trades_b", "fills", "pools", "swaps"}
+	eventStreams = []string{"trades_a", "trades_b", "fills", "pools", "swaps", "marks", "quotes"}
 	allStreams   = slices.Concat(eventStreams, []string{"slots", "cells", "accounts"})
-	allDerived   = []string{"flows", "candles", "depths", "fees", "large", "ledger"}
+	allDerived   = []string{"flows", "candles", "depths", "fees", "marked", "large", "ledger"}
 )
+
+// asOf restates a lookup, by the row r, in a table that the truths check too. item breaks ties between the rows of one record.
+func asOf(table, column, match, item string) string {
+	return fmt.Sprintf(`(SELECT %s FROM %s WHERE %s AND _height <= r.height
+		ORDER BY (_height, _index) <= (r.height, r.index) DESC,
+			CASE WHEN (_height, _index) <= (r.height, r.index) THEN -1 ELSE 1 END * (_height * 1e6 + _index * 1e3 + %s) LIMIT 1)`, column, table, match, item)
+}
+
+// trueMarks still has the rows without a pool, which are quarantined.
+var trueMarks = `(SELECT * FROM (SELECT height, index, ` + asOf("trades_a", "amount", "account = r.other", "0") + ` AS theirs, ` +
+	asOf("fills", "share", "account = r.account", "_item") + ` AS share, ` + asOf("pools", "above", "true", "0") + ` AS pool
+	FROM truth.marks r WHERE NOT junk) AS found WHERE share IS DISTINCT FROM 50) AS marks`
 
 // truths hold once the daemon has caught up.
 var truths = map[string]string{
@@ -185,15 +218,17 @@ var truths = map[string]string{
 	"SELECT _height, _index, _time, account, amount, tag FROM trades_b": `SELECT height, index, time, account, amount * {{.Scale}}, tag FROM truth.trades_b WHERE NOT junk`,
 	"SELECT _height, _index, _item, account, fill, share FROM fills": `SELECT height, index, n - 1, account, fill, 100 / fill
 		FROM truth.fills, unnest(fills) WITH ORDINALITY AS f(fill, n) WHERE NOT junk AND fill NOT IN (0, 7)`,
-	"SELECT _height, _index, account FROM pools":         `SELECT height, index, account FROM truth.pools WHERE NOT junk AND amount >= {{.PoolFloor}}`,
-	"SELECT _height, _index, account, amount FROM swaps": `SELECT height, index, account, amount FROM truth.swaps WHERE NOT junk`,
-	"SELECT key, _height, amount FROM slots":             `SELECT account, height, amount * {{.Scale}} FROM truth.slots WHERE NOT junk AND amount * {{.Scale}} >= {{.Floor}}`,
-	"SELECT key, _height, amount FROM cells":             `SELECT account, height, amount FROM truth.cells WHERE NOT junk`,
-	"SELECT key, _height, amount FROM accounts":          `SELECT account, height, amount * {{.Scale}} FROM truth.accounts WHERE NOT junk`,
-	"SELECT account, trades FROM large":                  `SELECT account, count(*) FROM trades_b WHERE amount >= {{.RollupFloor}} GROUP BY 1`,
-	"SELECT holder, balance FROM purses":                 "TABLE truth.purses",
-	"SELECT * FROM everything":                           `SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b`,
-	quarantineOf("public", "stream, height, index"):      trueQuarantine(),
+	"SELECT _height, _index, account FROM pools":             `SELECT height, index, account FROM truth.pools WHERE NOT junk AND amount >= {{.PoolFloor}}`,
+	"SELECT _height, _index, account, amount FROM swaps":     `SELECT height, index, account, amount FROM truth.swaps WHERE NOT junk`,
+	"SELECT key, _height, amount FROM slots":                 `SELECT account, height, amount * {{.Scale}} FROM truth.slots WHERE NOT junk AND amount * {{.Scale}} >= {{.Floor}}`,
+	"SELECT key, _height, amount FROM cells":                 `SELECT account, height, amount FROM truth.cells WHERE NOT junk`,
+	"SELECT key, _height, amount FROM accounts":              `SELECT account, height, amount * {{.Scale}} FROM truth.accounts WHERE NOT junk`,
+	"SELECT account, trades FROM large":                      `SELECT account, count(*) FROM trades_b WHERE amount >= {{.RollupFloor}} GROUP BY 1`,
+	"SELECT holder, balance FROM purses":                     "TABLE truth.purses",
+	"SELECT * FROM everything":                               `SELECT account, amount FROM trades_a UNION ALL SELECT account, amount FROM trades_b`,
+	quarantineOf("public", "stream, height, index"):          trueQuarantine(),
+	"SELECT _height, _index, theirs, share, pool FROM marks": "SELECT * FROM " + trueMarks + " WHERE pool IS NOT NULL",
+	"SELECT _height, _index, theirs FROM quotes":             "SELECT height, index, " + asOf("trades_b", "amount", "account = r.other", "0") + " FROM truth.quotes r WHERE NOT junk",
 	"SELECT count(*) FROM public_indexerd.pending p WHERE dataset IN (SELECT dataset FROM public_indexerd.builds JOIN public_indexerd.streams ON serving = id)": "SELECT 0",
 }
 
@@ -205,6 +240,7 @@ func trueQuarantine() string {
 	queries := []string{
 		"SELECT 'fills', height, index FROM truth.fills, unnest(fills) AS fill WHERE NOT junk AND fill = 0",
 		"SELECT 'ledger', height, index FROM truth.overdrafts",
+		"SELECT 'marks', height, index FROM " + trueMarks + " WHERE pool IS NULL",
 		"SELECT 'fees', height, index FROM truth.swaps WHERE NOT junk AND amount = 13",
 	}
 	for _, stream := range allStreams {
