@@ -41,6 +41,7 @@ func newFollowers() []*follower {
 		{name: "previews", table: "trades_b", where: "amount > 5"},
 		{name: "items", table: "fills"},
 		{name: "children", table: "swaps"},
+		{name: "lookups", table: "marks", where: "pool > 3"},
 		{name: "state", table: "slots", key: []string{"key"}, where: "amount > 5"},
 		{name: "mirror", table: "accounts", key: []string{"key"}},
 		{name: "groups", table: "candles", key: []string{"tag", "minute"}, columns: candles},
