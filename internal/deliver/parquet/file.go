@@ -30,7 +30,7 @@ func (s size) withSlack() size { return size{rows: s.rows + s.rows/2, bytes: s.b
 type file struct {
 	types   []columnType
 	content bytes.Buffer
-	writer  *parquet.Writer
+	writer  *parquet.GenericWriter[any]
 	// size is as of the last batch for bytes, and exact for rows.
 	size
 
@@ -54,7 +54,7 @@ func newFile(c columns) *file {
 		}
 	}
 	f := &file{types: c.types, batch: make([][]parquet.Value, len(c.types))}
-	f.writer = parquet.NewWriter(&f.content, options...)
+	f.writer = parquet.NewGenericWriter[any](&f.content, options...)
 	return f
 }
 
