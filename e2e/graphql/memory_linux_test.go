@@ -127,7 +127,7 @@ func (l load) slowHeaders() {
 // manySubscriptions asks for 250 MB of answers, with 200 MB of requests.
 func (l load) manySubscriptions() {
 	together(10, func(client int) {
-		conn, _, err := websocket.Dial(l.Context(), "ws://"+l.daemon.GraphQL+"/graphql", &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}})
+		conn, _, err := websocket.Dial(l.Context(), "ws://"+l.daemon.GraphQL+"/graphql", &websocket.DialOptions{Subprotocols: []string{"graphql-transport-ws"}}) //nolint:bodyclose // Dial closes the body
 		if err != nil {
 			l.Error(err)
 			return
