@@ -104,10 +104,12 @@ func (b *surveyedBuild) lacksStep() bool {
 }
 
 // awaited names the input that has to get its table before the projection can go on, or returns "".
-// A new build waits for a stream's rebuild, since its rules may use the new columns.
+// A new build waits for a stream's rebuild, since its rules may use the new columns. It also waits
+// while a stream derives its rows again, since each batch of those would start the replay anew.
 func (s projectionSurvey) awaited() string {
 	for _, in := range s.inputs {
-		if !in.Serves() || s.wanted == nil && (!in.Started() || in.Rebuilding()) {
+		isChanging := !in.Started() || in.Rebuilding() || in.Serving.IsStale()
+		if !in.Serves() || s.wanted == nil && isChanging {
 			return in.Config.Name
 		}
 	}

@@ -291,11 +291,23 @@ func TestARecordThatIsPendingBehindALookupKeepsTheJournal(t *testing.T) {
 	l := &ledger{Fixture: storetest.New(t, strings.NewReplacer(
 		"streams:\n", "streams:\n  rates: {source: chain, events: {a: 3}, columns: {rate: data.n}}\n",
 		"{a: 1}, columns: {", "{a: 1}, columns: {rate: {lookup: rates.rate}, ").Replace(ledgerConfig))}
-	l.Claim("rates").Append(3, op{height: 2, pending: true}.raw())
+	l.Claim("rates").Append(4, op{height: 2, pending: true}.raw())
 	l.start()
 	l.extend(3, 3, mint(1, "a", 1), mint(3, "a", 1))
 	l.catchUp()
 	l.Expect(journalHeights, "3")
+
+	// The record has come, and the rows that look it up are yet to be derived again.
+	l.Rows(`DELETE FROM public_indexerd.pending`)
+	l.extend(4, 4)
+	l.Rows(`UPDATE public_indexerd.builds SET derivation = derivation || '{"stale_from": 2}' WHERE definition ->> 'table' = 'mints'`)
+	l.catchUp()
+	l.Expect(journalHeights, "3")
+	l.Must(l.Store.Rebuild(t.Context(), "ledger"))
+	l.step()
+	if detail := l.job.tracker.Snapshot().Detail; detail != "waiting for the stream mints" {
+		t.Errorf("a replay does not wait: %q", detail)
+	}
 }
 
 func TestNewRulesAreReplayedWhileTheOldOnesGoOn(t *testing.T) {
@@ -338,6 +350,7 @@ func TestErrorsRejectFailOrAreRetriedByTheirClass(t *testing.T) {
 		"INSERT INTO accounts VALUES ('a')":                  {rejects, `duplicate key value violates unique constraint "accounts_key"`},
 		"INSERT INTO accounts VALUES (NULL)":                 {rejects, `null value in column "holder" of relation "accounts" violates not-null constraint`},
 		"PERFORM (SELECT generate_series(1, event._height))": {rejects, "more than one row returned by a subquery used as an expression"},
+		"CASE event.amount WHEN 1 THEN END CASE":             {rejects, "case not found"},
 		"PERFORM nonsense FROM accounts":                     {fails, `column "nonsense" does not exist`},
 		"COMMIT":                                             {fails, "SQLSTATE 2D000"},
 		"PERFORM pg_sleep(600)":                              {fails, "has outlasted database.timeout"},
@@ -365,6 +378,58 @@ func TestErrorsRejectFailOrAreRetriedByTheirClass(t *testing.T) {
 			l.Expect("SELECT height, quarantined FROM public_indexerd.projections", "1|0")
 		})
 	}
+}
+
+func TestWhatUsersSetOnATableRejectsNoEvent(t *testing.T) {
+	for name, sql := range map[string][2]string{
+		"foreign key": {"CREATE TABLE watched (holder text REFERENCES accounts); INSERT INTO watched VALUES ('a')", "DROP TABLE watched"},
+		"check":       {"ALTER TABLE accounts ADD CONSTRAINT mine CHECK (balance > 0)", "ALTER TABLE accounts DROP CONSTRAINT mine"},
+		"trigger": {`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no''; END';
+			CREATE TRIGGER mine AFTER DELETE ON accounts FOR EACH ROW EXECUTE FUNCTION refuse()`, "DROP TRIGGER mine ON accounts"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLedger(t)
+			l.extend(1, 1, mint(1, "a", 5))
+			l.catchUp()
+			l.Rows(sql[0])
+			l.extend(2, 2, send(2, "a", "b", 5))
+			if err := l.failure(); !strings.Contains(err.Error(), "that is not in the config refuses this change") {
+				t.Errorf("got %v", err)
+			}
+			l.Rows(sql[1])
+			l.catchUp()
+			l.Expect(balances, "b|5")
+		})
+	}
+}
+
+func TestACaughtErrorHasTheSameMessageInEveryBuild(t *testing.T) {
+	l := newLedger(t, "INSERT INTO accounts (holder) VALUES (event.recipient) ON CONFLICT DO NOTHING;", `BEGIN INSERT INTO accounts VALUES (event.sender);
+        EXCEPTION WHEN unique_violation THEN INSERT INTO accounts VALUES (SQLERRM); RETURN; END;`)
+	l.extend(1, 1, mint(1, "a", 5), send(1, "a", "b", 1))
+	l.catchUp()
+	l.Expect(balances, "a|5", `duplicate key value violates unique constraint "accounts_key"|0`)
+}
+
+func TestRowsOfTwoForksAreNotMixed(t *testing.T) {
+	l := newLedger(t)
+	l.extend(1, 1, mint(1, "a", 1))
+	l.catchUp()
+	follow := func(stream *storetest.Table, fork string, height, final int64, records ...source.Raw) {
+		progress := store.Progress{Seals: []source.Seal{{Height: height, Hash: fork}}, FinalThrough: &final}
+		l.Must(stream.TryWrite(store.Heights(height, height), progress, records...))
+	}
+	follow(l.mints, "lost", 2, 1, mint(2, "a", 9).raw())
+	follow(l.sends, "won", 2, 1, send(2, "a", "b", 10).raw())
+	for _, final := range []int64{1, 2, 4} {
+		follow(l.sends, "later", l.sends.Events.Build().Height+1, final)
+		l.catchUp()
+		l.Expect(balances, "a|1")
+	}
+	l.mints.Rewind(1)
+	follow(l.mints, "won", 2, 2, mint(2, "c", 1).raw())
+	l.catchUp()
+	l.Expect(balances, "a|1", "c|1")
 }
 
 func TestABlockMayOutlastTheTimeoutIfNoEventDoes(t *testing.T) {

@@ -73,9 +73,7 @@ func (b *binder) visit(i int) {
 		b.follow(i, introducer)
 	case b.isTable(i, introducer):
 		b.texts[i] = qualified
-		if introducer != "table" && !b.hasAlias(i, introducer) {
-			b.texts[i] += " AS " + pg.Quote(token.Value)
-		}
+		b.giveAlias(i, introducer)
 	case b.isType(i):
 		b.texts[i] = qualified
 	default:
@@ -88,6 +86,18 @@ func (b *binder) isTable(i int, introducer string) bool {
 	return introducer == "insert" || introducer != "" && !b.is(i+1, ".", "(", "=", ":")
 }
 
+// giveAlias keeps a table known by its plain name in the rest of the statement.
+func (b *binder) giveAlias(table int, introducer string) {
+	last := table
+	if b.is(table-2, "only") && b.is(table-1, "(") {
+		last++
+		b.texts[last] = ")"
+	}
+	if introducer != "table" && !b.hasAlias(last, introducer) {
+		b.texts[last] += " AS " + pg.Quote(b.tokens[table].Value)
+	}
+}
+
 func (b *binder) hasAlias(i int, introducer string) bool {
 	if introducer == "insert" {
 		return b.is(i+1, "as")
@@ -96,7 +106,8 @@ func (b *binder) hasAlias(i int, introducer string) bool {
 }
 
 func (b *binder) isType(i int) bool {
-	isDeclared := b.declaring && (b.is(i-2, "declare", ";") || b.is(i-1, "constant"))
+	followsVariable := b.is(i-2, "declare", ";") && !b.is(i-1, "declare")
+	isDeclared := b.declaring && (followsVariable || b.is(i-1, "constant"))
 	return isDeclared ||
 		b.is(i+1, "%") && b.is(i+2, "rowtype") ||
 		b.is(i+1, ".") && b.is(i+3, "%") && b.is(i+4, "type") ||
@@ -111,7 +122,7 @@ func (b *binder) follow(i int, introducer string) {
 	case b.is(i, "(", "["):
 		b.scopes = append(b.scopes, scope{isCall: b.is(i-1, callsWithFrom...), isCast: b.is(i-1, "cast")})
 		// A join may stand in parentheses, while JOIN … USING has a list of columns there.
-		if !b.is(i+2, ",", ")") {
+		if !b.is(i+2, ",", ")") || b.is(i-1, "only") {
 			b.introducer = introducer
 		}
 	case b.is(i, ")", "]") && len(b.scopes) > 1:

@@ -20,6 +20,7 @@ func TestBindFindsEveryTableAndNothingElse(t *testing.T) {
 		"FOR r IN SELECT * FROM # LOOP RAISE '% %', a, t USING t = 'x'; END LOOP",
 		"IF EXISTS (TABLE @) THEN PERFORM NULL::@, CAST(x AS @), a AS t; END IF",
 		"DECLARE a @; b CONSTANT @[] := NULL; c @%ROWTYPE; d @.t%TYPE; t integer := t; BEGIN SELECT 1 INTO t; PERFORM t; END",
+		"NULL; DECLARE t @; BEGIN NULL; DECLARE t @%ROWTYPE; BEGIN PERFORM FROM ONLY (@) a; END; END",
 		"PERFORM 'FROM t', event.from, t /* FROM t */ -- JOIN t",
 	} {
 		body := strings.NewReplacer("@", "t", "#", "t").Replace(text)

@@ -3,14 +3,11 @@ package projection
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/table"
 )
 
 // A Build is one set of a projection's tables, as it was when it was loaded.
@@ -127,54 +124,6 @@ func (b *Build) ValidThrough() int64 {
 	}
 	return height
 }
-
-// A Goal is how far a build's streams let it go.
-type Goal struct {
-	// Target is the height through which all streams are complete.
-	Target int64
-	// Settled is the height through which no fork or late record is expected.
-	Settled int64
-
-	inputs []store.Input
-}
-
-// latePatience is how long a pending record is expected. One that comes later costs a replay.
-const latePatience = "1 hour"
-
-// GoalFor needs the snapshot in which the build and its streams were loaded.
-func (b *Build) GoalFor(ctx context.Context, tx *pg.Tx, all []store.Input) (Goal, error) {
-	g := Goal{Target: math.MaxInt64, Settled: math.MaxInt64}
-	highest := int64(-1)
-	for _, stream := range b.Streams() {
-		in := inputNamed(all, stream)
-		whole, final := in.Complete()
-		g.Target = min(g.Target, max(whole.Height, in.Serving.Definition.Start-1))
-		g.Settled = min(g.Settled, max(final.Height, in.Serving.Definition.Start-1))
-		highest = max(highest, in.Serving.Height)
-		g.inputs = append(g.inputs, in)
-	}
-	g.Target = min(g.Target, highest) // once every stream has ended, nothing else bounds it
-	datasets := pg.Array(g.inputs, func(in store.Input) int64 { return in.Serving.Dataset.ID })
-	// Through a lookup, a late record of any stream of the chain may change an input.
-	err := tx.Scan(ctx, tx.SQL(`SELECT least($1, min(height) - 1) FROM book.pending
-		WHERE dataset = ANY (ARRAY(SELECT id FROM book.datasets WHERE id = ANY ($2) OR $5 AND chain = $6))
-			AND height > $3 AND since > now() - $4::text::interval`),
-		[]any{g.Settled, datasets, b.undoAbove, latePatience, slices.ContainsFunc(g.inputs, hasLookup), g.inputs[0].Serving.Dataset.Chain}, &g.Settled)
-	if err != nil {
-		return g, fmt.Errorf("finding the lowest pending record: %w", err)
-	}
-	return g, nil
-}
-
-func hasLookup(in store.Input) bool {
-	return slices.ContainsFunc(in.Serving.Definition.Columns, func(c table.Column) bool { return c.Lookup != nil })
-}
-
-// CanReach reports whether the journal holds all that must be undone on the way to a goal.
-func (b *Build) CanReach(g Goal) bool { return min(b.ValidThrough(), g.Target) >= b.undoAbove }
-
-// IsAt reports whether the tables are those of a goal.
-func (b *Build) IsAt(g Goal) bool { return b.Height == g.Target && b.ValidThrough() == b.Height }
 
 func (b *Build) isFollowed() bool { return b.Serving && b.Backfilled }
 

@@ -40,7 +40,7 @@ func (p program) ddl() []string {
 	var statements []string
 	for i, r := range p.Rules {
 		signature := p.ruleName(i) + "(event record, OUT " + reasonVariable + " text)"
-		statements = append(statements, function(signature, addShortcuts(block(bind(r.Body, p.tables)))))
+		statements = append(statements, function(signature, addShortcuts(block(p.withPlainMessages(bind(r.Body, p.tables))))))
 	}
 	pass := pg.Quote(p.schema, store.OwnedPrefix(p.id)+"pass")
 	return append(statements,
@@ -68,9 +68,6 @@ func Terminated(statements string) string {
 
 const rejectionColumns = "TABLE (stream text, height bigint, index bigint, item integer, tx text, reason text)"
 
-// rejecting matches the errors that reject an event, and with them the rest of class 54.
-const rejecting = "SQLSTATE 'P0000' OR SQLSTATE '21000' OR SQLSTATE '22000' OR SQLSTATE '23000' OR SQLSTATE '54000'"
-
 // loopTemplate takes the name of the pass. Only if an event has to be undone does a second, careful pass give each a subtransaction.
 // Those are dear where many of them update one row by ON CONFLICT, since PostgreSQL then lists all earlier ones as lockers of the row.
 // The settings keep a role's or a server's own from changing any result.
@@ -86,13 +83,16 @@ const loopTemplate = `BEGIN
 	PERFORM set_config('` + heightSetting + `', '', true);
 END`
 
-// passTemplate takes the query of the events, the calls of the rules, and the reason for a rejection.
+// passTemplate takes the query of the events, the calls of the rules, the reason for a rejection, and the test for an outside refusal.
 const passTemplate = `#variable_conflict use_column
 DECLARE
 	ixd_row record;
 	began timestamptz;
 	context text;
 	hint text;
+	refusing_table text;
+	refusing_constraint text;
+	refusing_column text;
 BEGIN
 	FOR ixd_row IN %[1]s LOOP
 		IF height IS DISTINCT FROM ixd_row.height THEN
@@ -104,6 +104,12 @@ BEGIN
 				%[2]s
 			EXCEPTION WHEN ` + rejecting + ` THEN
 				IF starts_with(SQLSTATE, '54') AND SQLSTATE <> '54000' THEN
+					RAISE;
+				END IF;
+				GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT,
+					refusing_table = TABLE_NAME, refusing_constraint = CONSTRAINT_NAME, refusing_column = COLUMN_NAME;
+				IF %[4]s THEN
+					hint := '` + outsideHint + `';
 					RAISE;
 				END IF;
 				reason := %[3]s;
@@ -124,7 +130,10 @@ EXCEPTION WHEN OTHERS OR query_canceled THEN
 	IF began IS NULL THEN
 		RAISE;
 	END IF;
-	GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, hint = PG_EXCEPTION_HINT;
+	IF hint IS NULL THEN
+		GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+	END IF;
+	GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
 	RAISE USING ERRCODE = SQLSTATE, MESSAGE = SQLERRM, HINT = hint, CONSTRAINT = '` + failureMark + `', DETAIL = json_build_object(
 		'Stream', ixd_row.stream, 'Height', height, 'Index', ixd_row.index,
 		'Context', context, 'Seconds', extract(epoch FROM clock_timestamp() - began));
@@ -139,7 +148,8 @@ func (p program) pass() string {
 	return fmt.Sprintf(passTemplate,
 		strings.Join(events, " UNION ALL ")+" ORDER BY 1, 2, 3, 4, 5",
 		"IF "+strings.Join(calls, " ELSIF ")+" END IF;",
-		p.reason())
+		p.plainMessage(),
+		p.refusedFromOutside())
 }
 
 // events selects a rule's rows. Each rule has a column of its own, since the streams' rows differ in type.
@@ -162,13 +172,4 @@ func (p program) events(rule int) string {
 		columns = append(columns, fmt.Sprintf("%s::%s AS event_%d", row, p.streams[other.Stream].name, i))
 	}
 	return "SELECT " + strings.Join(columns, ", ") + " FROM " + stream.name + " AS ixd_event WHERE _height > $1 AND _height <= $2"
-}
-
-// reason returns SQL for an error's message with the tables' names in place of their ids, so that every build gives the same.
-func (p program) reason() string {
-	sql := "SQLERRM"
-	for _, t := range p.Tables {
-		sql = fmt.Sprintf(`regexp_replace(%s, %s, %s, 'g')`, sql, pg.Literal(store.OwnedName(p.ids[t.Name])+`(?!\d)`), pg.Literal(t.Name))
-	}
-	return sql
 }

@@ -55,3 +55,14 @@ func (f *flattener) checkHandler(condition tokens) error {
 	return f.script.Errorf(last.Line, "WHEN %s would catch a passing fault, such as a full disk or a deadlock, and make it part of the tables; "+
 		"name the errors that an event can cause, as in WHEN data_exception OR unique_violation OR raise_exception", condition)
 }
+
+// checkDiagnostics refuses the items that name a build's tables or functions, which have other names in a replay.
+func (f *flattener) checkDiagnostics(statement tokens) error {
+	for _, assignment := range statement.split(",") {
+		_, item := assignment.cut("=")
+		if item.is(0, "message_text", "schema_name", "table_name", "constraint_name", "pg_context", "pg_exception_context", "pg_routine_oid") {
+			return f.script.Errorf(item[0].Line, "%s can differ in a replay, whose tables have other names; use SQLERRM or SQLSTATE", item)
+		}
+	}
+	return nil
+}

@@ -15,6 +15,8 @@ type step struct {
 	kind stepKind
 	// assigns names the variable that the step sets, if any.
 	assigns string
+	// taker says what depends on the order of a query's rows, other than a LIMIT. It is one of the takers in ties.go, or empty.
+	taker string
 }
 
 type stepKind uint8
@@ -71,6 +73,9 @@ func (f *flattener) plan(keyword string, sql tokens) {
 		f.steps = append(f.steps, step{source: sql, code: "EXPLAIN INTO ixd_plan " + keyword + " " + sql.String() + ";", kind: planning})
 	}
 }
+
+// takenBy notes what takes the rows of the query that was planned last.
+func (f *flattener) takenBy(taker string) { f.steps[len(f.steps)-1].taker = taker }
 
 // expressions adds the step for a list of expressions. PL/pgSQL itself runs an expression as a SELECT.
 func (f *flattener) expressions(list tokens) { f.plan("SELECT", list) }
@@ -232,6 +237,9 @@ func (f *flattener) loop() error {
 		}
 		f.begin(header, "BEGIN")
 		f.plan("", over)
+		if over.find("order") < len(over) {
+			f.takenBy(byLoop)
+		}
 		f.run(header, header.String()+" LOOP EXIT; END LOOP", variables.at(0).Value)
 	case header.is(0, "foreach"):
 		f.begin(header, "BEGIN")
@@ -246,7 +254,9 @@ func (f *flattener) loop() error {
 // simple reads a statement that holds no others.
 func (f *flattener) simple(statement tokens) error {
 	switch statement.at(0).Value {
-	case "null", "get", "return":
+	case "null", "return":
+	case "get":
+		return f.checkDiagnostics(statement)
 	case "exit", "continue":
 		_, condition := statement.cut("when")
 		f.expressions(condition)
@@ -276,6 +286,8 @@ func (f *flattener) command(statement tokens) error {
 	target := into + 1
 	if statement.is(target, "strict") {
 		statement = slices.Concat(statement[:target], statement[target+1:])
+	} else if into < len(statement) && statement.is(0, "select") {
+		f.takenBy(byInto)
 	}
 	f.run(statement, statement.String(), statement.at(target).Value)
 	return nil

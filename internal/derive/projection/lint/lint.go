@@ -78,7 +78,8 @@ func (c *checker) check(ctx context.Context) error {
 	if err := c.compile(ctx); err != nil {
 		return err
 	}
-	steps, err := flatten(c.Script, sqltext.Tokens(c.SQL))
+	rule := sqltext.Tokens(c.SQL)
+	steps, err := flatten(c.Script, rule)
 	if err != nil {
 		return err
 	}
@@ -91,6 +92,10 @@ func (c *checker) check(ctx context.Context) error {
 		return err
 	}
 	c.warnOfTies(steps)
+	c.warnOfRowTests(steps)
+	if err := c.warnOfStops(ctx, rule); err != nil {
+		return err
+	}
 	return c.checkLiterals(ctx, steps)
 }
 

@@ -159,7 +159,8 @@ var mistakes = map[string]string{
 	"PERFORM\n'0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2';":                                                                      `2: '0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2' equals no address or hash of sends`,
 	"INSERT INTO accounts VALUES ('a')\nON CONFLICT ON CONSTRAINT accounts_holder_key DO NOTHING;":                                `2: a table's constraints have no fixed names`,
 	"WITH a AS (SELECT),\norders(n) AS (SELECT 1) DELETE FROM accounts;":                                                          `2: orders is one of the projection's tables`,
-	"PERFORM event.from;":                                                                                                         `1: from is a keyword`,
+	"DECLARE c text; BEGIN NULL; EXCEPTION WHEN unique_violation THEN\nGET STACKED DIAGNOSTICS c := CONSTRAINT_NAME; END;": `2: CONSTRAINT_NAME can differ in a replay`,
+	"PERFORM event.from;": `1: from is a keyword`,
 }
 
 func TestMistakesHaveTheirLines(t *testing.T) {
@@ -210,7 +211,7 @@ var soundRules = []string{
 		FOREACH x IN ARRAY ARRAY[1, 2] LOOP END LOOP;
 		LOOP NULL; END LOOP;
 		WHILE true LOOP x := CASE WHEN x > 1 THEN 1 ELSE 2 END; END LOOP;
-		SELECT * INTO r FROM accounts;
+		SELECT * INTO r FROM accounts WHERE holder = event.sender FOR UPDATE;
 		CASE WHEN r.balance > 0 THEN
 			DECLARE x text := 'a'; BEGIN x := upper(x);
 			EXCEPTION WHEN data_exception OR SQLSTATE '23505' THEN RAISE 'bad: % %', SQLSTATE, SQLERRM; WHEN raise_exception THEN RAISE; END;
@@ -218,6 +219,14 @@ var soundRules = []string{
 		ELSE RETURN; END CASE;
 		IF count(*) > x FROM orders THEN NULL; ELSEIF FOUND THEN x := x + 1; ELSE RAISE EXCEPTION SQLSTATE '22012'; END IF;
 	END top;`,
+	`DECLARE o orders; p orders.price%TYPE; BEGIN
+		SELECT * INTO o FROM orders WHERE (market, id) = (event.sender, 1);
+		SELECT coalesce(max(price), 0) INTO p FROM orders;
+		SELECT other.price INTO p FROM orders JOIN orders other USING (market, id) WHERE market = 'a' AND id = 1;
+		FOR o IN SELECT * FROM orders LOOP END LOOP;
+		IF o IS NULL OR o.id IS NOT NULL OR p IS NOT NULL THEN RAISE 'no' USING ERRCODE = 'check_violation'; END IF;
+		RAISE NOTICE 'no' USING ERRCODE = '01000';
+	END;`,
 	`MERGE INTO accounts a USING (SELECT event.sender AS holder) s ON a.holder = s.holder
 	WHEN MATCHED THEN UPDATE SET balance = 1 WHEN NOT MATCHED THEN INSERT VALUES (s.holder, 1);`,
 	`DECLARE r record; BEGIN WITH gone AS (DELETE FROM orders RETURNING *) SELECT sum(price) AS total INTO r FROM gone; PERFORM r.total; END;`,
@@ -250,6 +259,11 @@ func TestWarnings(t *testing.T) {
 		"PERFORM price FROM orders WHERE market >= 'a' ORDER BY id FETCH FIRST 1 ROW ONLY;":                                                     "1: " + tie + "market to",
 		"PERFORM price FROM orders WHERE market = 'a' OR pairs = 1 ORDER BY id LIMIT 1;":                                                        "1: " + tie + "market to",
 		"PERFORM market FROM orders GROUP BY market ORDER BY sum(price) LIMIT 1;":                                                               "1: " + tie + "market to",
+		"DECLARE o orders; BEGIN\nSELECT * INTO o FROM orders WHERE market = 'a' ORDER BY price; END;":                                          "2: rows can tie in the order of this SELECT INTO",
+		"DECLARE o orders; BEGIN\nFOR o IN SELECT * FROM orders ORDER BY price, id LOOP END LOOP; END;":                                         "2: rows can tie in the order of this FOR loop",
+		"DECLARE a accounts%ROWTYPE; BEGIN\nIF a IS NOT NULL THEN END IF; END;":                                                                 "2: a IS NOT NULL is false if any field",
+		"NULL;\nRAISE 'not the owner' USING ERRCODE = '45000';":                                                                                 "2: SQLSTATE 45000 does not reject the event",
+		"RAISE EXCEPTION insufficient_privilege USING MESSAGE = event.memo;":                                                                    "1: SQLSTATE 42501 does not reject the event",
 		"PERFORM event.memo = '0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2';":                                                                    "1: '0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2' equals no address",
 		"DECLARE r record; BEGIN IF true THEN SELECT 1 AS a INTO r; ELSE SELECT 2 AS b INTO r; END IF;\nIF true THEN PERFORM r.a; END IF; END;": `2: record "r" has no field "a"`,
 	} {
