@@ -590,6 +590,20 @@ func TestVerifyNamesWhatDiffersFromAReplayAndLeavesNothingBehind(t *testing.T) {
 	l.Expect("SELECT name FROM public_indexerd.projections", "ledger")
 }
 
+func TestVerifySendsSubscribersNoTableThatTheyLack(t *testing.T) {
+	l := newLedger(t)
+	l.extend(1, 1, mint(1, "a", 5))
+	l.catchUp()
+	l.Rows("CREATE PUBLICATION feed FOR ALL TABLES")
+	l.Rows("SELECT FROM pg_create_logical_replication_slot(current_database(), 'pgoutput')")
+	_, err := projection.Verify(t.Context(), l.DB, l.Config, "ledger", func(where, what string) { t.Error(where, what) })
+	l.Must(err)
+	// A message that describes a table begins with R.
+	l.Expect(`SELECT count(*) > 0, count(*) FILTER (WHERE position('ixd_' IN data) > 0)
+		FROM pg_logical_slot_peek_binary_changes(current_database(), NULL, NULL, 'proto_version', '1', 'publication_names', 'feed')
+		WHERE get_byte(data, 0) = ascii('R')`, "t|0")
+}
+
 // Through forks, late records, rebuilds and restarts, at any moment of its work, a projection is the replay of the rows through its height.
 func TestAProjectionIsItsReplayAtEveryStep(t *testing.T) {
 	for seed := range uint64(3) {

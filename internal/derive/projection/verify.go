@@ -79,8 +79,15 @@ func (v *verification) begin(ctx context.Context, tx *pg.Tx) error {
 	if err := v.dropScratch(ctx, tx); err != nil {
 		return err
 	}
-	_, err := Create(ctx, tx, v.name+scratchSuffix, v.serving.Definition)
-	return err
+	if _, err := Create(ctx, tx, v.name+scratchSuffix, v.serving.Definition); err != nil {
+		return err
+	}
+	builds, err := Builds(ctx, tx, v.name+scratchSuffix)
+	if err != nil {
+		return err
+	}
+	// A publication of all tables would have logged ones, and its subscribers would stall for want of them.
+	return tx.Exec(ctx, pg.Array(builds[0].TableNames(), func(name string) string { return "ALTER TABLE " + name + " SET UNLOGGED" })...)
 }
 
 func (v *verification) loadServing(ctx context.Context, tx *pg.Tx) (err error) {
