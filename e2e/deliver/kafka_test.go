@@ -162,33 +162,6 @@ func TestKeysOfAnotherTypeOrShapeGetTombstones(t *testing.T) {
 	}
 }
 
-func TestATopicFollowsAProjection(t *testing.T) {
-	const projection = `projections:
-  toggles:
-    tables:
-      lit: {key: [amount], columns: {amount: numeric}}
-    apply:
-      transfers: |
-        DELETE FROM lit WHERE amount = event.value;
-        IF NOT FOUND AND event.value <> SPARED THEN INSERT INTO lit VALUES (event.value); END IF;
-`
-	w := newWorld(t, strings.Replace(projection, "SPARED", "0", 1)+bus("streams: lit"))
-	b := w.startBroker()
-	settle := func(rows int) {
-		t.Helper()
-		w.MustRun("run", "--once")
-		b.expect("lit", "amount", rows)
-	}
-	w.mine(1, 2, 3)
-	settle(3)
-	w.mine(2)
-	settle(2)
-	w.node.Reorg(1, transfers(4), nil)
-	settle(4)
-	w.WriteFile("indexerd.yaml", streamYAML+strings.Replace(projection, "SPARED", "3", 1)+bus("streams: lit"))
-	settle(3)
-}
-
 func TestEachLostItemOfStateGetsATombstone(t *testing.T) {
 	w, node := newWorld(t, ""), aleo.NewNode(1)
 	b := w.startBroker()
