@@ -57,7 +57,18 @@ func (n *Node) Submit(t *testing.T, lines string) (hashes []string) {
 		}
 		hashes = append(hashes, sent.Hash)
 	}
+	n.awaitBlocks(t)
 	return hashes
+}
+
+// awaitBlocks waits until the node serves its final head by number, which it may refuse for a while after it has announced that head.
+func (n *Node) awaitBlocks(t *testing.T) {
+	t.Helper()
+	var head struct{ Block int }
+	testkit.CallRPC(t, n.URL, "finalizationViewer_head", &[]any{&head})
+	testkit.Eventually(t, "the XL1 node to serve its head", func() bool {
+		return testkit.TryRPC(t, n.URL, "blockViewer_blocksByNumber", nil, head.Block, 1) == nil
+	})
 }
 
 // SubmitSample sends 15 transactions. They list 14 com.example.move payloads, of which two are invalid and one is withheld.
