@@ -242,4 +242,12 @@ func TestKeysStayInTheirPartitionsWhenMoreAreAdded(t *testing.T) {
 	if got := len(b.PartitionInfos("chain.transfers")); got != 5 {
 		t.Errorf("the topic has %d partitions", got)
 	}
+
+	// A sink of another name has no state, and has to tell from the topic which partitions are in use.
+	w.mineMany(1)
+	w.MustRun("run", "--once")
+	w.WriteFile("indexerd.yaml", streamYAML+strings.Replace(bus("streams: transfers"), "bus:", "renamed:", 1))
+	w.MustRun("run", "--once")
+	b.expect("transfers", transferColumns, 101)
+	expectMurmur2(t, b.records("chain.transfers"), 3)
 }

@@ -54,6 +54,34 @@ func (t *Topic) readPartition(ctx context.Context, number int32, each func(keys 
 	}
 }
 
+// partitionsInUse is for a sink without a stored state, such as one that was renamed or pruned, whose topic may have gained partitions.
+// It returns the highest number of partitions that keeps the first keys of each partition where they are.
+func (t *Topic) partitionsInUse(ctx context.Context, l layout) (int, error) {
+	murmur2 := kgo.StickyKeyPartitioner(nil).ForTopic(t.name)
+	var counts []int
+	for count := len(l.leaders); count > 0; count-- {
+		counts = append(counts, count)
+	}
+	for number := 0; number < len(l.leaders) && len(counts) > 1; number++ {
+		p := partition{client: t.client, topic: t.name, number: int32(number), layout: l}
+		first, err := p.offset(ctx, earliest)
+		if err != nil {
+			return 0, err
+		}
+		records, _, err := p.fetch(ctx, first)
+		if err != nil {
+			return 0, err
+		}
+		for _, key := range keysOf(records) {
+			counts = slices.DeleteFunc(counts, func(count int) bool { return murmur2.Partition(&kgo.Record{Key: key}, count) != number })
+		}
+	}
+	if len(counts) == 0 {
+		return len(l.leaders), nil // the records were copied here by another rule
+	}
+	return counts[0], nil
+}
+
 // keysOf returns, once each, the keys whose last record is a row that indexerd wrote.
 func keysOf(records []*kgo.Record) (keys [][]byte) {
 	seen := make(map[string]bool, len(records))

@@ -78,13 +78,13 @@ func Open(ctx context.Context, cfg config.Sink, stream, stored string) (deliver.
 }
 
 func (t *Topic) open(ctx context.Context, stored string) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	brief, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	l, err := describeOrCreate(ctx, t.client, t.name)
+	l, err := describeOrCreate(brief, t.client, t.name)
 	if err != nil {
 		return err
 	}
-	t.settings, err = readSettings(ctx, t.client, t.name)
+	t.settings, err = readSettings(brief, t.client, t.name)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,10 @@ func (t *Topic) open(ctx context.Context, stored string) error {
 	_ = json.Unmarshal([]byte(stored), &last) // at first nothing is stored
 	t.state = state{Cluster: l.cluster, Name: t.name, ID: hex.EncodeToString(l.id[:]), Partitions: last.Partitions}
 	if t.state != last || last.Partitions > len(l.leaders) {
-		t.state.Partitions = len(l.leaders)
+		t.state.Partitions, err = t.partitionsInUse(ctx, l)
+		if err != nil {
+			return err
+		}
 	}
 	if t.state.Partitions < len(l.leaders) {
 		t.warn("has gained partitions, but only its first %d are written, so that no key moves; a new topic would use all", t.state.Partitions)
