@@ -115,7 +115,9 @@ func (a *archiver) readStale(ctx context.Context) (stale []Heights, err error) {
 			return nil, err
 		}
 		if r.backlog.expired {
-			a.startOver()
+			if err := a.startOver(ctx); err != nil {
+				return nil, err
+			}
 		}
 		r.Seen = newest
 		if r.Doubt != nil {

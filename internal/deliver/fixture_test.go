@@ -10,7 +10,9 @@ import (
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/source"
+	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store/storetest"
+	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
 const stream = "things"
@@ -59,6 +61,14 @@ func (f *fixture) expect(r *reader, messages ...string) {
 			f.t.Fatalf("\n got %.600s\nwant %s", got, want)
 		}
 	}
+}
+
+// singleRun ends when it has caught up.
+var singleRun = Follower{Name: "follower", Stream: stream, Finished: func() bool { return true }}
+
+// attempt runs a job once. Each job stands for another replica.
+func (f *fixture) attempt(job supervisor.Job) error {
+	return job.Run(f.t.Context(), &supervisor.Attempt{Tracker: status.NewTracker(status.Blank(job.Name, job.Kind))})
 }
 
 // A mirror is a receiver that keeps a copy of the column n.

@@ -2,7 +2,7 @@
 // It only reads what has been committed, so that no receiver can hold up indexing.
 //
 // A reader turns the log into messages for a receiver, and a cursor says how far it has come. A client of Watch
-// keeps the cursor itself. A webhook keeps it in an outbox, beside the message that is on its way, and so does a sink.
+// keeps the cursor itself. A webhook keeps it in an outbox, beside the messages that are on their way, and so does a sink.
 // Both run as the one job of job.go. The packages beneath this one speak the protocols of the destinations.
 package deliver
 

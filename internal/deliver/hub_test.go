@@ -61,8 +61,8 @@ func TestWatchBehindPgBouncer(t *testing.T) {
 func TestSentMessagesDoNotPileUp(t *testing.T) {
 	f := newFixture(t, events)
 	testkit.Rows(t, f.database, "ALTER TABLE public_indexerd.cursors SET (autovacuum_enabled = off, toast.autovacuum_enabled = off)")
-	b := outbox{name: "hook", message: make([]byte, maxBytes)}
-	_, _ = rand.Read(b.message) // it never fails
+	b := outbox{name: "hook", messages: make([]byte, maxBytes)}
+	_, _ = rand.Read(b.messages) // it never fails
 	const messages = 200
 	for range messages {
 		must(t, b.save(t.Context(), f.hub.db))
@@ -83,6 +83,12 @@ func TestOnlyOneOwnerMovesAnOutbox(t *testing.T) {
 		if err := theirs.save(t.Context(), f.hub.db); !errors.Is(err, store.ErrConflict) {
 			t.Errorf("the second save: %v", err)
 		}
+		theirs = mine
+		id := nextID(mine.messageID)
+		must(t, mine.saveMessageID(t.Context(), f.hub.db, id))
+		if err := theirs.saveMessageID(t.Context(), f.hub.db, id); !errors.Is(err, store.ErrConflict) {
+			t.Errorf("the second acknowledgement: %v", err)
+		}
 	}
 }
 
@@ -99,7 +105,7 @@ func TestAnOutboxOfFormat1IsNotTakenForRestored(t *testing.T) {
 	o, witness, err := loadOutbox(t.Context(), db, "hook")
 	must(t, err)
 	want := progress{Cursor: cursor{Stream: stream, Sequence: 7, Above: 5}, Delivered: 9}
-	if witness != intact || o.progress != want || string(o.message) != "body" {
+	if witness != intact || o.progress != want || string(o.messages) != "body" {
 		t.Errorf("witness %d, outbox %+v", witness, o)
 	}
 }

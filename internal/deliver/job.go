@@ -81,6 +81,8 @@ type lastSave struct {
 	stillOwner bool
 	// seen is the newest change whose effects a sink may have. A sink is written before its outbox, which may know of less.
 	seen stamp
+	// messageID is that of a webhook's next message. PostgreSQL may lose the last few of these in a crash.
+	messageID string
 }
 
 // mayHaveLost reports whether the destination may have had rows of which a stored outbox knows nothing.
@@ -218,7 +220,7 @@ func (d *delivery) start(ctx context.Context, ranBefore bool) error {
 		r.height = min(*r.Since, r.backlog.height)
 	}
 	d.outbox.progress = progress{Form: d.form, Delivered: r.height}
-	d.outbox.message = nil
+	d.outbox.messages = nil
 	d.outbox.messageID = ""
 	return d.save(ctx)
 }
@@ -227,17 +229,21 @@ func (d *delivery) start(ctx context.Context, ranBefore bool) error {
 func (d *delivery) next(ctx context.Context) (*Message, error) {
 	m, err := d.reader.next(ctx)
 	if errors.Is(err, ErrCursorExpired) {
-		d.startOver()
+		if err := d.startOver(ctx); err != nil {
+			return nil, err
+		}
 		return d.reader.next(ctx)
 	}
 	return m, err
 }
 
 // startOver moves an expired cursor to the end of the log, and has everything sent again.
-func (d *delivery) startOver() {
+// That is saved at once, since a later attempt could not tell that the cursor had expired.
+func (d *delivery) startOver(ctx context.Context) error {
 	slog.Warn("the write log does not continue the cursor, so rows are sent again", string(d.kind), d.Name)
 	d.reader.skipTo(d.reader.backlog.latest)
 	d.reader.Seen = stamp{}
+	return d.save(ctx)
 }
 
 // save stores the outbox with the reader's cursor.

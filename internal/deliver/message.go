@@ -2,6 +2,7 @@ package deliver
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,16 +55,24 @@ type Position struct {
 	Index  int64 `json:"_index,string"`
 }
 
-// JSON returns the message on one line. It gives what json.Marshal would, but copies the rows, which that would parse again.
-func (m *Message) JSON() []byte {
-	const room = 512
-	size := room
+// maxSize returns enough room for a line with the message's JSON, unless its cursor is long.
+func (m *Message) maxSize() int {
+	const frame = 512
+	size := frame
 	for _, values := range [][]jsontext.Value{m.Rows, m.Deleted} {
 		for _, value := range values {
 			size += len(value) + 1
 		}
 	}
-	b := appendText(make([]byte, 0, size), `{"type":`, m.Type)
+	return size
+}
+
+// JSON returns the message on one line.
+func (m *Message) JSON() []byte { return m.AppendJSON(nil) }
+
+// AppendJSON appends what json.Marshal would give. It copies the rows, which json.Marshal would parse again.
+func (m *Message) AppendJSON(b []byte) []byte {
+	b = appendText(slices.Grow(b, m.maxSize()), `{"type":`, m.Type)
 	b = appendText(b, `,"stream":`, m.Stream)
 	b = appendValues(b, `,"rows":[`, m.Rows)
 	b = appendValues(b, `,"deleted":[`, m.Deleted)

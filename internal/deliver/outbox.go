@@ -13,19 +13,20 @@ import (
 	"github.com/indexerd/indexerd/internal/store"
 )
 
-// vacuumEvery is how many messages an outbox may leave behind as dead rows. A busy one writes thousands between two visits of autovacuum.
-const vacuumEvery = 32
+// vacuumBytes is how much an outbox may leave behind in dead rows. A busy one writes gigabytes between two visits of autovacuum.
+const vacuumBytes = 3 << 20
 
-// An outbox is a follower's row of book.cursors: its cursor, and for a webhook the message that leads there.
+// An outbox is a follower's row of book.cursors: its cursor, and for a webhook the messages that lead there.
 // The write log keeps every change after that cursor.
 type outbox struct {
 	name     string
 	progress progress
-	// message is yet to be acknowledged, or is nil. It is stored so that a retry, by any replica, is the same message.
-	message   []byte
+	// messages is nil once all have been acknowledged. messageID names the one that is due.
+	messages  []byte
 	messageID string
-	// version counts the saves.
-	version int64
+	// version counts the saves, and unvacuumed their bytes since the last vacuum.
+	version    int64
+	unvacuumed int
 	// removedThrough is the last of the follower's rows in book.removals that has been dealt with. A save deletes those above deletedThrough.
 	removedThrough, deletedThrough int64
 }
@@ -70,33 +71,33 @@ func loadOutbox(ctx context.Context, db *pg.DB, name string) (o outbox, witness 
 		}
 		var stored string
 		err = tx.Scan(ctx, tx.SQL("SELECT place, message_id, message, version FROM book.cursors WHERE reader = $1"),
-			[]any{name}, &stored, &o.messageID, &o.message, &o.version)
+			[]any{name}, &stored, &o.messageID, &o.messages, &o.version)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		o.message, err = unpack(o.message)
+		o.messages, err = unpack(o.messages)
 		if err != nil {
-			return fmt.Errorf("decompressing the message: %w", err)
+			return fmt.Errorf("decompressing the messages: %w", err)
 		}
 		return json.Unmarshal([]byte(stored), &o.progress)
 	})
 	return o, witness, err
 }
 
-// packedMark begins a stored message that is compressed. Format 1 stored plain JSON.
+// packedMark begins stored messages that are compressed. Format 1 stored one message as plain JSON.
 const packedMark = 's'
 
-// pack compresses a message, many times faster than PostgreSQL would.
-func pack(message []byte) []byte {
-	if message == nil {
+// pack compresses messages, many times faster than PostgreSQL would.
+func pack(messages []byte) []byte {
+	if messages == nil {
 		return nil
 	}
-	packed := make([]byte, 1+s2.MaxEncodedLen(len(message)))
+	packed := make([]byte, 1+s2.MaxEncodedLen(len(messages)))
 	packed[0] = packedMark
-	return packed[:1+len(s2.Encode(packed[1:], message))]
+	return packed[:1+len(s2.Encode(packed[1:], messages))]
 }
 
 func unpack(stored []byte) ([]byte, error) {
@@ -118,13 +119,14 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		write = `INSERT INTO book.cursors (reader, stream, sequence, place, message_id, message, version, wants_removals)
 			VALUES ($1, $2, $3, $4, $5, $6, $7::bigint + 1, $8) ON CONFLICT DO NOTHING`
 	}
+	packed := pack(o.messages)
 	var saved int64
 	err = db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
 		c := o.progress.Cursor
 		tx.Tally(&saved, 1, tx.SQL(`WITH saved AS (`+write+` RETURNING reader)
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
-			o.name, c.Stream, c.Sequence, string(stored), o.messageID, pack(o.message), o.version, o.progress.Form == formRecords)
+			o.name, c.Stream, c.Sequence, string(stored), o.messageID, packed, o.version, o.progress.Form == formRecords)
 		if o.removedThrough > o.deletedThrough {
 			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number > $2 AND number <= $3"), o.name, o.deletedThrough, o.removedThrough)
 		}
@@ -138,8 +140,31 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 	}
 	o.version++
 	o.deletedThrough = o.removedThrough
-	if o.version%vacuumEvery == 0 {
+	o.unvacuumed += len(stored) + len(packed)
+	if o.unvacuumed >= vacuumBytes {
+		o.unvacuumed = 0
 		_ = db.Vacuum(ctx, db.SQL("book.cursors")) // if it fails, autovacuum will do
 	}
+	return nil
+}
+
+// saveMessageID makes another of the stored messages the one that is due. It fails with store.ErrConflict as save does.
+//
+// It does not wait for the disk. If PostgreSQL crashes, either this replica remembers the id, or the lost witness has the rows sent again.
+func (o *outbox) saveMessageID(ctx context.Context, db *pg.DB, id string) error {
+	var saved int64
+	err := db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
+		tx.Queue("SET LOCAL synchronous_commit = off")
+		tx.Tally(&saved, 1, tx.SQL("UPDATE book.cursors SET message_id = $4 WHERE reader = $1 AND version = $2 AND message_id = $3"),
+			o.name, o.version, o.messageID, id)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if saved == 0 {
+		return store.ErrConflict
+	}
+	o.messageID = id
 	return nil
 }

@@ -320,6 +320,17 @@ func (r *reader) take() *Message {
 	return m
 }
 
+// takeRest returns the other messages of the page from which the last message came.
+func (r *reader) takeRest() (messages []*Message) {
+	for r.unsent != nil {
+		m := r.take()
+		if m != nil {
+			messages = append(messages, m)
+		}
+	}
+	return messages
+}
+
 func (r *reader) passRows(p page) {
 	if p.full {
 		last := p.rows[len(p.rows)-1]

@@ -1,8 +1,12 @@
 package deliver
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/status"
@@ -24,9 +28,13 @@ type Webhook struct {
 
 // WebhookJob returns the job of a webhook.
 func (h *Hub) WebhookJob(f Follower, w Webhook) supervisor.Job {
-	connect := func(_ context.Context, d *delivery) (carrier, error) {
+	connect := func(ctx context.Context, d *delivery) (carrier, error) {
 		receiver, err := w.Open()
-		return &poster{delivery: d, receiver: receiver, records: countRecords(d.outbox.message)}, err
+		if err != nil {
+			return nil, err
+		}
+		p := &poster{delivery: d, receiver: receiver}
+		return p, p.resume(ctx)
 	}
 	return h.job(f, route{
 		kind: status.KindWebhook, form: formMessages, where: w.Config.Where, history: w.Config.History, head: w.Head, connect: connect,
@@ -34,41 +42,102 @@ func (h *Hub) WebhookJob(f Follower, w Webhook) supervisor.Job {
 }
 
 // A poster carries messages to a Receiver.
+//
+// The messages of a page are stored together, a line each, before the first is posted. So a retry, by any replica, is the same message.
+// The outbox has the id of the message that is due: the page's id, and after the first message a dash and the number of the line.
 type poster struct {
 	*delivery
 	receiver Receiver
-	// records counts those of the outbox's message.
+	// queue has those of the outbox's messages that are yet to be acknowledged.
+	queue []letter
+}
+
+// A letter is the body of a message, and the number of its rows and deleted keys.
+type letter struct {
+	body    []byte
 	records int64
+}
+
+// resume fills the queue from the outbox. It passes over messages whose acknowledgements only this replica remembers.
+func (p *poster) resume(ctx context.Context) error {
+	page, due := splitID(p.outbox.messageID)
+	lastPage, lastDue := splitID(p.last.messageID)
+	if lastPage == page && lastDue > due {
+		if err := p.outbox.saveMessageID(ctx, p.hub.db, p.last.messageID); err != nil {
+			return err
+		}
+		due = lastDue
+	}
+	for _, line := range slices.Collect(bytes.Lines(p.outbox.messages))[due:] {
+		body := bytes.TrimSuffix(line, []byte("\n"))
+		p.queue = append(p.queue, letter{body: body, records: countRecords(body)})
+	}
+	return nil
+}
+
+func splitID(id string) (page string, line int) {
+	page, number, _ := strings.Cut(id, "-")
+	line, _ = strconv.Atoi(number) // the first message has no number
+	return page, line
+}
+
+func nextID(id string) string {
+	page, line := splitID(id)
+	return page + "-" + strconv.Itoa(line+1)
 }
 
 func (p *poster) close() {}
 
-// advance posts the outbox's message, and puts the next in its place.
-// So a message is fixed before it is first sent, and one write acknowledges a message and records the next.
+// advance posts the message that is due, and stores which comes next.
 func (p *poster) advance(ctx context.Context, _ bool) (caughtUp bool, err error) {
-	o := &p.outbox
-	if o.message != nil {
-		if err := p.receiver.Post(ctx, o.messageID, o.message); err != nil {
+	if len(p.queue) > 0 {
+		if err := p.receiver.Post(ctx, p.outbox.messageID, p.queue[0].body); err != nil {
 			return false, p.failed(ctx, err)
 		}
-		o.progress.Delivered = p.reader.height
-		p.delivered(p.records)
+		p.delivered(p.queue[0].records)
+		p.queue = p.queue[1:]
 	}
-	m, err := p.next(ctx)
+	if len(p.queue) == 0 {
+		return p.turnPage(ctx)
+	}
+	p.last.messageID = nextID(p.outbox.messageID)
+	return false, p.outbox.saveMessageID(ctx, p.hub.db, p.last.messageID)
+}
+
+// turnPage stores the next page's messages in the place of those that have been acknowledged.
+func (p *poster) turnPage(ctx context.Context) (caughtUp bool, err error) {
+	p.queue = nil
+	o := &p.outbox
+	o.progress.Delivered = p.reader.height
+	first, err := p.next(ctx)
 	if err != nil {
 		return false, err
 	}
-	if m != nil {
-		o.messageID = "msg_" + rand.Text()
-		o.message = m.JSON()
-		p.records = int64(len(m.Rows) + len(m.Deleted))
+	if first != nil {
+		p.enqueue(append([]*Message{first}, p.reader.takeRest()...))
 		return false, p.save(ctx)
 	}
 	o.progress.Delivered = p.reader.height
-	if o.message == nil && o.progress.Cursor.Sequence == p.reader.Sequence {
+	if o.messages == nil && o.progress.Cursor.Sequence == p.reader.Sequence {
 		return true, nil
 	}
-	o.message = nil
+	o.messages = nil
 	o.messageID = ""
 	return true, p.save(ctx)
+}
+
+func (p *poster) enqueue(messages []*Message) {
+	size := 0
+	for _, m := range messages {
+		size += m.maxSize()
+	}
+	lines := make([]byte, 0, size)
+	for _, m := range messages {
+		start := len(lines)
+		lines = m.AppendJSON(lines)
+		p.queue = append(p.queue, letter{body: lines[start:], records: int64(len(m.Rows) + len(m.Deleted))})
+		lines = append(lines, '\n')
+	}
+	p.outbox.messages = lines
+	p.outbox.messageID = "msg_" + rand.Text()
 }

@@ -11,9 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store"
-	"github.com/indexerd/indexerd/internal/supervisor"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 func TestAMessageIsSpelledAsItsTagsSay(t *testing.T) {
@@ -70,9 +69,7 @@ func TestAnOvertakenReplicaHasItsSuccessorSendEverythingAgain(t *testing.T) {
 	var values []string
 	// Each run is that of another replica.
 	run := func(meanwhile func()) error {
-		follower := Follower{Name: "bus.things", Stream: stream, Finished: func() bool { return true }}
-		job := f.hub.TopicJob(follower, func(context.Context, string) (Topic, error) { return &listTopic{&values, meanwhile}, nil })
-		return job.Run(t.Context(), &supervisor.Attempt{Tracker: status.NewTracker(status.Blank(job.Name, job.Kind))})
+		return f.attempt(f.hub.TopicJob(singleRun, func(context.Context, string) (Topic, error) { return &listTopic{&values, meanwhile}, nil }))
 	}
 	f.Append(1, event(1, 0, "1"))
 	err := run(func() {
@@ -86,5 +83,44 @@ func TestAnOvertakenReplicaHasItsSuccessorSendEverythingAgain(t *testing.T) {
 	must(t, run(nil))
 	if got := fmt.Sprint(values); got != "[2 1 2]" {
 		t.Errorf("the topic got %s", got)
+	}
+}
+
+// A staleArchive notes the stale heights of each Update, unless it is down.
+type staleArchive struct {
+	stale []Heights
+	down  bool
+}
+
+var errDown = errors.New("the destination is down")
+
+func (*staleArchive) Close() error { return nil }
+
+func (a *staleArchive) Update(_ context.Context, u Update) (Outcome, error) {
+	if a.down {
+		return Outcome{}, errDown
+	}
+	a.stale = append(a.stale, u.Stale...)
+	return Outcome{}, nil
+}
+
+func TestAnArchiveThatIsDownStillLearnsThatItsCursorExpired(t *testing.T) {
+	f := newFixture(t, events)
+	archive := &staleArchive{}
+	job := f.hub.ArchiveJob(singleRun, func(context.Context) (Archive, error) { return archive, nil })
+	f.Append(1, event(1, 0, "1"))
+	must(t, f.attempt(job))
+
+	// Other commits have taken the numbers of those that the archive has seen.
+	testkit.Rows(t, f.database, "UPDATE public_indexerd.changes SET time = time + interval '1 second'")
+	f.Append(2, event(2, 0, "2"))
+	*archive = staleArchive{down: true}
+	if err := f.attempt(job); !errors.Is(err, errDown) {
+		t.Fatalf("the attempt ended with %v", err)
+	}
+	archive.down = false
+	must(t, f.attempt(job))
+	if !slices.Equal(archive.stale, []Heights{AllHeights}) {
+		t.Errorf("the stale heights are %v", archive.stale)
 	}
 }
