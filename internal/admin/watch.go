@@ -90,11 +90,13 @@ func (s *service) serveWatch(gateway *runtime.ServeMux, marshaler runtime.Marsha
 		}
 		request := &pb.WatchRequest{Stream: r.PathValue("stream"), Cursor: query.Get("cursor"), History: history}
 		ctx := metadata.NewIncomingContext(r.Context(), metadata.MD{"authorization": r.Header.Values("Authorization")})
+		var line []byte
 		err = s.watch(ctx, request, func(m *deliver.Message) error {
 			w.Header().Set("Content-Type", "application/x-ndjson")
 			started = true
 			_ = control.SetWriteDeadline(time.Now().Add(sendTimeout)) // if the connection is closed, the write says so
-			if _, err := w.Write(append(m.JSON(), '\n')); err != nil {
+			line = append(m.AppendJSON(line[:0]), '\n')
+			if _, err := w.Write(line); err != nil {
 				return err
 			}
 			return errors.Join(control.Flush(), control.SetWriteDeadline(time.Time{}))

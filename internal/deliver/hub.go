@@ -27,7 +27,7 @@ const (
 	// readsAtOnce leaves most of the store's connections to commits, however many readers there are.
 	readsAtOnce = 2
 	// largestPage makes the cost of a transaction small beside that of its rows. All readers share pageBudget.
-	largestPage = 2 << 20
+	largestPage = 4 << 20
 	pageBudget  = 16 << 20
 )
 

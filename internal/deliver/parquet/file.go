@@ -64,14 +64,14 @@ func (f *file) reaches(most size) bool { return f.rows >= most.rows || f.bytes >
 func (f *file) add(row [][]byte) error {
 	const null, present = 0, 1 // Parquet's definition levels
 	for i, sent := range row {
-		value := parquet.NullValue().Level(0, null, i)
-		if sent != nil {
-			start := len(f.held)
-			f.held = append(f.held, sent...)
-			value = f.types[i].value(f.held[start:]).Level(0, present, i)
-		}
-		f.batch[i] = append(f.batch[i], value)
 		f.inBatch += valueBytes + len(sent)
+		if sent == nil {
+			f.batch[i] = append(f.batch[i], parquet.NullValue().Level(0, null, i))
+			continue
+		}
+		start := len(f.held)
+		f.held = append(f.held, sent...)
+		f.batch[i] = append(f.batch[i], f.types[i].value(f.held[start:]).Level(0, present, i))
 	}
 	f.rows++
 	if f.inBatch < batchBytes {
