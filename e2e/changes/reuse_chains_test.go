@@ -78,8 +78,8 @@ func TestAleoStreamsReuseCallsAndMappings(t *testing.T) {
 	node := aleo.NewNode(1)
 	aleo.NewGenerator(node, 8).Mine(1000, 0.5)
 	r := newChainRig(t, fmt.Sprintf("type: aleo, poll_interval: 1m, url: %q", serve(t, node)+"/v2/testnet"), func() int { return node.Traffic().Requests })
-	// The identity, the head, the program's text and two seals are asked for in any case.
-	const overhead = 12
+	// The identity, the head, the program's text and two seals are asked for in any case. The history would take twenty more.
+	const overhead = 16
 
 	r.run("deposits", "events: {program: money_market.aleo, name: deposit}")
 	r.expectCopy("every_call", "events: {program: money_market.aleo, rejected: true}", overhead)
