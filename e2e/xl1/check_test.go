@@ -91,8 +91,8 @@ func TestCheckShowsWhatABlockWouldDo(t *testing.T) {
 	row := func(name, owner string, height int) string {
 		return fmt.Sprintf(`{"name":%q,"owner":%q,"claimed_height":%d}`, name, owner, height)
 	}
-	change := func(old, new string) string {
-		return fmt.Sprintf(`{"projection":"registry","table":"names","old":%s,"new":%s}`, old, new)
+	change := func(before, after string) string {
+		return fmt.Sprintf(`{"projection":"registry","table":"names","old":%s,"new":%s}`, before, after)
 	}
 	check := func(height string, summary string, changes ...string) (stderr string) {
 		t.Helper()

@@ -31,15 +31,15 @@ func newJob(name string, s *store.Store, tracker *status.Tracker) job {
 
 // A kind is one kind of derived table. It keeps nothing that matters between steps: each begins with a survey, of the type S, of what is stored.
 type kind[S comparableSurvey[S]] interface {
-	look(ctx context.Context) (S, error)
-	report(s S)
-	// act does the next thing that is needed, and reports whether there was any. finished says that no more rows will come.
-	act(ctx context.Context, s S, finished bool) (worked bool, err error)
+	Look(ctx context.Context) (S, error)
+	Report(s S)
+	// Act does the next thing that is needed, and reports whether there was any. finished says that no more rows will come.
+	Act(ctx context.Context, s S, finished bool) (worked bool, err error)
 }
 
 type comparableSurvey[S any] interface {
-	// sameAs reports whether a later survey has the same tables under the same names.
-	sameAs(later S) bool
+	// SameAs reports whether a later survey has the same tables under the same names.
+	SameAs(later S) bool
 }
 
 // run takes steps until ctx ends. If inputsFinished is set, it returns once that reports true and nothing is left to do.
@@ -66,12 +66,12 @@ func run[S comparableSurvey[S]](ctx context.Context, j job, k kind[S], inputsFin
 }
 
 func step[S comparableSurvey[S]](ctx context.Context, k kind[S], finished bool) (worked bool, err error) {
-	s, err := k.look(ctx)
+	s, err := k.Look(ctx)
 	if err != nil {
 		return false, err
 	}
-	k.report(s)
-	worked, err = k.act(ctx, s, finished)
+	k.Report(s)
+	worked, err = k.Act(ctx, s, finished)
 	if err == nil {
 		return worked, nil
 	}
@@ -81,11 +81,11 @@ func step[S comparableSurvey[S]](ctx context.Context, k kind[S], finished bool) 
 // explain returns store.ErrConflict if a stream has swapped or dropped its table since a survey, which explains any error.
 // If that cannot be told, the error is no verdict on the config, so the failure to look takes its place.
 func explain[S comparableSurvey[S]](ctx context.Context, k kind[S], s S, err error) error {
-	now, lookErr := k.look(ctx)
+	now, lookErr := k.Look(ctx)
 	if lookErr != nil {
 		return lookErr
 	}
-	if !s.sameAs(now) {
+	if !s.SameAs(now) {
 		return store.ErrConflict
 	}
 	return err
@@ -94,11 +94,11 @@ func explain[S comparableSurvey[S]](ctx context.Context, k kind[S], s S, err err
 // watch keeps the status of a paused job true.
 func watch[S comparableSurvey[S]](ctx context.Context, k kind[S]) error {
 	for {
-		s, err := k.look(ctx)
+		s, err := k.Look(ctx)
 		if err != nil {
 			return err
 		}
-		k.report(s)
+		k.Report(s)
 		if err := source.Sleep(ctx, longestRest); err != nil {
 			return err
 		}

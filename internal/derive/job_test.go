@@ -11,7 +11,7 @@ import (
 // tableID is a survey of one table.
 type tableID int
 
-func (id tableID) sameAs(later tableID) bool { return id == later }
+func (id tableID) SameAs(later tableID) bool { return id == later }
 
 // failingKind fails to act. A second look then gives later, or lookErr.
 type failingKind struct {
@@ -22,16 +22,16 @@ type failingKind struct {
 
 var errNoTable = errors.New("the table does not exist")
 
-func (k *failingKind) look(context.Context) (tableID, error) {
+func (k *failingKind) Look(context.Context) (tableID, error) {
 	if k.acted {
 		return k.later, k.lookErr
 	}
 	return 1, nil
 }
 
-func (k *failingKind) report(tableID) {}
+func (k *failingKind) Report(tableID) {}
 
-func (k *failingKind) act(context.Context, tableID, bool) (bool, error) {
+func (k *failingKind) Act(context.Context, tableID, bool) (bool, error) {
 	k.acted = true
 	return false, errNoTable
 }

@@ -82,7 +82,7 @@ func (j *projectionJob) runnerOf(b *surveyedBuild) *runner {
 	return j.runners[b.ID]
 }
 
-func (j *projectionJob) act(ctx context.Context, s projectionSurvey, _ bool) (worked bool, err error) {
+func (j *projectionJob) Act(ctx context.Context, s projectionSurvey, _ bool) (worked bool, err error) {
 	var keptUp bool
 	if !j.mayTakeOver(s) {
 		keptUp, err = j.keepUp(ctx, s)
@@ -91,7 +91,7 @@ func (j *projectionJob) act(ctx context.Context, s projectionSurvey, _ bool) (wo
 		}
 	}
 	if keptUp {
-		s, err = j.look(ctx)
+		s, err = j.Look(ctx)
 		if err != nil {
 			return false, err
 		}
@@ -208,7 +208,7 @@ func (j *projectionJob) retryBeside(ctx context.Context, failure error) error {
 	defer stop()
 	keeping.Go(func() {
 		for waiting.Err() == nil {
-			s, err := j.look(waiting)
+			s, err := j.Look(waiting)
 			worked := false
 			if err == nil {
 				worked, err = j.keepUp(waiting, s)
@@ -270,8 +270,8 @@ func (j *projectionJob) endTurn() {
 	j.awaitsTurn = false
 }
 
-// report shows the heights of the wanted build, or of the serving one while there is no other.
-func (j *projectionJob) report(s projectionSurvey) {
+// Report shows the heights of the wanted build, or of the serving one while there is no other.
+func (j *projectionJob) Report(s projectionSurvey) {
 	b := s.wanted
 	if b == nil {
 		b = s.serving

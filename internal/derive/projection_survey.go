@@ -28,7 +28,7 @@ type surveyedBuild struct {
 	broken bool
 }
 
-func (j *projectionJob) look(ctx context.Context) (s projectionSurvey, err error) {
+func (j *projectionJob) Look(ctx context.Context) (s projectionSurvey, err error) {
 	err = j.db.InSnapshot(ctx, "looking at the projection "+j.name, func(ctx context.Context, tx *pg.Tx) (err error) {
 		s, err = j.survey(ctx, tx)
 		return err
@@ -87,7 +87,7 @@ func (j *projectionJob) examine(ctx context.Context, tx *pg.Tx, stored *projecti
 	return b, err
 }
 
-func (s projectionSurvey) sameAs(later projectionSurvey) bool {
+func (s projectionSurvey) SameAs(later projectionSurvey) bool {
 	return sameInputs(s.inputs, later.inputs) && s.wanted.id() == later.wanted.id() && s.serving.id() == later.serving.id()
 }
 

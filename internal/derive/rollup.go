@@ -60,11 +60,11 @@ func (r Rollup) newJob(tracker *status.Tracker) *rollupJob {
 	return &rollupJob{Rollup: r, job: newJob(r.Config.Name, r.Publisher.Store, tracker), began: time.Now()}
 }
 
-func (j *rollupJob) look(ctx context.Context) (survey, error) {
+func (j *rollupJob) Look(ctx context.Context) (survey, error) {
 	return pg.Read(ctx, j.db, "looking at the rollup "+j.name, j.survey)
 }
 
-func (j *rollupJob) act(ctx context.Context, s survey, finished bool) (worked bool, err error) {
+func (j *rollupJob) Act(ctx context.Context, s survey, finished bool) (worked bool, err error) {
 	build := s.wanted
 	switch {
 	case notStarted(s.inputs) != "":
@@ -109,7 +109,7 @@ func (j *rollupJob) prepare(ctx context.Context, s survey) error {
 		if err != nil {
 			return err
 		}
-		if !s.sameAs(now) {
+		if !s.SameAs(now) {
 			return store.ErrConflict
 		}
 		for _, b := range builds {
@@ -166,8 +166,8 @@ func (j *rollupJob) buildIndexes(ctx context.Context, build *rollup.Build) error
 	})
 }
 
-// report shows the input in which the rollup is furthest behind, or else the lowest.
-func (j *rollupJob) report(s survey) {
+// Report shows the input in which the rollup is furthest behind, or else the lowest.
+func (j *rollupJob) Report(s survey) {
 	j.tracker.SetProblem(s.rowless.Problem(j.name), status.CauseNoRows)
 	j.tracker.Update(func(st *status.Stream) {
 		st.Detail = ""

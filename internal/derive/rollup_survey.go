@@ -70,8 +70,8 @@ func fits(b *rollup.Build, def rollup.Definition) bool {
 	return !b.StandingStill && !b.Outdated && !mayLackRows && b.Digest() == def.Digest()
 }
 
-// sameAs reports whether a later survey has the same tables under the same names.
-func (s survey) sameAs(later survey) bool {
+// SameAs reports whether a later survey has the same tables under the same names.
+func (s survey) SameAs(later survey) bool {
 	return sameInputs(s.inputs, later.inputs) && maps.Equal(s.tables, later.tables) && idOf(s.wanted) == idOf(later.wanted) && idOf(s.serving) == idOf(later.serving)
 }
 

@@ -37,7 +37,7 @@ func failureOf(err error) *Failure {
 	}
 	f := &Failure{cause: server}
 	if json.Unmarshal([]byte(server.Detail), f) != nil {
-		return nil
+		return nil //nolint:nilerr // a detail that is not the loop's shows that the error is not the loop's
 	}
 	return f
 }

@@ -63,7 +63,7 @@ func (r *Runner) Step(ctx context.Context, b *Build, g Goal, limit int) (Progres
 		return Progress{}, failure
 	case failure != nil:
 		r.stopBelow = failure.Height
-		return Progress{}, nil
+		return Progress{}, nil //nolint:nilerr // the failure comes again once the blocks below it are committed
 	case pg.HasCode(err, pg.CodeSerialization):
 		return Progress{}, store.ErrConflict
 	}

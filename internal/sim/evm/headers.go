@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,14 +19,29 @@ type header struct {
 	GasUsed quantity `json:"gasUsed"`
 	Bloom   string   `json:"logsBloom"`
 	// Transactions holds hashes, or whole transactions.
-	Transactions []any          `json:"transactions"`
-	Constants    jsontext.Value `json:",embed"`
+	Transactions []any `json:"transactions"`
+	headerConstants
 }
 
 // headerConstants are the fields that clients insist on, and that mean nothing on this chain.
-var headerConstants = fmt.Appendf(nil, `{"miner": %q, "gasLimit": "0x3b9aca00", "baseFeePerGas": "0x7", "difficulty": "0x0", "extraData": "0x",
-	"nonce": "0x0000000000000000", "size": "0x400", "uncles": [], "mixHash": %[2]q, "sha3Uncles": %[2]q, "stateRoot": %[2]q,
-	"receiptsRoot": %[2]q, "transactionsRoot": %[2]q}`, Address(0xfee), Word(1))
+type headerConstants struct {
+	Miner      string   `json:"miner"`
+	GasLimit   quantity `json:"gasLimit"`
+	Difficulty quantity `json:"difficulty"`
+	Size       quantity `json:"size"`
+	Extra      string   `json:"extraData"`
+	Nonce      string   `json:"nonce"`
+	Mix        string   `json:"mixHash"`
+	Uncles     string   `json:"sha3Uncles"`
+	State      string   `json:"stateRoot"`
+	Receipts   string   `json:"receiptsRoot"`
+	Bodies     string   `json:"transactionsRoot"`
+}
+
+var usualHeader = headerConstants{
+	Miner: Address(0xfee), GasLimit: 1e9, Size: 1024, Extra: "0x", Nonce: "0x0000000000000000",
+	Mix: Word(1), Uncles: Word(2), State: Word(3), Receipts: Word(4), Bodies: Word(5),
+}
 
 func (v view) head() int64 { return int64(len(v.canonical) - 1) }
 
@@ -44,7 +58,7 @@ func (v view) header(b *Block, whole bool) *header {
 	if b == nil {
 		return nil
 	}
-	h := &header{Number: quantity(b.Number), Hash: b.Hash, Parent: b.Parent, Time: v.time(b), Bloom: abi.Hex(v.bloom(b)), Constants: headerConstants}
+	h := &header{Number: quantity(b.Number), Hash: b.Hash, Parent: b.Parent, Time: v.time(b), Bloom: abi.Hex(v.bloom(b)), headerConstants: usualHeader}
 	for at := range b.places {
 		h.GasUsed += gasPerLog
 		switch {

@@ -3,7 +3,6 @@ package evm
 import (
 	"cmp"
 	"encoding/hex"
-	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -34,14 +33,21 @@ func partiesAt(at place) parties {
 type transaction struct {
 	Hash string `json:"hash"`
 	parties
-	Constants jsontext.Value `json:",embed"`
+	Type     quantity `json:"type"`
+	Nonce    quantity `json:"nonce"`
+	Value    quantity `json:"value"`
+	Gas      quantity `json:"gas"`
+	GasPrice quantity `json:"gasPrice"`
+	Input    string   `json:"input"`
+	V        quantity `json:"v"`
+	R        string   `json:"r"`
+	S        string   `json:"s"`
 }
 
-var transactionConstants = fmt.Appendf(nil, `{"type": "0x0", "nonce": "0x0", "value": "0x0", "gas": "0x7a120", "gasPrice": "0x7", "input": "0x",
-	"v": "0x1b", "r": %q, "s": %[1]q}`, "0x"+strings.Repeat("1", 64))
+var signatureHalf = "0x" + strings.Repeat("1", 64)
 
 func transactionAt(at place) *transaction {
-	return &transaction{Hash: at.txHash, parties: partiesAt(at), Constants: transactionConstants}
+	return &transaction{Hash: at.txHash, parties: partiesAt(at), Gas: 500_000, GasPrice: 7, Input: "0x", V: 27, R: signatureHalf, S: signatureHalf}
 }
 
 type receipt struct {

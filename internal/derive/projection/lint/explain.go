@@ -29,23 +29,23 @@ func (c *checker) explainSyntax(f *failure) error {
 }
 
 // explain words a step's failure. The mistake is not certain if it may come from running branches one after the other.
-func (c *checker) explain(f *failure, failed step, all []step) (mistake error, certain bool) {
+func (c *checker) explain(f *failure, failed step, all []step) (certain bool, mistake error) {
 	name := lastQuoted(f.Message)
 	switch {
 	case f.Code == codeForeignTable:
-		return c.foreignTable(failed.lineOfTable(f.Message), f.Message), true
+		return true, c.foreignTable(failed.lineOfTable(f.Message), f.Message)
 	case f.Code == pg.CodeUndefinedTable && f.Routine == "parserOpenTable":
-		return c.foreignTable(f.line, name), true
+		return true, c.foreignTable(f.line, name)
 	case f.Code == codeAmbiguousColumn && f.Routine == "plpgsql_post_column_ref":
-		return c.Errorf(f.line, "%s names both a variable and a column; rename the variable", name), true
+		return true, c.Errorf(f.line, "%s names both a variable and a column; rename the variable", name)
 	case f.Code == codeUndefinedColumn && strings.HasPrefix(f.File, "pl_"):
 		return c.explainField(f, failed.source, all)
 	}
-	return c.Errorf(f.line, "%s", withHint(f)), true
+	return true, c.Errorf(f.line, "%s", withHint(f))
 }
 
 // explainField words a field that a record lacks. PostgreSQL names only the line on which the statement begins.
-func (c *checker) explainField(f *failure, source tokens, all []step) (mistake error, certain bool) {
+func (c *checker) explainField(f *failure, source tokens, all []step) (certain bool, mistake error) {
 	quoted := quotedNames(f.Message)
 	for i, field := range source {
 		record := source.at(i - 2)
@@ -54,13 +54,13 @@ func (c *checker) explainField(f *failure, source tokens, all []step) (mistake e
 		}
 		switch fields := c.event.Names; {
 		case record.Value == "event" && slices.Contains(fields, field.Value), isReserved(field):
-			return c.Errorf(field.Line, "%s is a keyword, so the field needs quotes: write %s.%s", field.Text, record.Text, pg.Quote(field.Value)), true
+			return true, c.Errorf(field.Line, "%s is a keyword, so the field needs quotes: write %s.%s", field.Text, record.Text, pg.Quote(field.Value))
 		case record.Value == "event":
-			return c.Errorf(field.Line, "%s has no column %q; %s", c.stream, field.Value, config.Suggest(field.Value, fields)), true
+			return true, c.Errorf(field.Line, "%s has no column %q; %s", c.stream, field.Value, config.Suggest(field.Value, fields))
 		}
-		return c.Errorf(field.Line, "%s", f.Message), !takesSeveralShapes(record.Value, all)
+		return !takesSeveralShapes(record.Value, all), c.Errorf(field.Line, "%s", f.Message)
 	}
-	return c.Errorf(f.line, "%s", withHint(f)), true
+	return true, c.Errorf(f.line, "%s", withHint(f))
 }
 
 // isReserved reports whether a word is one that PL/pgSQL reserves, and that a column may well be called.

@@ -107,7 +107,7 @@ func (c *checker) trySteps(ctx context.Context, steps []step) ([]step, error) {
 			return nil, failed.PgError
 		}
 		if isMistake(failed) {
-			mistake, certain := c.explain(failed, steps[at], all)
+			certain, mistake := c.explain(failed, steps[at], all)
 			if certain {
 				return nil, mistake
 			}
