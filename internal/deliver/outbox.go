@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -95,16 +95,16 @@ func pack(messages []byte) []byte {
 	if messages == nil {
 		return nil
 	}
-	packed := make([]byte, 1+s2.MaxEncodedLen(len(messages)))
+	packed := make([]byte, 1+snappy.MaxEncodedLen(len(messages)))
 	packed[0] = packedMark
-	return packed[:1+len(s2.Encode(packed[1:], messages))]
+	return packed[:1+len(snappy.Encode(packed[1:], messages))]
 }
 
 func unpack(stored []byte) ([]byte, error) {
 	if len(stored) == 0 || stored[0] != packedMark {
 		return stored, nil
 	}
-	return s2.Decode(nil, stored[1:])
+	return snappy.Decode(nil, stored[1:])
 }
 
 // save fails with store.ErrConflict unless the stored outbox is the one that was loaded or last saved.
