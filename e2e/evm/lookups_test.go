@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/status"
@@ -146,6 +147,25 @@ func TestWhatALookupFinds(t *testing.T) {
 	if strings.Contains(tried.Stderr, "only this block") || !strings.Contains(tried.Stdout, `"size":4,"inverse":-30,"same":1,"again":12,`) || !strings.Contains(tried.Stdout, `"fresh":2`) {
 		t.Errorf("after the first run:\n%s%s", tried.Stdout, tried.Stderr)
 	}
+}
+
+// The head is read once an hour, so a dependant that waited for a new one would never end.
+func TestADependantFollowsItsInputsBackfillBetweenPolls(t *testing.T) {
+	t.Parallel()
+	const blocks, finalBlocks = 306, 300
+	v := newVenue(blocks)
+	v.Change(func(b *sim.Behaviour) {
+		b.MaxBlocks = 10
+		b.Latency = 20 * time.Millisecond
+	})
+	p := project(t, serve(t, v), tradeStream+`
+  prices: {source: chain, events: {signature: "Price(uint8 asset, uint256 price)"}, extra_columns: {market: address}}
+  children: {source: chain, events: {address: {stream: prices, column: market}, signature: "Trade(uint256 asset, uint256 size)"}}`)
+	edit(p, "follow: latest", "follow: finalized, concurrency: 1")
+	pollOnce(p)
+	p.MustRun("run", "--once")
+	wantRows(t, p, tradeRows, v.trades(0)[:2*finalBlocks]...)
+	wantRows(t, p, "SELECT max(_height) FROM children", fmt.Sprint(finalBlocks))
 }
 
 func TestLookupsFollowTheirInputWithoutTheNode(t *testing.T) {

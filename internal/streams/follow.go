@@ -118,7 +118,8 @@ func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan 
 // step goes as far as one head allows. If the next step need not wait for a head, it returns when that step is due.
 func (f *follower) step(ctx context.Context, head source.Head) (again <-chan time.Time, err error) {
 	goal := f.goal(head)
-	reachable := min(goal, f.target(head))
+	target := min(goal, f.target(head))
+	reachable := target
 
 	// A dependant goes no further than its inputs.
 	recheck := min(recheckAfter, f.node.pollInterval)
@@ -154,7 +155,7 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 
 	height := f.checkpoint().Height
 	switch {
-	case height < min(goal, f.target(head)):
+	case height < target:
 		return time.After(0), nil
 	case height < goal:
 		return nil, nil
