@@ -32,7 +32,7 @@ type removal struct {
 // sendRemovals sends tombstones for the next removed keys that have not come back. It reports whether any keys were listed.
 func (p *producer) sendRemovals(ctx context.Context) (found bool, err error) {
 	removals, err := pg.Read(ctx, p.hub.db, "reading the removed keys of "+p.Stream, func(ctx context.Context, tx *pg.Tx) ([]removal, error) {
-		return pg.Collect(ctx, tx, pgx.RowToStructByPos[removal],
+		return pg.CollectPage(ctx, tx, pgx.RowToStructByPos[removal],
 			tx.SQL("SELECT number, key FROM book.removals WHERE reader = $1 AND number > $2 ORDER BY number LIMIT $3"),
 			p.outbox.name, p.outbox.removedThrough, keysAtOnce)
 	})

@@ -206,3 +206,25 @@ func TestAChangeToTheLayoutStepsBackUntilAReaderHasGone(t *testing.T) {
 		t.Errorf("it took %d tries", tries)
 	}
 }
+
+func TestAPageOfATableThatIsBeingLoadedReadsOnlyItsOwnRows(t *testing.T) {
+	s := newServer(t)
+	s.sql(`CREATE TABLE loaded (n bigint PRIMARY KEY, data text) WITH (autovacuum_enabled = off);
+		INSERT INTO loaded SELECT n, md5(n::text) FROM generate_series(1, 100000) AS n`)
+	const (
+		page = "SELECT n FROM loaded WHERE n > $1 AND n <= $2 ORDER BY n LIMIT 1000"
+		read = "SELECT pg_stat_get_xact_tuples_returned('loaded_pkey'::regclass)"
+	)
+	var byPage, byBoth int
+	s.must(s.open(s.superuser).InTx(t.Context(), "testing", func(ctx context.Context, tx *pg.Tx) error {
+		_, err := pg.CollectPage(ctx, tx, pgx.RowTo[int], page, 0, 100_000)
+		s.must(err)
+		s.must(tx.Scan(ctx, read, nil, &byPage))
+		_, err = pg.Collect(ctx, tx, pgx.RowTo[int], page, 0, 100_000)
+		s.must(err)
+		return tx.Scan(ctx, read, nil, &byBoth)
+	}))
+	if byPage != 1000 || byBoth != 101_000 {
+		t.Errorf("the page read %d rows, and the plain query after it %d", byPage, byBoth-byPage)
+	}
+}

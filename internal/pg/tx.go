@@ -189,6 +189,16 @@ func Collect[T any](ctx context.Context, tx *Tx, convert pgx.RowToFunc[T], sql s
 	return items, err
 }
 
+// CollectPage is Collect for a query that takes its first rows along an index, with ORDER BY and LIMIT.
+// With stale statistics, PostgreSQL would rather fetch and sort all later rows, so that paging would take quadratic time.
+func CollectPage[T any](ctx context.Context, tx *Tx, convert pgx.RowToFunc[T], sql string, args ...any) (items []T, err error) {
+	tx.Set("enable_bitmapscan", "off")
+	Gather(tx.Queue(sql, args...), &items, convert)
+	tx.Queue("SELECT set_config('enable_bitmapscan', NULL, true)")
+	err = tx.Flush(ctx)
+	return items, err
+}
+
 // Exec runs statements that are not worth caching, such as DDL. Each must be a single statement.
 func (tx *Tx) Exec(ctx context.Context, statements ...string) error {
 	for _, sql := range statements {

@@ -101,9 +101,7 @@ func (s *Store) EntriesAfter(ctx context.Context, dataset int64, after string, l
 }
 
 func entriesAfter(ctx context.Context, tx *pg.Tx, dataset int64, after string, limit int, withData bool) ([]source.Raw, error) {
-	// With stale statistics, PostgreSQL would rather fetch and sort all later keys than stop at the limit.
-	tx.Set("enable_sort", "off")
-	records, err := pg.Collect(ctx, tx, scanEntry, tx.SQL(`SELECT coalesce(long_key, key), height, index, data FROM (
+	records, err := pg.CollectPage(ctx, tx, scanEntry, tx.SQL(`SELECT coalesce(long_key, key), height, index, data FROM (
 			SELECT *, sum(length(data)) OVER (ORDER BY key) - length(data) AS before FROM (
 				SELECT key, long_key, height, index, CASE WHEN $4 THEN data ELSE '' END AS data FROM book.entries
 				WHERE dataset = $1 AND key > $2 AND data IS NOT NULL ORDER BY key LIMIT $3) AS page

@@ -98,7 +98,7 @@ func (w StateWriter) TakeDue(ctx context.Context, limit int) ([]source.Raw, erro
 
 func (w Writer) takeDue(ctx context.Context, limit int, scan pgx.RowToFunc[source.Raw]) (due []source.Raw, err error) {
 	err = w.write(ctx, "taking the pending records", func(ctx context.Context, c change) (err error) {
-		due, err = pg.Collect(ctx, c.tx, scan, c.tx.SQL(`UPDATE book.pending
+		due, err = pg.CollectPage(ctx, c.tx, scan, c.tx.SQL(`UPDATE book.pending
 			SET tries = tries + 1, due = now() + least(interval '1 second' * 2 ^ least(tries, 20), $3)
 			WHERE dataset = $1 AND key = ANY (ARRAY(SELECT key FROM book.pending WHERE dataset = $1 AND due <= now() ORDER BY due LIMIT $2))
 			RETURNING key, height, index, time, data`), c.dataset().ID, limit, longestPendingWait)

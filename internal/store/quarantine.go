@@ -55,7 +55,7 @@ func (s *Store) Quarantined(ctx context.Context, name string, after *Quarantined
 		after = &Quarantined{Item: -1}
 	}
 	return pg.Read(ctx, s.DB, "reading the quarantine of "+name, func(ctx context.Context, tx *pg.Tx) ([]Quarantined, error) {
-		return pg.Collect(ctx, tx, pgx.RowToStructByPos[Quarantined], tx.SQL(`SELECT key, height, index, item, tx, reason, time FROM book.quarantine
+		return pg.CollectPage(ctx, tx, pgx.RowToStructByPos[Quarantined], tx.SQL(`SELECT key, height, index, item, tx, reason, time FROM book.quarantine
 			WHERE build = (SELECT coalesce(next, serving) FROM book.streams WHERE name = $1) AND (key, height, index, item) > ($2, $3, $4, $5)
 			ORDER BY key, height, index, item LIMIT $6`), name, after.Key, after.Height, after.Index, after.Item, limit)
 	})

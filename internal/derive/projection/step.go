@@ -160,7 +160,7 @@ func (p program) cut(ctx context.Context, tx *pg.Tx, above, through int64, limit
 	heights := pg.Join(p.Rules, " UNION ALL ", func(r Rule) string {
 		return "(SELECT _height FROM " + p.streams[r.Stream].name + " WHERE _height > $1 AND _height <= $2 ORDER BY 1 LIMIT $3)"
 	})
-	blocks, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[block],
+	blocks, err := pg.CollectPage(ctx, tx, pgx.RowToStructByPos[block],
 		"SELECT _height, count(*) FROM (SELECT _height FROM ("+heights+") AS _all ORDER BY 1 LIMIT $3) AS _next GROUP BY 1 ORDER BY 1", above, through, limit)
 	if err != nil {
 		return nil, 0, fmt.Errorf("counting the next events: %w", err)

@@ -86,7 +86,7 @@ func (b *Build) listRows(ctx context.Context, tx *pg.Tx, in input, r store.Range
 		limit = fmt.Sprint(MostToSift + 1)
 	}
 	condition := r.Rows()
-	rows, err := pg.Collect(ctx, tx, func(row pgx.CollectableRow) (r table.Reject, err error) {
+	rows, err := pg.CollectPage(ctx, tx, func(row pgx.CollectableRow) (r table.Reject, err error) {
 		err = row.Scan(&r.Height, &r.Index, &r.Item, &r.Tx)
 		return r, err
 	}, fmt.Sprintf("SELECT _height, _index, %s, coalesce(_tx, '') FROM %s WHERE %s ORDER BY 1, 2, 3 LIMIT %s",

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
 )
@@ -15,12 +17,16 @@ const fillMemory = "64MB"
 // Ahead counts up to limit of a stream's rows that the build lacks at or below a height, and returns the height of the last.
 func (b *Build) Ahead(ctx context.Context, tx *pg.Tx, stream string, through int64, limit int) (rows int, height int64, err error) {
 	from := b.Progress[stream].Height
-	err = tx.Scan(ctx, "SELECT count(*), coalesce(max(_height), $1) FROM (SELECT _height FROM "+b.inputTable(b.inputsFrom(stream)[0])+
-		" WHERE _height > $1 AND _height <= $2 ORDER BY _height LIMIT $3) AS _ahead", []any{from, through, limit}, &rows, &height)
+	type count struct {
+		Rows   int
+		Height int64
+	}
+	found, err := pg.CollectPage(ctx, tx, pgx.RowToStructByPos[count], "SELECT count(*), coalesce(max(_height), $1) FROM (SELECT _height FROM "+
+		b.inputTable(b.inputsFrom(stream)[0])+" WHERE _height > $1 AND _height <= $2 ORDER BY _height LIMIT $3) AS _ahead", from, through, limit)
 	if err != nil {
 		return 0, 0, fmt.Errorf("counting the rows of %s: %w", stream, err)
 	}
-	return rows, height, nil
+	return found[0].Rows, found[0].Height, nil
 }
 
 // Announce tells a stream's commits that the build's job is about to read up to a height. It needs a transaction of its own,
