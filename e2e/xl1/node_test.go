@@ -54,7 +54,9 @@ func TestRealNode(t *testing.T) {
 		{"balances", testBalances},
 		{"start after a hash", testStartAfterHash},
 		{"init", testInit},
-		{"applications", testApplications}, // last, since it adds to the chain
+		// These come last, since they add to the chain.
+		{"applications", testApplications},
+		{"a number that was asked for too early", testRefusedNumber},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(t, node) })
 	}
@@ -119,19 +121,31 @@ func testBalances(t *testing.T, node *devnet.Node) {
 }
 
 func testStartAfterHash(t *testing.T, node *devnet.Node) {
-	var header struct {
-		Hash string `json:"_hash"`
-	}
-	testkit.CallRPC(t, node.URL, "blockViewer_blocksByNumber", &[]any{&[]any{&header}}, 5, 1)
 	p := testkit.NewProject(t, fmt.Sprintf(`
 sources:
   xl1: {type: xl1, url: %q}
 streams:
   transfers: {source: xl1, start: %s, events: {schema: network.xyo.transfer}}
-`, node.URL, header.Hash))
+`, node.URL, node.Headers(t)[5].Hash))
 	p.MustRun("check")
 	p.MustRun("run", "--once")
 	expect(t, p.Rows(`SELECT min(_height) FROM transfers`), "6")
+}
+
+func testRefusedNumber(t *testing.T, node *devnet.Node) {
+	next := len(node.Headers(t))
+	refuses := func() bool { return testkit.TryRPC(t, node.URL, "blockViewer_blocksByNumber", nil, next, 1) != nil }
+	if !refuses() {
+		t.Fatal("the node has a block above its head")
+	}
+	node.Submit(t, oddTransfer)
+	if !refuses() {
+		t.Fatal("the node no longer repeats its refusal, so the source need not ask by hash")
+	}
+	p := testkit.NewProject(t, "")
+	p.MustRun("init", "xl1", "--url", node.URL)
+	p.MustRun("run", "--once")
+	expect(t, p.Rows(fmt.Sprintf(`SELECT count(*) FROM transfers WHERE _height = %d AND "to" LIKE '%%00bb'`, next)), "3")
 }
 
 func testInit(t *testing.T, node *devnet.Node) {

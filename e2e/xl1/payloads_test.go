@@ -10,7 +10,6 @@ import (
 
 	"github.com/indexerd/indexerd/e2e/xl1/devnet"
 	sim "github.com/indexerd/indexerd/internal/sim/xl1"
-	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 // A transaction is spelled as the real node's Submit takes it.
@@ -27,20 +26,18 @@ type miner func(together ...*transaction) []*transaction
 
 // minerOf reads the order from the node's own headers.
 func minerOf(t *testing.T, node *devnet.Node) miner {
-	height := 0
 	return func(together ...*transaction) (mined []*transaction) {
 		hashes := node.Submit(t, spell(t, together))
-		for ; len(mined) < len(together); height++ {
-			var header struct {
-				Hashes []string `json:"payload_hashes"`
-			}
-			testkit.CallRPC(t, node.URL, "blockViewer_blocksByNumber", &[]any{&[]any{&header}}, height, 1)
+		for _, header := range node.Headers(t) {
 			for _, hash := range header.Hashes {
 				if at := slices.Index(hashes, hash); at >= 0 {
-					together[at].height = height
+					together[at].height = header.Number
 					mined = append(mined, together[at])
 				}
 			}
+		}
+		if len(mined) != len(together) {
+			t.Fatalf("the chain has %d of %d transactions", len(mined), len(together))
 		}
 		return mined
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,18 +58,29 @@ func (n *Node) Submit(t *testing.T, lines string) (hashes []string) {
 		}
 		hashes = append(hashes, sent.Hash)
 	}
-	n.awaitBlocks(t)
 	return hashes
 }
 
-// awaitBlocks waits until the node serves its final head by number, which it may refuse for a while after it has announced that head.
-func (n *Node) awaitBlocks(t *testing.T) {
+// A Header is what tests need of a block.
+type Header struct {
+	Number int      `json:"block"`
+	Hash   string   `json:"_hash"`
+	Hashes []string `json:"payload_hashes"`
+}
+
+// Headers returns those of the last hundred blocks, oldest first.
+func (n *Node) Headers(t *testing.T) (headers []Header) {
 	t.Helper()
-	var head struct{ Block int }
+	var (
+		head   Header
+		blocks [][1]Header
+	)
 	testkit.CallRPC(t, n.URL, "finalizationViewer_head", &[]any{&head})
-	testkit.Eventually(t, "the XL1 node to serve its head", func() bool {
-		return testkit.TryRPC(t, n.URL, "blockViewer_blocksByNumber", nil, head.Block, 1) == nil
-	})
+	testkit.CallRPC(t, n.URL, "blockViewer_blocksByHash", &blocks, head.Hash, 100)
+	for _, block := range slices.Backward(blocks) {
+		headers = append(headers, block[0])
+	}
+	return headers
 }
 
 // SubmitSample sends 15 transactions. They list 14 com.example.move payloads, of which two are invalid and one is withheld.

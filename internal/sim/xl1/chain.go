@@ -36,6 +36,8 @@ type Node struct {
 	faults   Faults
 	limiter  *rate.Limiter
 	requests map[string]int
+	// refused holds the refusal of each number that was asked for before its block was there.
+	refused map[int]refusal
 }
 
 type block struct {

@@ -144,7 +144,7 @@ func (n *Node) serveCall(w http.ResponseWriter, r *http.Request, blocks []block,
 		return // a batch gets HTTP 200 and no body
 	}
 	n.count(call.Method)
-	result, err := answer(blocks, call.Method, call.Params)
+	result, err := n.answer(blocks, call.Method, call.Params)
 	outcome := `"result":` + result
 	if err != nil {
 		outcome = `"error":` + encode(object{"code": -32603, "message": err.Error(), "data": object{"stack": "Error\n    at handle (node.mjs:1:1)"}})
@@ -163,7 +163,7 @@ func (r refusal) Error() string { return string(r) }
 
 var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-func answer(blocks []block, method string, params []byte) (string, error) {
+func (n *Node) answer(blocks []block, method string, params []byte) (string, error) {
 	const badParams = refusal(`[{"code": "invalid_type", "message": "Invalid input"}]`)
 	head, top, limit := len(blocks)-1, 0, 50
 	switch {
@@ -194,14 +194,33 @@ func answer(blocks []block, method string, params []byte) (string, error) {
 		return "", badParams
 	case limit > 100:
 		return "", refusal("limit must be less than 100")
-	case top > head:
-		return "", refusal(fmt.Sprintf("Block number %d is greater than head %d.", top, head))
 	}
 	var texts []string
-	for _, b := range slices.Backward(blocks[max(0, top-limit+1) : top+1]) {
-		texts = append(texts, string(b.text))
+	for number := top; number >= max(0, top-limit+1); number-- {
+		if method == "blockViewer_blocksByNumber" {
+			if err := n.refuse(number, head); err != nil {
+				return "", err
+			}
+		}
+		texts = append(texts, string(blocks[number].text))
 	}
 	return "[" + strings.Join(texts, ",") + "]", nil
+}
+
+// refuse refuses a number above the head. As the real node does, it repeats that refusal once the block is there.
+func (n *Node) refuse(number, head int) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.refused == nil {
+		n.refused = map[int]refusal{}
+	}
+	if number > head && n.refused[number] == "" {
+		n.refused[number] = refusal(fmt.Sprintf("Block number %d is greater than head %d.", number, head))
+	}
+	if n.refused[number] == "" {
+		return nil
+	}
+	return n.refused[number]
 }
 
 // writeJSON compresses all but short answers on request. Errors are dropped, since the client may be gone.

@@ -9,6 +9,7 @@ import (
 	sim "github.com/indexerd/indexerd/internal/sim/xl1"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/conformance"
+	"github.com/indexerd/indexerd/internal/testkit"
 )
 
 func TestConformance(t *testing.T) {
@@ -127,9 +128,11 @@ func TestBadAnswersAreNotBelieved(t *testing.T) {
 			r := newRig(t)
 			r.Mine()
 			r.Mine(sim.Transaction{From: alice})
-			r.SetFaults(sim.Faults{Rewrite: rewrite})
 			f := r.open(transfers)
-			_, err := f.Fetch(t.Context(), source.Request{To: 1, Final: true})
+			_, err := r.chain.Head(t.Context())
+			must(t, err)
+			r.SetFaults(sim.Faults{Rewrite: rewrite})
+			_, err = f.Fetch(t.Context(), source.Request{To: 1, Final: true})
 			expectError(t, err, want)
 			r.SetFaults(sim.Faults{})
 			expect(t, rows(f, r.fetch(f, 0, 1).Records, "data.amount"), "1000", "10", "1000")
@@ -245,4 +248,36 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestNoNumberAboveTheHeadIsAskedFor(t *testing.T) {
+	r := newRig(t)
+	r.Mine()
+	f := r.open(transfers)
+	_, err := f.Fetch(t.Context(), source.Request{From: 1, To: 1, Final: true})
+	expectError(t, err, "block 1: the block is above the node's head, which is 0")
+	verdict, err := f.Check(t.Context(), source.Seal{Height: 2, Hash: "ff"})
+	must(t, err)
+	if asked := r.Requests("blockViewer_blocksByNumber"); asked != 0 || verdict != source.Unknown {
+		t.Errorf("the verdict is %v, after %d questions by number", verdict, asked)
+	}
+}
+
+func TestBlocksAreReadAlthoughTheNodeRepeatsItsRefusalOfTheirNumbers(t *testing.T) {
+	r := newRig(t)
+	hashes := []string{r.Mine()}
+	f := r.open(transfers)
+	for _, early := range []int{1, 99, 150, 199, 299, 399, 449} {
+		expectError(t, testkit.TryRPC(t, r.url, "blockViewer_blocksByNumber", nil, early, 1), "greater than head")
+	}
+	for len(hashes) < 450 {
+		hashes = append(hashes, r.Mine())
+	}
+	for from := int64(0); from < 450; from += maxPage {
+		to := min(from+maxPage, 450) - 1
+		batch := r.fetch(f, from, to)
+		if batch.Seal.Hash != hashes[to] || int64(len(batch.Records)) != to-from+1 {
+			t.Errorf("the blocks from %d have %d rewards, and end in %v", from, len(batch.Records), batch.Seal)
+		}
+	}
 }

@@ -37,6 +37,7 @@ type chain struct {
 	chainID   string
 	page      int64
 	pages     *source.Pages[block]
+	heads     heads
 }
 
 func newChain(cfg config.Source, transport *source.Transport) (source.Source, error) {
@@ -56,14 +57,16 @@ func newChain(cfg config.Source, transport *source.Transport) (source.Source, er
 		return nil, cfg.Options.Get("datalake").Errorf("%v", err)
 	}
 	page := int64(cmp.Or(cfg.PageSize, maxPage))
-	return &chain{transport: transport, lake: lake, chainID: chainID, page: page, pages: source.NewPages(transport, page, readBlocks)}, nil
+	c := &chain{transport: transport, lake: lake, chainID: chainID, page: page, heads: heads{of: map[*source.Endpoint]int64{}}}
+	c.pages = source.NewPages(transport, page, c.readBlocks)
+	return c, nil
 }
 
 // Identity is the hash of block 0. The chain id would not do, as it changes along one chain.
 func (c *chain) Identity(ctx context.Context) (string, error) {
 	var genesis header
 	err := c.transport.Try(ctx, func(node *source.Endpoint) (err error) {
-		genesis, err = headerAt(ctx, node, 0)
+		genesis, err = c.headerAt(ctx, node, 0)
 		return err
 	})
 	if err != nil {
@@ -76,7 +79,7 @@ func (c *chain) Identity(ctx context.Context) (string, error) {
 func (c *chain) Head(ctx context.Context) (source.Head, error) {
 	var head header
 	err := c.transport.Try(ctx, func(node *source.Endpoint) (err error) {
-		head, err = finalHeader(ctx, node)
+		head, err = c.finalHeader(ctx, node)
 		if err == nil && c.chainID != "" && head.Chain != c.chainID {
 			return source.Permanent(fmt.Errorf("the node is on chain %.40q, but chain_id is %s", head.Chain, c.chainID))
 		}
