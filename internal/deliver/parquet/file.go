@@ -6,6 +6,8 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
+
+	"github.com/indexerd/indexerd/internal/source"
 )
 
 const (
@@ -13,7 +15,9 @@ const (
 	fileBytes = 32 << 20
 	// groupBytes and batchBytes are the sizes of a row group and of a batch, before compression.
 	groupBytes = 16 << 20
-	batchBytes = 128 << 10
+	batchBytes = 512 << 10
+	// dictionaryBytes is where a column's dictionary gives way to plain values, as in Parquet's own writer.
+	dictionaryBytes = 1 << 20
 	// valueBytes is what any value counts for beyond its length, so that NULLs fill a batch too.
 	valueBytes = 8
 )
@@ -34,17 +38,27 @@ type file struct {
 	// size is as of the last batch for bytes, and exact for rows.
 	size
 
-	// batch has the values of each column that the writer is yet to get. Their bytes are in held.
-	batch [][]parquet.Value
-	held  []byte
-	// inBatch and inGroup count bytes.
-	inBatch, inGroup int
+	// One batch is filled while the other is encoded. Until that is done, it alone uses the writer and inGroup.
+	filling, spare *batch
+	encoding       source.Group
+	// inGroup counts the bytes of the last row group.
+	inGroup int
 }
 
-// newFile keeps to the oldest kinds of page and encoding, which every engine reads.
+// A batch has the values of each column that the writer is yet to get. Their bytes are in held.
+type batch struct {
+	columns [][]parquet.Value
+	held    []byte
+	bytes   int
+}
+
+func newBatch(columns int) *batch { return &batch{columns: make([][]parquet.Value, columns)} }
+
+// newFile keeps to the kinds of page and encoding that other writers use by default, which every engine reads.
 func newFile(c columns) *file {
 	options := []parquet.WriterOption{
-		c.schema(), parquet.Compression(compression), parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.DataPageStatistics(false),
+		c.schema(), parquet.Compression(compression), parquet.DataPageVersion(1), parquet.DataPageStatistics(false),
+		parquet.DefaultEncoding(&parquet.Plain), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.RLEDictionary), parquet.DictionaryMaxBytes(dictionaryBytes),
 	}
 	// Bounds let a reader skip by height or time. Those of other columns are of little use, and may be huge.
 	for i, name := range c.names {
@@ -53,7 +67,7 @@ func newFile(c columns) *file {
 			options = append(options, parquet.SkipPageBounds(name))
 		}
 	}
-	f := &file{types: c.types, batch: make([][]parquet.Value, len(c.types))}
+	f := &file{types: c.types, filling: newBatch(len(c.types)), spare: newBatch(len(c.types))}
 	f.writer = parquet.NewGenericWriter[any](&f.content, options...)
 	return f
 }
@@ -63,45 +77,62 @@ func (f *file) reaches(most size) bool { return f.rows >= most.rows || f.bytes >
 // add copies a row as PostgreSQL sent it.
 func (f *file) add(row [][]byte) error {
 	const null, present = 0, 1 // Parquet's definition levels
+	b := f.filling
 	for i, sent := range row {
-		f.inBatch += valueBytes + len(sent)
+		b.bytes += valueBytes + len(sent)
 		if sent == nil {
-			f.batch[i] = append(f.batch[i], parquet.NullValue().Level(0, null, i))
+			b.columns[i] = append(b.columns[i], parquet.NullValue().Level(0, null, i))
 			continue
 		}
-		start := len(f.held)
-		f.held = append(f.held, sent...)
-		f.batch[i] = append(f.batch[i], f.types[i].value(f.held[start:]).Level(0, present, i))
+		start := len(b.held)
+		b.held = append(b.held, sent...)
+		b.columns[i] = append(b.columns[i], f.types[i].value(b.held[start:]).Level(0, present, i))
 	}
 	f.rows++
-	if f.inBatch < batchBytes {
+	if b.bytes < batchBytes {
 		return nil
 	}
-	return f.writeBatch()
+	return f.turn()
 }
 
-func (f *file) writeBatch() error {
+// turn begins to encode the batch that has been filled, once the one before it is done.
+func (f *file) turn() error {
+	if err := f.encoding.Wait(); err != nil {
+		return err
+	}
+	full := f.filling
+	f.bytes = f.writer.Size() + int64(full.bytes)
+	f.filling, f.spare = f.spare, full
+	f.encoding.Go(func() error { return f.encode(full) })
+	return nil
+}
+
+// encode empties a batch into the writer.
+func (f *file) encode(b *batch) error {
 	for i, column := range f.writer.ColumnWriters() {
-		if _, err := column.WriteRowValues(f.batch[i]); err != nil {
+		if _, err := column.WriteRowValues(b.columns[i]); err != nil {
 			return fmt.Errorf("encoding a column: %w", err)
 		}
-		f.batch[i] = f.batch[i][:0]
+		b.columns[i] = b.columns[i][:0]
 	}
-	f.held = f.held[:0]
-	f.inGroup += f.inBatch
-	f.inBatch = 0
-	if f.inGroup >= groupBytes {
-		f.inGroup = 0
-		if err := f.writer.Flush(); err != nil {
-			return fmt.Errorf("ending a row group: %w", err)
-		}
+	f.inGroup += b.bytes
+	b.held = b.held[:0]
+	b.bytes = 0
+	if f.inGroup < groupBytes {
+		return nil
 	}
-	f.bytes = f.writer.Size()
+	f.inGroup = 0
+	if err := f.writer.Flush(); err != nil {
+		return fmt.Errorf("ending a row group: %w", err)
+	}
 	return nil
 }
 
 func (f *file) finish() ([]byte, error) {
-	if err := f.writeBatch(); err != nil {
+	if err := f.turn(); err != nil {
+		return nil, err
+	}
+	if err := f.encoding.Wait(); err != nil {
 		return nil, err
 	}
 	if err := f.writer.Close(); err != nil {
