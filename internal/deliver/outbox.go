@@ -1,13 +1,13 @@
 package deliver
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
-	"github.com/klauspost/compress/snappy"
 
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/store"
@@ -87,24 +87,21 @@ func loadOutbox(ctx context.Context, db *pg.DB, name string) (o outbox, witness 
 	return o, witness, err
 }
 
-// packedMark begins stored messages that are compressed. Format 1 stored one message as plain JSON.
-const packedMark = 's'
-
 // pack compresses messages, many times faster than PostgreSQL would.
 func pack(messages []byte) []byte {
 	if messages == nil {
 		return nil
 	}
-	packed := make([]byte, 1+snappy.MaxEncodedLen(len(messages)))
-	packed[0] = packedMark
-	return packed[:1+len(snappy.Encode(packed[1:], messages))]
+	return store.Compress(messages)
 }
 
+// unpack also takes the one message that format 1 stored, as plain JSON.
 func unpack(stored []byte) ([]byte, error) {
-	if len(stored) == 0 || stored[0] != packedMark {
+	const zstdMagic = "\x28\xb5\x2f\xfd"
+	if !bytes.HasPrefix(stored, []byte(zstdMagic)) {
 		return stored, nil
 	}
-	return snappy.Decode(nil, stored[1:])
+	return store.Decompress(stored)
 }
 
 // save fails with store.ErrConflict unless the stored outbox is the one that was loaded or last saved.

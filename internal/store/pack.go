@@ -39,6 +39,16 @@ var (
 	decompressor = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(0)))
 )
 
+// Compress makes a zstd frame, which Decompress reads.
+func Compress(data []byte) []byte {
+	p := packers.Get().(*packer)
+	defer packers.Put(p)
+	return p.encoder.EncodeAll(data, make([]byte, 0, len(data)/4))
+}
+
+// Decompress is the inverse of Compress.
+func Decompress(frame []byte) ([]byte, error) { return decompressor.DecodeAll(frame, nil) }
+
 func must[T any](made T, err error) T {
 	if err != nil {
 		panic(err)
