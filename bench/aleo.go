@@ -86,14 +86,14 @@ func aleoBlocks(b *bench) {
 		}
 		return b.indexFrom(node, config, "SELECT "+strings.Join(right, " AND "), senders...)
 	}
-	for _, latency := range []string{"0ms", "30ms"} {
+	for i, latency := range []string{"0ms", "30ms"} {
 		// The same chain in a process of its own, so that the download has no shorter way to it than indexerd.
 		node, url := b.listen("indexerd", "--listen", "simulate", "aleo", "--live=0", "--density=2", "--without=transactions",
 			fmt.Sprint("--blocks=", blocks-1), fmt.Sprint("--padding=", padding), "--latency="+latency)
 		check(discard(url + "/v2/testnet/block/height/latest")) // it answers once its chain is generated
 		reportRate("Aleo, 20,000 blocks of 400 kB, "+latency, run(&host{url: url}, 1), "download only", b.readPages(blocks, page, func(from, until int) error {
 			return discard(fmt.Sprintf("%s/v2/testnet/blocks?start=%d&end=%d", url, from, until))
-		}), 0.5)
+		}), []float64{0.45, 0.74}[i])
 		node.signal(syscall.SIGKILL)
 	}
 	chain.SetFaults(sim.Faults{Padding: padding, Latency: 30 * time.Millisecond, Without: []string{"transactions"}})

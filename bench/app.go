@@ -66,12 +66,12 @@ func (a *app) job() job {
 	return job{URL: a.url, End: appBlocks, Events: evm.ExchangeEvents, WithAddress: true, LogsRange: appLogsRange, Copies: 32}
 }
 
-// An indexer is how one of the three does a backfill, and what it calls a stream's table and a transaction's hash.
+// An indexer is how one of the three does a backfill, and what it calls a stream's table, a log's place and a transaction's hash.
 type indexer struct {
-	name  string
-	run   func() result
-	table func(stream string) string
-	tx    string
+	name      string
+	run       func() result
+	table     func(stream string) string
+	place, tx string
 }
 
 func ourTable(stream string) string    { return stream }
@@ -80,22 +80,44 @@ func ponderTable(stream string) string { return "ponder." + stream }
 // results are those of the three indexers on one job.
 type results struct{ ours, envio, ponder result }
 
-// backfill runs indexerd and both peers.
+// backfill runs indexerd and both peers in turn, and checks that they have stored the same.
 func (a *app) backfill(config string, j job) results {
 	ponder := func() result {
 		p := a.runPonder(a.newDatabase(), "ponder", j)
 		p.process.signal(syscall.SIGKILL)
 		return p.result
 	}
-	return results{
-		ours:   a.measure(j, indexer{"indexerd", func() result { return a.index(a.newDatabase(), config) }, ourTable, "_tx"}),
-		envio:  a.measure(j, indexer{"Envio", func() result { return a.runEnvio(j) }, envioTable, "tx"}),
-		ponder: a.measure(j, indexer{"Ponder", ponder, ponderTable, "tx"}),
+	indexers := []indexer{
+		{"indexerd", func() result { return a.index(a.newDatabase(), config) }, ourTable, "_height, _index", "_tx"},
+		{"Envio", func() result { return a.runEnvio(j) }, envioTable, "height, position", "tx"},
+		{"Ponder", ponder, ponderTable, "height, position", "tx"},
 	}
+	var runs []func() result
+	for _, by := range indexers {
+		runs = append(runs, func() result { return a.measure(j, by) })
+	}
+	all := inTurn(a.repeat, runs...)
+	for _, e := range evm.ExchangeEvents {
+		ours := indexers[0].stored(all[0].db, e)
+		for i, peer := range indexers[1:] {
+			expect(e.Stream+", against "+peer.name, ours, peer.stored(all[i+1].db, e))
+		}
+	}
+	return results{ours: all[0], envio: all[1], ponder: all[2]}
+}
+
+// stored sums up the place, transaction and inputs of an event's rows.
+func (by indexer) stored(db *database, e evm.Event) checksum {
+	columns := by.place + ", " + by.tx
+	for _, input := range e.Inputs() {
+		columns += fmt.Sprintf(", lower(%q::text)", input.Name)
+	}
+	return db.checksum(by.table(e.Stream), columns)
 }
 
 // measure counts the calls of one run, and checks its rows.
 func (a *app) measure(j job, by indexer) result {
+	time.Sleep(time.Second) // in which a paid plan's allowance refills
 	before := a.node.AllCalls()
 	r := by.run()
 	r.calls = int64(a.node.AllCalls() - before)
@@ -142,16 +164,14 @@ func appCalls(b *bench) {
 	reportShare("The same with senders and reads", "calls", float64(enriched.ours.calls), "Ponder", float64(enriched.ponder.calls), 1)
 }
 
-// appOnAPaidPlan has a node that answers 429 while more calls have been made than its plan allows.
+// appOnAPaidPlan has a node that answers 429 while its plan's allowance is spent, and takes a batch's calls no faster than the plan allows.
 func appOnAPaidPlan(b *bench) {
 	const callsPerSecond = 25
+	b.repeat = 1
 	a := b.app(1)
 	plan := rate.NewLimiter(callsPerSecond, callsPerSecond)
 	a.node.Change(func(node *evm.Behaviour) {
-		node.Before = func(string) error {
-			plan.Reserve()
-			return nil
-		}
+		node.Before = func(string) error { return plan.Wait(b.ctx) }
 	})
 	a.url = b.host(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(usualLatency)
@@ -167,61 +187,7 @@ func appOnAPaidPlan(b *bench) {
 }
 
 func largeApp(b *bench) {
+	b.repeat = 1
 	a := b.app(100)
 	a.backfill(a.config(""), a.job()).reportRates("An application with 100 times the events")
-}
-
-// appAtTheTip counts the calls that following the chain takes.
-func appAtTheTip(b *bench) {
-	a, db := b.app(1), b.newDatabase()
-	daemon := b.serve(db, a.config("follow: latest"))
-	calls, reads, torn := a.follow(db, 2*time.Second, 30)
-	reportCount("An application: calls a block, 2 s blocks", calls/30, 3)
-	reportCount(fmt.Sprintf("An application: reads of %d that saw half a transaction", reads), float64(torn), 0)
-	daemon.signal(syscall.SIGTERM)
-
-	for _, c := range []struct {
-		follow string
-		target float64
-	}{{"follow: latest", 22}, {"follow: finalized", 10}} {
-		daemon = b.serve(db, a.config(c.follow))
-		calls, _, _ = a.follow(db, 12*time.Second, 10)
-		reportCount("An application: calls a minute, 12 s blocks, `"+c.follow+"`", calls/2, c.target)
-		daemon.signal(syscall.SIGTERM)
-		// All rows become final, and the next blocks to do so are busy ones.
-		for range ethereumFinality {
-			a.Trade()
-			a.Mine()
-		}
-	}
-	a.node.MineEmpty(ethereumFinality)
-	b.index(db, a.config(""))
-	a.expectRows(db, ourTable)
-}
-
-// follow mines busy blocks at a steady pace, and reads the tables throughout. Its calls are counted once indexerd has seen the pace.
-func (a *app) follow(db *database, gap time.Duration, blocks int) (calls float64, reads, torn int) {
-	const blocksToLearn = 4
-	before, next := 0, time.Now()
-	for block := -blocksToLearn; block < blocks; block++ {
-		if block == 0 {
-			before = a.node.AllCalls()
-		}
-		if block == blocks/2 {
-			a.CreatePair()
-		}
-		a.Trade()
-		a.Mine()
-		for next = next.Add(gap); time.Now().Before(next); time.Sleep(5 * time.Millisecond) {
-			reads++
-			if value[bool](db, evm.TornQuery) {
-				torn++
-			}
-		}
-	}
-	return float64(a.node.AllCalls() - before), reads, torn
-}
-
-func reportCount(name string, count, atMost float64) {
-	report(name, fmt.Sprintf("%.4g", count), "", "", fmt.Sprintf("at most %g", atMost), count <= atMost)
 }

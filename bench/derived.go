@@ -69,17 +69,16 @@ func balances(b *bench) {
 }
 
 // addRollup adds a rollup and an index to the table of a running daemon. It mines blocks one by one meanwhile, and times the slowest.
-func (n *evmNode) addRollup(db *database, d *daemon, config string) (took, slowestBlock time.Duration) {
+func (n *evmNode) addRollup(db *database, d *daemon, config string) (slowestBlock time.Duration) {
 	d.reload(strings.Replace(config, "[[to]]", "[[to], [from]]", 1) + balancesRollup)
 	began := time.Now()
 	const added = `SELECT to_regclass('balances') IS NOT NULL AND EXISTS (SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text LIKE 'ixd%from%')`
 	for ; !value[bool](db, added); time.Sleep(100 * time.Millisecond) {
+		expect("the rollup is an hour late", time.Since(began) > time.Hour, false)
 		mined := time.Now()
 		n.fork(0, 1)
 		n.await("the new block", func() bool { return value[int](db, "SELECT max(_height) FROM transfers") == n.end })
 		slowestBlock = max(slowestBlock, time.Since(mined))
 	}
-	took = time.Since(began)
-	n.expectBalances(db)
-	return took, slowestBlock
+	return slowestBlock
 }

@@ -37,9 +37,10 @@ func dense(b *bench) {
 		ours, bare, envio := all[0], all[1], all[2]
 		name := fmt.Sprint("EVM dense, ", delay)
 		reportRate(name, ours, "Envio", envio, 4.8)
-		reportRate(name, ours, "bare COPY", bare, 0.3)
+		reportRate(name, ours, "bare COPY", bare, 0.37)
+		reportShare(name+", peak memory", "MB", megabytes(ours.peak), "Envio", megabytes(envio.peak), 0.1)
 		if delay == 0 {
-			reportShare("Database size, dense", "MB", megabytes(ours.db.size()), "Envio", megabytes(envio.db.size()), 1.5)
+			reportShare("Database size, dense", "MB", megabytes(ours.db.size()), "Envio", megabytes(envio.db.size()), 1.45)
 		}
 	}
 }
@@ -48,15 +49,16 @@ func sparse(b *bench) {
 	node := b.evmNode(sparseBlocks, 1, latency(usualLatency))
 	ours, envio := node.ours(node.config()), node.envio(node.job())
 	reportRate("EVM sparse, 30ms", ours, "Envio", envio, 26)
+	reportShare("EVM sparse, 30ms", "calls", float64(ours.calls), "Envio", float64(envio.calls), 0.004)
 
 	node.Change(func(b *evm.Behaviour) { b.NoTimestamps = true })
-	reportRate("EVM sparse, 30ms, logs without time", node.ours(node.config()), "Envio", node.envio(node.job()), 5)
+	reportRate("EVM sparse, 30ms, logs without time", node.ours(node.config()), "Envio", node.envio(node.job()), 6)
 }
 
 func filtered(b *bench) {
 	node := b.evmNode(denseBlocks, 100)
 	both := b.compare(node.later(node.config()+"    where: value >= 0\n"), node.later(node.config()))
-	reportRate("Dense with `where`", both[0], "plain", both[1], 0.5)
+	reportRate("Dense with `where`", both[0], "plain", both[1], 0.77)
 }
 
 func againstPonder(b *bench) {

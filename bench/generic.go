@@ -52,7 +52,7 @@ streams:
       value: {path: data.data, type: numeric}
 `, node.url, node.end)
 	all := b.compare(node.later(node.config()), node.later(plugin), node.later(http))
-	reportRate("Dense through a plugin", all[1], "plain", all[0], 0.5)
+	reportRate("Dense through a plugin", all[1], "plain", all[0], 0.54)
 	reportRate("Dense through `type: http`", all[2], "plain", all[0], 0.5)
 }
 

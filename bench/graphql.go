@@ -75,7 +75,8 @@ func (n *evmNode) browse(url string) {
 	opened := 0
 	for t := range n.transfers() {
 		answer := must(request("POST", url, fmt.Sprintf(`{"query": %q, "variables": {"holder": %q}}`, frontendQuery, t.to)))
-		if !bytes.Contains(answer, []byte(`"balance"`)) || !bytes.Contains(answer, []byte(`"_time"`)) {
+		if bytes.Contains(answer, []byte(`"errors"`)) || bytes.Count(answer, []byte(`"_tx"`)) != 20 ||
+			!bytes.Contains(answer, []byte(`"balance"`)) || !bytes.Contains(answer, []byte(`"_time"`)) {
 			check(fmt.Errorf("the page of %s is %.300s", t.to, answer))
 		}
 		opened++

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"syscall"
 	"time"
@@ -91,7 +92,8 @@ func (b *bench) delays(blocks int, gap time.Duration, history, rowsPerBlock int,
 			publish()
 		}
 		done = true
-		for i, w := range tables {
+		for _, i := range rand.Perm(len(tables)) { // so that none always waits for another's query
+			w := tables[i]
 			if seen := len(delays[i]); seen < len(published) {
 				for _, at := range published[seen:max(seen, (w.rows()-history)/rowsPerBlock)] {
 					delays[i] = append(delays[i], time.Since(at))

@@ -57,6 +57,7 @@ func lookups(b *bench) {
 		large := node.ours(node.withPayments() + lastReceived)
 		expectReceived(node, large)
 		name += ", two million rows"
+		reportRate(name, large, "plain", node.ours(node.withPayments()), 0.5)
 		reportShare(name, "s", large.took.Seconds(), "a tenth of them", small.took.Seconds(), 12)
 		reportShare(name, "MB", megabytes(large.peak), "a tenth of them", megabytes(small.peak), 1.5)
 	}

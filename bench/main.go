@@ -1,5 +1,5 @@
 // Bench runs each case beside its baseline, checks that the rows are right, and prints the ratios.
-// indexerd has its default settings throughout. scripts/bench prepares the directory that it needs.
+// indexerd has its default settings, but for how it follows the head. scripts/bench prepares the directory that it needs.
 package main
 
 import (
@@ -44,6 +44,8 @@ var benchmarks = []benchmark{
 	{"xl1", "table", xl1Blocks},
 	{"generic", "table", generic},
 	{"cpu", "cpu", cpuShares},
+	{"kinds", "wide", kinds},
+	{"add-address", "wide", addAddress},
 	{"streams", "wide", manyStreams},
 	{"idle", "wide", idle},
 	{"columns", "wide", manyColumns},
@@ -67,7 +69,10 @@ func main() {
 		wanted = []string{"table"}
 	}
 	chosen := slices.DeleteFunc(slices.Clone(benchmarks), func(b benchmark) bool { return !slices.Contains(wanted, b.name) && !slices.Contains(wanted, b.group) })
-	if len(chosen) == 0 || *dir == "" {
+	unknown := func(word string) bool {
+		return !slices.ContainsFunc(chosen, func(b benchmark) bool { return word == b.name || word == b.group })
+	}
+	if slices.ContainsFunc(wanted, unknown) || *dir == "" {
 		fmt.Fprintln(os.Stderr, "usage: scripts/bench [-repeat N] [-rows N] [-length D] [-seed N] [CASE or GROUP]…")
 		for _, b := range benchmarks {
 			fmt.Fprintf(os.Stderr, "  %-16s in %s\n", b.name, b.group)
@@ -105,4 +110,8 @@ func reportRate(name string, ours result, baselineName string, baseline result, 
 func reportShare(name, unit string, ours float64, baselineName string, baseline, atMost float64) {
 	report(name, fmt.Sprintf("%.4g %s", ours, unit), fmt.Sprintf("%s: %.5g %s", baselineName, baseline, unit),
 		fmt.Sprintf("%.3g×", ours/baseline), fmt.Sprintf("at most %g×", atMost), ours/baseline <= atMost)
+}
+
+func reportCount(name string, count, atMost float64) {
+	report(name, fmt.Sprintf("%.4g", count), "", "", fmt.Sprintf("at most %g", atMost), count <= atMost)
 }

@@ -55,6 +55,11 @@ func (p *process) sample() int64 {
 	return p.peak.Load()
 }
 
+// forgetPeak makes the next sample that of what the process does from now on.
+func (p *process) forgetPeak() {
+	check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.cmd.Process.Pid), []byte("5"), 0))
+}
+
 // finish waits for the process to succeed.
 func (p *process) finish() result {
 	for {

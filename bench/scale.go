@@ -22,8 +22,8 @@ func scale(b *bench) {
 	name := fmt.Sprintf("%d rows: ", *scaleRows)
 	reportGrowth(name+"backfill", large.backfill, small.backfill, 1.2)
 	reportGrowth(name+"start-up", large.startUp, small.startUp, 1.2)
-	reportGrowth(name+"twenty reorgs", large.reorgs, small.reorgs, 1.2)
 	reportGrowth(name+"adding a rollup and an index", large.addRollup, small.addRollup, 1.2)
+	reportGrowth(name+"twenty reorgs", large.reorgs, small.reorgs, 1.2)
 	reportGrowth(name+"a frontend's queries", large.queries, small.queries, 1.2)
 	reportCount(name+"seconds of the slowest block while those were added", large.slowestBlock.Seconds(), 1)
 }
@@ -39,22 +39,26 @@ func (b *bench) tableLife(rows int) (life tableLife) {
 	db.exec("CHECKPOINT")
 	d := b.serve(db, config)
 	defer d.signal(syscall.SIGTERM)
-	timed := func(began time.Time) result { return result{took: time.Since(began), peak: d.sample()} }
+	timed := func(began time.Time) result {
+		defer d.forgetPeak()
+		return result{took: time.Since(began), peak: d.sample()}
+	}
 	life.startUp = timed(d.began)
 
 	began := time.Now()
+	life.slowestBlock = node.addRollup(db, d, config)
+	life.addRollup = timed(began)
+
+	began = time.Now()
 	for range 20 {
 		node.reorg(db)
 	}
 	life.reorgs = timed(began)
 
-	life.addRollup.took, life.slowestBlock = node.addRollup(db, d, config)
-	life.addRollup.peak = d.sample()
-
-	db.exec("ANALYZE")
 	began = time.Now()
 	node.browse("http://" + d.graphql + "/graphql")
 	life.queries = timed(began)
+	node.expectBalances(db)
 	return life
 }
 

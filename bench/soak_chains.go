@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"math/big"
 	"math/rand/v2"
 	"net"
@@ -48,7 +49,7 @@ func (s *soak) startChains() *chains {
 	s.cleanup(xl1Server.Close)
 	c.aleoURL, c.xl1URL = aleoServer.URL, xl1Server.URL
 	c.evm.Change(func(b *evm.Behaviour) {
-		b.Call = func(height int64, _ string, _ []byte) []byte { return evm.Data(supplyAt(int(height))) }
+		b.Call = func(height int64, _ string, _ []byte) []byte { return evm.Data(c.supplyAt(int(height))) }
 	})
 	c.evm.url = s.host(http.HandlerFunc(c.serveEVM)).url
 
@@ -93,16 +94,23 @@ func (c *chains) serveEVM(w http.ResponseWriter, r *http.Request) {
 // sampleEvery is how many blocks lie between two reads of the token's supply.
 const sampleEvery = 5
 
-func supplyAt(height int) int { return 1000 + 7*height }
+// supplyAt depends on the block's hash, so that an answer kept from an orphan is wrong.
+func (c *chains) supplyAt(height int) int {
+	blocks := c.evm.Blocks()
+	if height >= len(blocks) {
+		return 0
+	}
+	return int(crc32.ChecksumIEEE([]byte(blocks[height].Hash)))
+}
 
 func (c *chains) supplies() (rows []string) {
 	for height := 0; height <= c.evm.end; height += sampleEvery {
-		rows = append(rows, fmt.Sprint(height, " ", supplyAt(height)))
+		rows = append(rows, fmt.Sprint(height, " ", c.supplyAt(height)))
 	}
 	return rows
 }
 
-// echoes gives each transfer's position, and the last amount that its sender has received, or else the block's next.
+// echoes gives each transfer's position and signer, and the last amount that its sender has received, or else the block's next.
 func (c *chains) echoes() (rows []string) {
 	received := map[string]*big.Int{}
 	for block := range slices.Chunk(slices.Collect(c.evm.transfers()), c.evm.perBlock) {
@@ -113,7 +121,7 @@ func (c *chains) echoes() (rows []string) {
 			if value == nil && next >= 0 {
 				value = block[i+next].value
 			}
-			rows = append(rows, fmt.Sprint(t.height, " ", t.index, " ", cmp.Or(value, big.NewInt(-1))))
+			rows = append(rows, fmt.Sprint(t.height, " ", t.index, " ", evm.Sender(t.tx), " ", cmp.Or(value, big.NewInt(-1))))
 		}
 	}
 	return rows

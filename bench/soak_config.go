@@ -9,6 +9,9 @@ import (
 // edits are the optional parts of the soak's config. A config change turns one on or off.
 type edits [9]bool
 
+// spareEdit adds the stream `spare` and its webhook, which prunes drop once they have left.
+const spareEdit = 7
+
 var soakConfig = template.Must(template.New("").Parse(`
 supervisor: {initial_backoff: 200ms, max_backoff: 2s}
 
@@ -31,7 +34,8 @@ streams:
     events:
       address: "0x1111111111111111111111111111111111111111"
       signature: Transfer(address indexed from, address indexed to, uint256 value)
-    extra_columns: {last_received: {lookup: transfers.value, match: {to: from}}}
+      with: [transaction]
+    extra_columns: {signer: transaction.from, last_received: {lookup: transfers.value, match: {to: from}}}
   supplies:
     source: evm
     events:
@@ -100,6 +104,7 @@ webhooks:
   payments_hook: {stream: payments, url: "{{.}}", history: true}
   accounts_hook: {stream: accounts, url: "{{.}}", history: true}
   moves_hook: {stream: moves, url: "{{.}}", history: true}
+  {{if index $.Edits 7}}spare_hook: {stream: spare, url: "{{.}}"}{{end}}
 {{end}}`))
 
 // config has webhooks and sinks only if there is a receiver.

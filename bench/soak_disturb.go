@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -59,9 +60,12 @@ func (s *soak) killReplica(i int, downtime time.Duration) {
 	s.startReplica(i)
 }
 
-// changeConfig reaches one replica after another, as a rolling update does.
 func (s *soak) changeConfig(random *rand.Rand) {
-	edit := random.IntN(len(s.edits))
+	s.toggle(random.IntN(len(s.edits)), random)
+}
+
+// toggle reaches one replica after another, as a rolling update does.
+func (s *soak) toggle(edit int, random *rand.Rand) {
 	s.edits[edit] = !s.edits[edit]
 	for _, i := range random.Perm(len(s.replicas)) {
 		cmd := s.replicas[i].Load().cmd
@@ -76,6 +80,20 @@ func (s *soak) changeConfig(random *rand.Rand) {
 func (s *soak) prune() {
 	s.indexerd(s.db, s.config(s.receiver.url), "prune", "--yes").finish()
 	s.count("prunes")
+}
+
+// judgePrune lets a stream come and go, and expects a prune to drop its table.
+func (s *soak) judgePrune() {
+	random := seeded("prune")
+	exists := func() bool { return value[bool](s.db, "SELECT to_regclass('spare') IS NOT NULL") }
+	if !s.edits[spareEdit] {
+		s.toggle(spareEdit, random)
+	}
+	s.await("the spare table", exists)
+	s.toggle(spareEdit, random)
+	s.pause(5 * time.Second)
+	s.prune()
+	s.judge("a table that has left the config", "pruned", "", fmt.Sprint("still there: ", exists()), "gone", !exists())
 }
 
 func (s *soak) nodeOutage() {

@@ -27,7 +27,7 @@ func (s *soak) checkup() checkup {
 	s.await("one replica to run everything", func() bool {
 		s.pause(100 * time.Millisecond)
 		return value[bool](s.db, `SELECT count(DISTINCT owner) = 1 AND count(owner) = count(*) AND (SELECT count(next) = 0 FROM public_indexerd.streams)
-			FROM public_indexerd.leases WHERE job <> 'spare'`) // which may have left the config
+			FROM public_indexerd.leases WHERE job NOT LIKE '%spare%'`) // which may have left the config
 	})
 	s.awaitSynced()
 	var (

@@ -118,6 +118,7 @@ const (
 	soundAudit = `[{"net":"0","balances_drift":"0","activity_drift":"0"}]`
 
 	queriesRight   = "queries right"
+	queriesBehind  = "queries right, with a stream behind"
 	queriesWrong   = "queries wrong or failed"
 	queriesExcused = "queries lost to a kill or restart"
 )
@@ -137,8 +138,8 @@ func (s *soak) queryGraphQL() func() {
 		switch {
 		case failed && (replica.Load() != d || began.UnixNano() < s.databaseBack.Load()):
 			s.count(queriesExcused)
-		case !failed && isSound(answer):
-			s.count(queriesRight)
+		case !failed && judgeAnswer(answer) != queriesWrong:
+			s.count(judgeAnswer(answer))
 		default:
 			s.count(queriesWrong)
 			fmt.Fprintf(os.Stderr, "%s GraphQL: %v %.300s\n", began.Format(time.TimeOnly), err, answer)
@@ -146,13 +147,19 @@ func (s *soak) queryGraphQL() func() {
 	}
 }
 
-func isSound(answer []byte) bool {
+func judgeAnswer(answer []byte) string {
 	data := parse[map[string]map[string]jsontext.Value](answer)["data"]
 	audit := data["audit"]
-	// The two streams of one source have the same logs, and commit together while both are caught up.
-	wholeBlocks := len(parse[[]struct{}](data["behind"])) > 0 || bytes.Equal(data["transfers"], data["echoes"])
-	return audit.Compact() == nil && string(audit) == soundAudit && wholeBlocks &&
-		len(parse[[]struct{}](data["transfers"])) == 20 && len(parse[[]struct{}](data["accounts"])) == 20
+	count := func(field string) int { return len(parse[[]struct{}](data[field])) }
+	switch {
+	case audit.Compact() != nil, string(audit) != soundAudit, count("transfers") != 20, count("accounts") != 20:
+		return queriesWrong
+	case count("behind") > 0:
+		return queriesBehind
+	case !bytes.Equal(data["transfers"], data["echoes"]): // they have the same logs, and commit together while both are caught up
+		return queriesWrong
+	}
+	return queriesRight
 }
 
 func (s *soak) judgeQueries() {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -9,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // sinks are a fake Kafka broker, with a consumer that compacts its topics, and a directory of Parquet files.
@@ -23,6 +26,14 @@ type sinks struct {
 func (s *soak) startSinks() *sinks {
 	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(3)))
 	s.cleanup(cluster.Close)
+	cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		if rand.Float64() >= usualFaults {
+			return nil, nil, false
+		}
+		s.count("Kafka connections cut")
+		return nil, errors.New("cut"), true
+	})
 	all := &sinks{
 		Broker: cluster.ListenAddrs()[0],
 		Lake:   filepath.Join(s.scratch, "lake"),

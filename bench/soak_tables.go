@@ -29,6 +29,7 @@ func (s *soak) judgeTables() {
 	s.compare("the webhook's copy", s.copies())
 	s.compare("the sinks' copies", s.sinks.copies())
 	s.compare("plain SQL", s.plainSQL())
+	s.judgePrune()
 
 	clean := s.index(s.newDatabase(), s.config("")).db
 	var all []comparison
@@ -43,7 +44,7 @@ func (s *soak) truth() []comparison {
 	c := s.chains
 	return []comparison{
 		{"transfers", columnsOf(ourTransfers.table, ourTransfers.columns), c.evm.rows},
-		{"echoes", columnsOf("echoes", "_height, _index, coalesce(last_received, -1)"), c.echoes},
+		{"echoes", columnsOf("echoes", "_height, _index, signer, coalesce(last_received, -1)"), c.echoes},
 		{"supplies", columnsOf("supplies", "_height, supply"), c.supplies},
 		{"wallets", columnsOf("wallets WHERE change <> 0", "holder, change"), func() []string { return c.evm.balanceRows(openingBalance) }},
 		{"payments", columnsOf("payments", "_height, source, dest, amount"), c.thru.transfers},

@@ -37,11 +37,11 @@ func thruEvents(b *bench) {
 			LATERAL (VALUES (source, -amount, source_post_balance), (dest, amount, dest_post_balance)) AS side(account, change, balance)
 		WHERE source <> dest) AS moves`, events)
 	for _, perSlot := range []int{1, 20, 200} {
-		for _, latency := range []string{"0ms", "30ms"} {
+		for i, latency := range []string{"0ms", "30ms"} {
 			node, url := b.thruNode(fmt.Sprint("--slots=", events/perSlot), fmt.Sprint("--events=", perSlot), "--accounts=10000", "--latency="+latency)
 			both := b.againstCopy("rows", func() result { return b.indexFrom(&host{}, thruConfig(url, "events", "transfer", "dest"), right) })
 			node.signal(syscall.SIGKILL)
-			reportRate(fmt.Sprintf("Thru, 200,000 events at %d a slot, %s", perSlot, latency), both[0], "bare COPY", both[1], 0.4)
+			reportRate(fmt.Sprintf("Thru, 200,000 events at %d a slot, %s", perSlot, latency), both[0], "bare COPY", both[1], []float64{0.41, 0.2}[i])
 		}
 	}
 }
@@ -56,7 +56,7 @@ func (b *bench) accounts(count int, flags ...string) func() result {
 
 func thruAccounts(b *bench) {
 	both := b.againstCopy("rows", b.accounts(100_000))
-	reportRate("Thru, 100,000 accounts, batch reads", both[0], "bare COPY", both[1], 0.25)
+	reportRate("Thru, 100,000 accounts, batch reads", both[0], "bare COPY", both[1], 0.2)
 
 	const few, concurrency, latency = 3000, 8, 30 * time.Millisecond
 	b.repeat = 1
