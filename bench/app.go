@@ -77,6 +77,10 @@ type indexer struct {
 func ourTable(stream string) string    { return stream }
 func ponderTable(stream string) string { return "ponder." + stream }
 
+func (a *app) ours(config string) indexer {
+	return indexer{"indexerd", func() result { return a.index(a.newDatabase(), config) }, ourTable, "_height, _index", "_tx"}
+}
+
 // results are those of the three indexers on one job.
 type results struct{ ours, envio, ponder result }
 
@@ -88,7 +92,7 @@ func (a *app) backfill(config string, j job) results {
 		return p.result
 	}
 	indexers := []indexer{
-		{"indexerd", func() result { return a.index(a.newDatabase(), config) }, ourTable, "_height, _index", "_tx"},
+		a.ours(config),
 		{"Envio", func() result { return a.runEnvio(j) }, envioTable, "height, position", "tx"},
 		{"Ponder", ponder, ponderTable, "height, position", "tx"},
 	}
@@ -117,7 +121,6 @@ func (by indexer) stored(db *database, e evm.Event) checksum {
 
 // measure counts the calls of one run, and checks its rows.
 func (a *app) measure(j job, by indexer) result {
-	time.Sleep(time.Second) // in which a paid plan's allowance refills
 	before := a.node.AllCalls()
 	r := by.run()
 	r.calls = int64(a.node.AllCalls() - before)
@@ -165,10 +168,16 @@ func appCalls(b *bench) {
 }
 
 // appOnAPaidPlan has a node that answers 429 while its plan's allowance is spent, and takes a batch's calls no faster than the plan allows.
+// Envio retries such a node without end. So each peer is credited with the least time that its calls to an unlimited node would take.
 func appOnAPaidPlan(b *bench) {
 	const callsPerSecond = 25
 	b.repeat = 1
 	a := b.app(1)
+	all := a.backfill(a.config(""), a.job())
+	for _, peer := range []*result{&all.envio, &all.ponder} {
+		*peer = result{took: time.Duration(peer.calls-callsPerSecond) * time.Second / callsPerSecond, calls: peer.calls}
+	}
+
 	plan := rate.NewLimiter(callsPerSecond, callsPerSecond)
 	a.node.Change(func(node *evm.Behaviour) {
 		node.Before = func(string) error { return plan.Wait(b.ctx) }
@@ -181,9 +190,8 @@ func appOnAPaidPlan(b *bench) {
 		}
 		a.node.ServeHTTP(w, r)
 	})).url
-	j := a.job()
-	j.Copies = 1
-	a.backfill(a.config(""), j).reportRates("An application at 30 ms and 25 calls a second")
+	all.ours = a.measure(a.job(), a.ours(a.config("")))
+	all.reportRates("An application at 30 ms and 25 calls a second, against the least time that the peer's calls allow")
 }
 
 func largeApp(b *bench) {
