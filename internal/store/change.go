@@ -98,8 +98,15 @@ func (c change) advance(p Progress) {
 	d.Seals = seals[final:]
 }
 
-// save queues the heights and counters that the change has moved.
+// save queues the heights and counters that the change has moved, and the reading of the gaps that it leaves.
 func (c change) save() {
+	c.saveHeights()
+	for _, table := range c.tables() {
+		queueGaps(c.tx, table)
+	}
+}
+
+func (c change) saveHeights() {
 	b := c.build
 	d := c.dataset()
 	c.tx.Queue(c.tx.SQL(`WITH
@@ -117,9 +124,6 @@ func (c change) save() {
 			sibling.Dataset = *d
 			return nil
 		})
-	}
-	for _, table := range c.tables() {
-		queueGaps(c.tx, table)
 	}
 }
 

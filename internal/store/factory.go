@@ -38,7 +38,7 @@ func (w EventWriter) FollowFactory(ctx context.Context, f *Factory) (rewound boo
 	next := *f
 	err = w.write(ctx, "following the factory", func(ctx context.Context, c *eventChange) error {
 		before := c.dataset().Checkpoint
-		err := next.update(ctx, c)
+		err := next.update(ctx, c, surveys{})
 		rewound = c.dataset().Checkpoint != before
 		return err
 	})
@@ -53,11 +53,11 @@ func (w EventWriter) FollowFactory(ctx context.Context, f *Factory) (rewound boo
 
 // followWithin reads the addresses that the parents have gained in the very transaction that is to write
 // the child's records through some seals. It returns the factory as it is once that has been committed.
-func (f *Factory) followWithin(ctx context.Context, c *eventChange, seals []source.Seal) (Factory, error) {
+func (f *Factory) followWithin(ctx context.Context, c *eventChange, seals []source.Seal, made surveys) (Factory, error) {
 	next := *f
 	next.tentative = false
 	known := len(f.Children.Through(math.MaxInt64))
-	err := next.update(ctx, c)
+	err := next.update(ctx, c, made)
 	grown := len(f.Children.Through(math.MaxInt64)) > known
 	f.tentative = f.tentative || grown
 	switch {
@@ -80,6 +80,9 @@ func (f *Factory) followWithin(ctx context.Context, c *eventChange, seals []sour
 	return next, nil
 }
 
+// IsCommitted reports whether the addresses are known, and are those that the child has stored.
+func (f *Factory) IsCommitted() bool { return f.Children != nil && !f.tentative }
+
 func (f *Factory) isCurrent(parents *survey) bool {
 	if parents == nil {
 		return f.Children == nil
@@ -87,11 +90,8 @@ func (f *Factory) isCurrent(parents *survey) bool {
 	return f.Children != nil && slices.Equal(parents.Reaches, f.Reaches)
 }
 
-func (f *Factory) update(ctx context.Context, c *eventChange) error {
-	for _, parent := range f.Parents {
-		HoldInput(c.tx, parent.Stream.Name)
-	}
-	parents, err := f.Parents.survey(ctx, c.tx)
+func (f *Factory) update(ctx context.Context, c *eventChange, made surveys) error {
+	parents, err := made.hold(ctx, c.tx, f.Parents)
 	if err != nil || parents == nil {
 		f.Children = nil
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
+	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/store/storetest"
 )
 
@@ -78,6 +79,26 @@ func TestBothTablesOfARebuildCountThePendingRecords(t *testing.T) {
 		b := table.Events.Build()
 		if b.Dataset.Pending != 1 || b.Gaps.LowestPending != 3 {
 			t.Errorf("got %+v", b)
+		}
+	}
+}
+
+func TestAJointWriteCountsAPendingRecordThatComesAlone(t *testing.T) {
+	f := newFixture(t, things)
+	table := f.Claim("things")
+	table.Append(1)
+	pending := event(2, 0, "")
+	pending.Pending = true
+	for height, records := range [][]source.Raw{{pending}, nil} {
+		seal := source.Seal{Height: int64(2 + height)}
+		_, err := f.Store.WriteTogether(t.Context(), "chain", seal, []store.Part{{Writer: table.Events, Write: store.Write{
+			Range:    new(store.Heights(seal.Height, seal.Height)),
+			Raw:      store.Pack(records),
+			Progress: store.Progress{Seals: []source.Seal{seal}, FinalThrough: &seal.Height},
+		}}})
+		f.Must(err)
+		if lowest := table.Events.Build().Gaps.LowestPending; lowest != 2 {
+			t.Errorf("at height %d the lowest pending record is at %d", seal.Height, lowest)
 		}
 	}
 }

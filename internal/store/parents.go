@@ -58,6 +58,21 @@ func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
 	return s, nil
 }
 
+// surveys are those that one transaction has made. It writes parents before their children, so children of the same parents can share one.
+type surveys map[string]*survey
+
+// hold keeps some parents from being written by others until the transaction ends, and returns their survey.
+func (made surveys) hold(ctx context.Context, tx *pg.Tx, parents Parents) (_ *survey, err error) {
+	key := pg.Join(parents, ",", func(p Parent) string { return fmt.Sprintf("%q %q %t", p.Stream.Name, p.Column, p.Outgoing) })
+	if made[key] == nil {
+		for _, parent := range parents {
+			HoldInput(tx, parent.Stream.Name)
+		}
+		made[key], err = parents.survey(ctx, tx)
+	}
+	return made[key], err
+}
+
 func (p Parent) canRead(input Input) bool {
 	if !input.Started() || input.Serving.ID == 0 {
 		return false

@@ -53,7 +53,7 @@ func (w EventWriter) JoinCohort(ctx context.Context, cohort string) error {
 
 // WriteTogether commits the parts of several streams in one transaction, which also makes a seal their cohort's checkpoint.
 func (s *Store) WriteTogether(ctx context.Context, cohort string, at source.Seal, parts []Part) ([]Result, error) {
-	joint := &jointWrite{parts: parts, results: make([]Result, len(parts)), factories: make([]Factory, len(parts)), blamed: -1}
+	joint := &jointWrite{parts: parts, results: make([]Result, len(parts)), factories: make([]Factory, len(parts)), surveys: surveys{}, blamed: -1}
 	defer joint.unlockClaims()
 	err := joint.lockClaims()
 	if err == nil {
@@ -79,6 +79,7 @@ type jointWrite struct {
 	changes   []*eventChange
 	factories []Factory
 	results   []Result
+	surveys   surveys
 	// blamed is the part that has failed, or -1.
 	blamed int
 }
@@ -184,7 +185,7 @@ func (j *jointWrite) write(ctx context.Context, i int) (err error) {
 		return err
 	}
 	if part.Factory != nil {
-		j.factories[i], err = part.Factory.followWithin(ctx, c, part.Seals)
+		j.factories[i], err = part.Factory.followWithin(ctx, c, part.Seals, j.surveys)
 		if err != nil {
 			return err
 		}
@@ -199,8 +200,13 @@ func (j *jointWrite) write(ctx context.Context, i int) (err error) {
 		}
 		part.limitFinal(c.lookups.Final)
 	}
+	_, touchesRows := part.lowestHeight(c)
 	j.results[i], err = c.write(ctx, part.Write)
-	c.save()
+	if touchesRows || len(part.Raw.pending) > 0 {
+		c.save()
+	} else {
+		c.saveHeights() // most streams have nothing in most blocks, and so keep their gaps
+	}
 	return err
 }
 

@@ -66,7 +66,7 @@ func (p *proposal) prepare(ctx context.Context, head source.Head, again bool) er
 		return store.ErrOutOfStep
 	}
 	if p.factory != nil && !again {
-		if _, err := p.followFactory(ctx); err != nil {
+		if err := p.catchUpWithFactory(ctx, target); err != nil {
 			return err
 		}
 	}
@@ -109,6 +109,17 @@ func (p *proposal) prepare(ctx context.Context, head source.Head, again bool) er
 	p.table.tip.Lock()
 	p.holdsTip = true
 	p.write, p.records, err = p.table.planWrite(ctx, pieces, progress)
+	return err
+}
+
+// catchUpWithFactory does not read the parents where there are blocks to commit, since that commit reads them.
+func (p *proposal) catchUpWithFactory(ctx context.Context, target int64) error {
+	checkpoint := p.checkpoint().Height
+	if target > checkpoint && p.factory.IsCommitted() && p.factory.Whole == checkpoint {
+		p.pooled.setChildren(p.factory.Children, checkpoint)
+		return nil
+	}
+	_, err := p.followFactory(ctx)
 	return err
 }
 
