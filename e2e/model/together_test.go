@@ -118,6 +118,19 @@ func TestBlocksAndRewindsReachAllTablesAtOnce(t *testing.T) {
 	w.want(counts, "9|9|9|9|9")
 }
 
+// A child that waited for the next block before it joined the others would take that block alone.
+func TestAChildThatIsReadyBeforeItsFactoryJoinsWithoutANewHead(t *testing.T) {
+	w := newWorld(t, 0)
+	w.a.add(wholeBlock("first"))
+	w.once("public", application)
+	must(t, w.admin.SetPaused(t.Context(), "pools", true))
+	w.pollInterval = time.Hour
+	w.start(application)
+	testkit.Eventually(t, "the child to reach the head", func() bool { return w.daemon.Ready(t.Context()) == nil && w.stream("swaps").CaughtUp })
+	must(t, w.admin.SetPaused(t.Context(), "pools", false))
+	w.awaitRows(caughtUp, "pools swaps totals trades")
+}
+
 func TestALockedOrSlowMemberGoesOnAloneAndComesBack(t *testing.T) {
 	for name, obstruct := range map[string]func(*world) (release func()){
 		"locked": func(w *world) func() { return w.hold("LOCK TABLE swaps IN SHARE MODE") },

@@ -48,6 +48,8 @@ type world struct {
 	checker *pgxpool.Pool
 	// closed is held while nothing may connect to the database.
 	closed sync.Mutex
+	// pollInterval, unless zero, is that of the sources.
+	pollInterval time.Duration
 
 	daemon *daemon.Daemon
 	stop   func()
@@ -105,6 +107,9 @@ func (w *world) parse(url, schema, yaml string) *config.Config {
 	w.t.Helper()
 	cfg, err := config.Parse("indexerd.yaml", []byte(fmt.Sprintf(preamble, url, schema)+yaml))
 	must(w.t, err)
+	for i := range cfg.Sources {
+		cfg.Sources[i].PollInterval = w.pollInterval
+	}
 	return cfg
 }
 

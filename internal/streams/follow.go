@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// recheckAfter is how soon a follower looks again at an input that it is waiting for, or at a link that was broken.
+	// recheckAfter is how soon a follower looks again at an input or a cohort that it is waiting for, or at a link that was broken.
 	recheckAfter = 100 * time.Millisecond
 	// spareLoads is how many more ranges are loaded than the source takes requests, so that it is kept busy while some are decoded.
 	spareLoads = 3
@@ -91,17 +91,26 @@ func (f *follower) awaitStep(ctx context.Context, last source.Head, again <-chan
 	if again != nil || f.together == nil {
 		return f.nextHead(ctx, last, again)
 	}
-	joined, err := f.together(ctx, f, last)
-	if err != nil {
-		return last, err
+	for {
+		joined, err := f.together(ctx, f, last)
+		if err != nil {
+			return last, err
+		}
+		if joined {
+			// The table has not acted on the cohort's last head.
+			f.seen = last
+			latest, err := f.node.head(ctx)
+			return latest.Head, err
+		}
+		// The table may only be waiting for an input to join, or for its swap. It must not wait for the next block, which it would take alone.
+		select {
+		case next := <-f.polls:
+			return next.Head, nil
+		case <-time.After(recheckAfter):
+		case <-ctx.Done():
+			return last, ctx.Err()
+		}
 	}
-	if !joined {
-		return f.nextHead(ctx, last, nil)
-	}
-	// The table has not acted on the cohort's last head.
-	f.seen = last
-	latest, err := f.node.head(ctx)
-	return latest.Head, err
 }
 
 func (f *follower) nextHead(ctx context.Context, last source.Head, again <-chan time.Time) (source.Head, error) {
