@@ -44,7 +44,7 @@ func compareGuards(ctx context.Context, tx *pg.Tx, t Table) (wanted []guard, sur
 				WHEN 'numeric'::regtype THEN 'pg_column_size(%I)'
 				WHEN 'jsonb'::regtype THEN 'pg_column_size(jsonb_build_array(%I))'
 				ELSE 'octet_length(%I::text)' END || ', 0)', attname), ' + '), '')
-			FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = ANY ($2) AND attlen < 0`, t.Name, wanted[i].guarded).
+			FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = ANY ($2) AND attlen < 0`, t.Name, wanted[i].columns).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&wanted[i].size) })
 	}
 	if err := tx.Flush(ctx); err != nil {

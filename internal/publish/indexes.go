@@ -51,8 +51,8 @@ type index struct {
 	name string
 	// keys is the SQL between the index's parentheses.
 	keys string
-	// guarded are the columns whose values could be too long for the index.
-	guarded []string
+	// columns are those whose own values the index holds. An index of hashes has none.
+	columns []string
 	// forLookups says that other streams wait for the index.
 	forLookups bool
 }
@@ -69,7 +69,7 @@ func (t Table) indexes() []index {
 		add(index{name: name, keys: keys, forLookups: true})
 	}
 	for _, columns := range t.Indexes {
-		add(index{name: store.IndexName(t.ID, columns), keys: pg.QuoteAll(columns), guarded: columns})
+		add(index{name: store.IndexName(t.ID, columns), keys: pg.QuoteAll(columns), columns: columns})
 	}
 	for _, columns := range t.GroupIndexes {
 		name, keys := rollup.GroupIndex(t.ID, columns)
@@ -136,7 +136,23 @@ func (p Publisher) BuildIndexes(ctx context.Context, t Table, inUse bool) error 
 			return err
 		}
 	}
-	return nil
+	return p.analyze(ctx, t, missing)
+}
+
+// analyze gathers statistics on the columns of new indexes. Until autovacuum has come, the planner would otherwise
+// take every value for a common one, and walk the whole primary key for an address's latest rows.
+func (p Publisher) analyze(ctx context.Context, t Table, built []index) error {
+	var columns []string
+	for _, i := range built {
+		columns = append(columns, i.columns...)
+	}
+	if len(columns) == 0 {
+		return nil
+	}
+	slices.Sort(columns)
+	return p.Store.DB.InJobTx(ctx, t.Job, "gathering statistics of "+t.Job, func(ctx context.Context, tx *pg.Tx) error {
+		return tx.Exec(ctx, fmt.Sprintf("ANALYZE (SKIP_LOCKED) %s (%s)", t.Name, pg.QuoteAll(slices.Compact(columns))))
+	})
 }
 
 // BuildLookupIndexes gives a table that takes no commits the indexes that lookups wait for, and leaves the others for later.

@@ -22,3 +22,11 @@ func TestIndexesFollowTheConfigAndLeaveAUsersAlone(t *testing.T) {
 	f.Must(f.run(moved...))
 	f.expect("SELECT count(*) FROM ("+indexed+") AS i (key) WHERE key = 'n'", "1")
 }
+
+func TestANewIndexComesWithStatistics(t *testing.T) {
+	f := newFixture(t, "")
+	const analyzed = `SELECT attname FROM pg_stats WHERE schemaname = 'public' AND tablename = 'trades' AND attname IN ('n', 'who') ORDER BY attname`
+	f.expect(analyzed, "who")
+	f.Must(f.run("events: {a: 1}", "events: {a: 1}\n    indexes: [[n, who], [n]]"))
+	f.expect(analyzed, "n", "who")
+}
