@@ -25,8 +25,8 @@ func (p pace) rows(d time.Duration) int {
 
 func (p *pace) learn(rows int, took time.Duration) {
 	rate := float64(rows) / took.Seconds()
-	// A step that found few rows is mostly overhead, and says little unless it was slow.
-	if rows >= p.proven || took > shortStep {
+	// A step that found few rows is mostly overhead, so its low rate says little unless it took long.
+	if rate > p.perSecond || rows >= p.proven || took > shortStep {
 		p.perSecond = rate
 	}
 	p.proven = max(p.proven, rows)
