@@ -21,6 +21,8 @@ type Factory struct {
 	Horizon
 	// tentative says that Children has addresses from a transaction that was not committed.
 	tentative bool
+	// readAt, unless nil, has the ends of the parents' write logs as of which all their rows have been read.
+	readAt []int64
 }
 
 // FollowFactory reads the addresses that the parents have gained. The child keeps those that it
@@ -100,6 +102,13 @@ func (f *Factory) update(ctx context.Context, c *eventChange, made surveys) erro
 	stored := f.Whole
 	reload := f.Children == nil || !parents.keepsPast(f.Reaches)
 	f.Horizon = parents.Horizon
+	if !reload && slices.Equal(f.readAt, parents.sequences) {
+		return nil
+	}
+	f.readAt = nil
+	if parents.highest <= parents.Whole {
+		f.readAt = parents.sequences
+	}
 	if reload {
 		stored, err = f.agreeWithParent(ctx, c, named)
 		if err != nil {

@@ -36,6 +36,9 @@ type survey struct {
 	Horizon
 	// selects has a query for each parent's addresses and their heights, which ends within its WHERE.
 	selects []string
+	// sequences has the end of each parent's write log, and highest is the greatest height at which any can have a row.
+	sequences []int64
+	highest   int64
 }
 
 // survey returns nil unless every parent's serving table names the addresses that the config means, as it does during most rebuilds.
@@ -52,6 +55,8 @@ func (p Parents) survey(ctx context.Context, tx *pg.Tx) (*survey, error) {
 		if err := p[i].mustFeedOutgoing(ctx, tx); err != nil {
 			return nil, err
 		}
+		s.sequences = append(s.sequences, input.sequence)
+		s.highest = max(s.highest, input.Serving.Height)
 		s.selects = append(s.selects, fmt.Sprintf(`SELECT %s::text COLLATE "C" AS address, _height FROM %s WHERE %[1]s IS NOT NULL`,
 			pg.Quote(p[i].Column), input.Table(tx.DB, input.Serving)))
 	}

@@ -291,4 +291,8 @@ func TestAChildOfTwoParentsKeepsToTheSlower(t *testing.T) {
 	vaults.Write(store.Heights(5, 5))
 	follow(9, "a", "b", "c")
 	f.Expect("SELECT _height FROM swaps", "3")
+
+	// Neither parent gains a row here, yet d comes within reach.
+	pools.Append(12)
+	follow(12, "a", "b", "c", "d")
 }
