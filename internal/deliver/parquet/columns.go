@@ -116,7 +116,12 @@ func (c columns) height(values [][]byte) int64 { return int64Of(values[c.heightI
 func (c columns) schema() *parquet.Schema {
 	root := orderedGroup{Group: parquet.Group{}, names: c.names}
 	for i, name := range c.names {
-		root.Group[name] = parquet.Optional(c.types[i].node)
+		node := c.types[i].node
+		// Amounts and the hashes of transactions seldom repeat, so a dictionary would cost time and save nothing.
+		if c.oids[i] == pgtype.NumericOID || name == table.Tx {
+			node = parquet.Encoded(node, &parquet.Plain)
+		}
+		root.Group[name] = parquet.Optional(node)
 	}
 	return parquet.NewSchema("row", root)
 }

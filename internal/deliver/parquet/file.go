@@ -3,6 +3,7 @@ package parquet
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress/zstd"
@@ -109,11 +110,17 @@ func (f *file) turn() error {
 
 // encode empties a batch into the writer.
 func (f *file) encode(b *batch) error {
+	var columns source.Group
+	columns.SetLimit(runtime.GOMAXPROCS(0))
 	for i, column := range f.writer.ColumnWriters() {
-		if _, err := column.WriteRowValues(b.columns[i]); err != nil {
-			return fmt.Errorf("encoding a column: %w", err)
-		}
-		b.columns[i] = b.columns[i][:0]
+		columns.Go(func() error {
+			_, err := column.WriteRowValues(b.columns[i])
+			b.columns[i] = b.columns[i][:0]
+			return err
+		})
+	}
+	if err := columns.Wait(); err != nil {
+		return fmt.Errorf("encoding a column: %w", err)
 	}
 	f.inGroup += b.bytes
 	b.held = b.held[:0]
@@ -122,6 +129,8 @@ func (f *file) encode(b *batch) error {
 		return nil
 	}
 	f.inGroup = 0
+	// A file of several row groups is likely to become full, and growing it by doubling would take twice the memory.
+	f.content.Grow(max(0, fileBytes+groupBytes-f.content.Len()))
 	if err := f.writer.Flush(); err != nil {
 		return fmt.Errorf("ending a row group: %w", err)
 	}
