@@ -57,7 +57,7 @@ func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 		projected *projection.Table
 	)
 	// A derived table logs no changes before it is backfilled.
-	err := tx.Scan(ctx, tx.SQL(`SELECT s.sequence, coalesce(p.id, s.serving, 0), coalesce(p.next, s.next) IS NOT NULL, b.definition, r.definition, p.definition,
+	err := tx.Scan(ctx, tx.Routine(`SELECT s.sequence, coalesce(p.id, s.serving, 0), coalesce(p.next, s.next) IS NOT NULL, b.definition, r.definition, p.definition,
 			coalesce(b.height, p.height, (SELECT min(height) FROM book.input_heights WHERE dependant = r.id), -1),
 			coalesce((SELECT final_height FROM book.datasets WHERE id = b.dataset), -1),
 			coalesce((SELECT max(sequence) FROM book.changes WHERE stream = $1 AND kind = 'rebuild'), 0),

@@ -151,8 +151,8 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 func (o *outbox) saveMessageID(ctx context.Context, db *pg.DB, id string) error {
 	var saved int64
 	err := db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
-		tx.Queue("SET LOCAL synchronous_commit = off")
-		tx.Tally(&saved, 1, tx.SQL("UPDATE book.cursors SET message_id = $4 WHERE reader = $1 AND version = $2 AND message_id = $3"),
+		tx.Set("synchronous_commit", "off")
+		tx.Tally(&saved, 1, tx.Routine("UPDATE book.cursors SET message_id = $4 WHERE reader = $1 AND version = $2 AND message_id = $3"),
 			o.name, o.version, o.messageID, id)
 		return nil
 	})

@@ -22,6 +22,10 @@ import (
 // turnWait is how long a replay waits for its turn before the serving tables get their next step.
 const turnWait = 100 * time.Millisecond
 
+// commitTime is long enough that a commit costs little beside its events. A longer one would cost more: every update of a row
+// passes all the versions that its transaction has made, so a row that each event updates costs the square of their number.
+const commitTime = 5 * time.Millisecond
+
 // A Projection is one projection of a deployment.
 type Projection struct {
 	Config config.Projection
@@ -169,7 +173,7 @@ func (j *projectionJob) asInForce() config.Projection {
 func (j *projectionJob) advance(ctx context.Context, b *surveyedBuild) (projection.Progress, error) {
 	r := j.runnerOf(b)
 	began := time.Now()
-	progress, err := r.Step(ctx, b.Build, b.goal, r.pace.rows(shortStep))
+	progress, err := r.Step(ctx, b.Build, b.goal, projection.Stride{Events: r.pace.rows(shortStep), PerCommit: r.pace.rows(commitTime)})
 	if err == nil && progress.Events > 0 {
 		r.pace.learn(progress.Events, time.Since(began))
 	}

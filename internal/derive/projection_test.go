@@ -329,7 +329,7 @@ func TestNewRulesAreReplayedWhileTheOldOnesGoOn(t *testing.T) {
 	l.catchUp()
 	l.Expect(balances, "a|298", "b|101", "c|101")
 	l.Expect(`SELECT count(*), (SELECT count(*) FROM pg_proc WHERE proname LIKE 'ixd\_%'), (SELECT count(*) FROM pg_class WHERE relname ~ '^ixd_\d+$')
-		FROM public_indexerd.projections`, "1|6|0")
+		FROM public_indexerd.projections`, "1|7|0")
 }
 
 func TestCommentsAndLayoutAreNoNewRules(t *testing.T) {

@@ -40,7 +40,7 @@ type DB struct {
 	pool *pgxpool.Pool
 	// slots are the connections of the pool that may be used. sized widens them, and the turns, once the role's limit is known.
 	slots *semaphore.Weighted
-	sized sync.Once
+	sized atomic.Bool
 	// evicting is held by the one waiter for a slot that looks for stuck transactions.
 	evicting sync.Mutex
 	running  sync.Map // of the tags of open transactions, to the context.CancelCauseFunc that cuts each short
@@ -52,6 +52,7 @@ type DB struct {
 	transactions atomic.Uint64
 	roundTrip    atomic.Int64
 	statements   sync.Map // of SQL, to the same with the bookkeeping schema's name in it
+	routines     sync.Map // of the SQL that Routine has returned
 }
 
 // Open prepares to use a database. It does not connect yet.
@@ -71,7 +72,12 @@ func Open(ctx context.Context, cfg config.Database) (*DB, error) {
 		ReplayTurn: semaphore.NewWeighted(1),
 		FillTurns:  narrowed(longWorkAtOnce),
 	}
-	settings.AfterConnect = db.fitLimit
+	settings.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if err := allowRoutines(ctx, conn); err != nil {
+			return err
+		}
+		return db.fitLimit(ctx, conn)
+	}
 	db.pool, err = pgxpool.NewWithConfig(ctx, settings)
 	if err != nil {
 		return nil, fmt.Errorf("making the pool: %w", err)

@@ -228,3 +228,25 @@ func TestAPageOfATableThatIsBeingLoadedReadsOnlyItsOwnRows(t *testing.T) {
 		t.Errorf("the page read %d rows, and the plain query after it %d", byPage, byBoth-byPage)
 	}
 }
+
+func TestOnlyRoutinesArePreparedAndNeverBehindAPooler(t *testing.T) {
+	directAndPooled(t, func(s server, url string) {
+		db := s.open(url)
+		var prepared []string
+		s.must(db.InTx(s.t.Context(), "repeating", func(ctx context.Context, tx *pg.Tx) (err error) {
+			for range 3 {
+				tx.Queue(tx.Routine("INSERT INTO t VALUES (1)"))
+				tx.Queue(tx.SQL("INSERT INTO t VALUES (2)"))
+			}
+			prepared, err = pg.Collect(ctx, tx, pgx.RowTo[string], "SELECT statement FROM pg_prepared_statements WHERE statement LIKE 'INSERT%'")
+			return err
+		}))
+		var want []string
+		if url == s.url {
+			want = []string{"INSERT INTO t VALUES (1)"}
+		}
+		if sum := s.sql("SELECT sum(n) FROM t"); !slices.Equal(prepared, want) || sum[0] != "9" {
+			s.t.Errorf("prepared %q, and inserted %s", prepared, sum)
+		}
+	})
+}

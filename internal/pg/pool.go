@@ -47,17 +47,20 @@ func narrowed(size int64) *semaphore.Weighted {
 
 // fitLimit gives the pool, at its first connection, what the role's limit leaves after the replica's other connections.
 func (db *DB) fitLimit(ctx context.Context, conn *pgx.Conn) error {
+	if db.sized.Load() {
+		return nil
+	}
 	limit, err := ConnectionLimit(ctx, conn)
 	if err != nil {
 		return err
 	}
-	db.sized.Do(func() {
+	if db.sized.CompareAndSwap(false, true) {
 		size := min(int64(db.pool.Config().MaxConns), max(1, limit-QueryShare(limit)-controlConnections-otherConnections))
 		turns := min(longWorkAtOnce, max(1, size/4))
 		db.slots.Release(size - 1)
 		db.IndexTurns.Release(turns - 1)
 		db.FillTurns.Release(turns - 1)
-	})
+	}
 	return nil
 }
 

@@ -95,12 +95,12 @@ func Read[T any](ctx context.Context, db *DB, step string, read func(context.Con
 // With row_security off, a query fails where a policy would have hidden rows from it. transaction_timeout came with PostgreSQL 17.
 func (tx *Tx) begin(isolation string) {
 	tx.Queue("BEGIN ISOLATION LEVEL " + isolation)
-	tx.Queue(`SELECT set_config('application_name', $1, true), set_config('search_path', $2, true),
+	tx.Queue(tx.Routine(`SELECT set_config('application_name', $1, true), set_config('search_path', $2, true),
 		set_config('lock_timeout', $3, true), set_config('idle_in_transaction_session_timeout', $3, true),
 		set_config('statement_timeout', '0', true), set_config('TimeZone', 'UTC', true), set_config('DateStyle', 'ISO', true),
 		set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
 		set_config('row_security', 'off', true),
-		CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', true) END`,
+		CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', true) END`),
 		tx.tag, Quote(tx.Schema)+", public", fmt.Sprint(tx.Timeout.Milliseconds()))
 }
 
@@ -137,7 +137,9 @@ func (tx *Tx) Tally(total *int64, sign int64, sql string, args ...any) {
 }
 
 // Set queues a change to one of PostgreSQL's settings, for the rest of the transaction.
-func (tx *Tx) Set(name, value string) { tx.Queue("SELECT set_config($1, $2, true)", name, value) }
+func (tx *Tx) Set(name, value string) {
+	tx.Queue(tx.Routine("SELECT set_config($1, $2, true)"), name, value)
+}
 
 // AllowScans is for work that reads whole tables.
 func (tx *Tx) AllowScans() {
@@ -157,6 +159,9 @@ func (tx *Tx) Flush(ctx context.Context) error {
 		return nil
 	}
 	tx.queued = &pgx.Batch{}
+	if err := tx.prepareRoutines(ctx, batch); err != nil {
+		return err
+	}
 	began := time.Now()
 	if err := tx.conn.SendBatch(ctx, batch).Close(); err != nil {
 		return err
@@ -199,14 +204,19 @@ func CollectPage[T any](ctx context.Context, tx *Tx, convert pgx.RowToFunc[T], s
 	return items, err
 }
 
-// Exec runs statements that are not worth caching, such as DDL. Each must be a single statement.
+// Exec runs statements that are not worth caching, such as DDL, in one round trip. Each must be a single statement.
 func (tx *Tx) Exec(ctx context.Context, statements ...string) error {
-	for _, sql := range statements {
-		if _, err := tx.ExecBinary(ctx, sql, nil); err != nil {
-			return err
-		}
+	if len(statements) == 0 {
+		return nil
 	}
-	return nil
+	if err := tx.Flush(ctx); err != nil {
+		return err
+	}
+	batch := &pgconn.Batch{}
+	for _, sql := range statements {
+		batch.ExecParams(sql, nil, nil, nil, nil)
+	}
+	return tx.conn.PgConn().ExecBatch(ctx, batch).Close()
 }
 
 // ExecBinary runs a statement whose parameters are in PostgreSQL's binary format, and returns how many rows it touched.

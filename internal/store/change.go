@@ -90,10 +90,10 @@ func (c change) advance(p Progress) {
 		d.Final = seals[final-1]
 	}
 	if final > 0 && len(d.Seals) > 0 {
-		c.tx.Queue(c.tx.SQL("DELETE FROM book.seals WHERE dataset = $1 AND height <= $2"), d.ID, d.Final.Height)
+		c.tx.Queue(c.tx.Routine("DELETE FROM book.seals WHERE dataset = $1 AND height <= $2"), d.ID, d.Final.Height)
 	}
 	for _, seal := range seals[max(final, len(d.Seals)):] {
-		c.tx.Queue(c.tx.SQL("INSERT INTO book.seals VALUES ($1, $2, $3)"), d.ID, seal.Height, seal.Hash)
+		c.tx.Queue(c.tx.Routine("INSERT INTO book.seals VALUES ($1, $2, $3)"), d.ID, seal.Height, seal.Hash)
 	}
 	d.Seals = seals[final:]
 }
@@ -109,7 +109,7 @@ func (c change) save() {
 func (c change) saveHeights() {
 	b := c.build
 	d := c.dataset()
-	c.tx.Queue(c.tx.SQL(`WITH
+	c.tx.Queue(c.tx.Routine(`WITH
 		s AS (UPDATE book.streams SET sequence = $2, revision = $3 WHERE name = $1 AND (sequence, revision) <> ($2, $3)),
 		b AS (UPDATE book.builds SET height = $5, replay_key = $6, backfilled = $7 WHERE id = $4)
 		UPDATE book.datasets SET chain = $9, height = $10, hash = $11, final_height = $12, final_hash = $13, tip = $14, updated_at = now() WHERE id = $8`),

@@ -100,7 +100,7 @@ func (s *Store) CutOffEarlierOwner(ctx context.Context, job string) error {
 // MustOwn fails with ErrNotOwner unless this replica holds a job's lease, and the job is not paused.
 func MustOwn(ctx context.Context, tx *pg.Tx, job string) error {
 	var owns bool
-	err := tx.Scan(ctx, tx.SQL(`SELECT EXISTS (SELECT FROM book.leases l JOIN book.streams s ON s.name = l.job
+	err := tx.Scan(ctx, tx.Routine(`SELECT EXISTS (SELECT FROM book.leases l JOIN book.streams s ON s.name = l.job
 		WHERE l.job = $1 AND l.owner = $2 AND NOT s.paused)`), []any{job, tx.Replica}, &owns)
 	if err == nil && !owns {
 		return ErrNotOwner
@@ -110,7 +110,7 @@ func MustOwn(ctx context.Context, tx *pg.Tx, job string) error {
 
 // HoldLease is MustOwn that keeps a pause waiting until the transaction has ended.
 func HoldLease(ctx context.Context, tx *pg.Tx, job string) error {
-	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), job)
+	tx.Queue(tx.Routine("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), job)
 	return MustOwn(ctx, tx, job)
 }
 
@@ -184,7 +184,7 @@ func (c *Claim) setState(st State) {
 // queueFence locks the stream, if it is still as st has it, and otherwise fails with ErrConflict.
 // A height would not do as the fence, since a rewind can bring one back.
 func queueFence(tx *pg.Tx, st *State) {
-	raise := tx.Queue(tx.SQL("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence"), st.Stream, st.fence)
+	raise := tx.Queue(tx.Routine("UPDATE book.streams SET fence = fence + 1 WHERE name = $1 AND fence = $2 RETURNING fence"), st.Stream, st.fence)
 	raise.QueryRow(func(row pgx.Row) error {
 		err := row.Scan(&st.fence)
 		if errors.Is(err, pgx.ErrNoRows) {

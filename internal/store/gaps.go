@@ -47,7 +47,7 @@ func queueGaps(tx *pg.Tx, b *Build) {
 	if b.Gaps.Intake.Fitted {
 		limit = 0
 	}
-	query := tx.Queue(tx.SQL(`SELECT coalesce(lowest_pending_height, -1), skipped_heights, (`+quarantinedRecordsSQL+`)
+	query := tx.Queue(tx.Routine(`SELECT coalesce(lowest_pending_height, -1), skipped_heights, (`+quarantinedRecordsSQL+`)
 		FROM book.gaps WHERE build = $1`), b.ID, limit)
 	query.QueryRow(func(row pgx.Row) error {
 		return row.Scan(&b.Gaps.LowestPending, &b.Gaps.Skipped, &b.Gaps.QuarantinedRecords)

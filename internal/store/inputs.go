@@ -39,7 +39,7 @@ func LoadInputs(ctx context.Context, tx *pg.Tx, streams []config.Stream) ([]Inpu
 
 // HoldInput keeps a stream from being written until the transaction ends. It waits for a commit that is under way.
 func HoldInput(tx *pg.Tx, stream string) {
-	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR SHARE"), stream)
+	tx.Queue(tx.Routine("SELECT FROM book.streams WHERE name = $1 FOR SHARE"), stream)
 }
 
 // Started reports whether the input's active build is the one that its config asks for.

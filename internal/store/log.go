@@ -55,7 +55,7 @@ func Log(tx *pg.Tx, name string, sequence int64, entry Entry) {
 	if entry.Range != nil {
 		bounds = entry.Range.args()
 	}
-	tx.Queue(tx.SQL(`WITH logged AS (
+	tx.Queue(tx.Routine(`WITH logged AS (
 			INSERT INTO book.changes (from_height, from_index, to_height, to_index, stream, sequence, kind, keys) VALUES ($1, $2, $3, $4, $5, $6, $7, $8))
 		SELECT pg_notify($9, json_build_object('stream', $5::text, 'sequence', $6::bigint)::text)`),
 		append(bounds, name, sequence, string(entry.Kind), entry.Keys, tx.Book)...)

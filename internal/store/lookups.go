@@ -30,7 +30,7 @@ type Lookups struct {
 // holdLookups is surveyLookups for a transaction that goes on to read the inputs' tables. It keeps those from being swapped until it ends.
 func holdLookups(ctx context.Context, tx *pg.Tx, plan *table.Plan, st State, b Build) (Lookups, error) {
 	for _, input := range plan.Inputs {
-		tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR KEY SHARE"), input.Stream.Name)
+		tx.Queue(tx.Routine("SELECT FROM book.streams WHERE name = $1 FOR KEY SHARE"), input.Stream.Name)
 	}
 	return surveyLookups(ctx, tx, plan, st, b)
 }
@@ -61,7 +61,7 @@ func surveyLookups(ctx context.Context, tx *pg.Tx, plan *table.Plan, st State, b
 
 // excludeLookups waits for the transactions that are looking up rows in a stream's serving table, and keeps out new ones.
 func excludeLookups(tx *pg.Tx, stream string) {
-	tx.Queue(tx.SQL("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), stream)
+	tx.Queue(tx.Routine("SELECT FROM book.streams WHERE name = $1 FOR UPDATE"), stream)
 }
 
 // awaitedBy names what a definition's lookups have to wait for before they can read the input's serving table, or returns "".

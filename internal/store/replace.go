@@ -150,7 +150,7 @@ func (c *eventChange) rewind(ctx context.Context, to source.Seal) error {
 	// The seal may be that of another stream of the same source.
 	if to.Hash != "" && to.Height > d.SealThrough(to.Height).Height {
 		d.Seals = append(slices.Clip(d.Seals), to)
-		c.tx.Queue(c.tx.SQL("INSERT INTO book.seals VALUES ($1, $2, $3)"), d.ID, to.Height, to.Hash)
+		c.tx.Queue(c.tx.Routine("INSERT INTO book.seals VALUES ($1, $2, $3)"), d.ID, to.Height, to.Hash)
 	}
 	d.Checkpoint = to
 	d.Tip = to.Height

@@ -136,7 +136,7 @@ func Load(ctx context.Context, tx *pg.Tx, stream string) (State, error) {
 // loadWithBuilds also returns every build of the stream, and one with the ID 0 for each dataset that has none.
 func loadWithBuilds(ctx context.Context, tx *pg.Tx, stream string) (State, []Build, error) {
 	st := State{Stream: stream}
-	builds, err := pg.Collect(ctx, tx, st.scanBuild, tx.SQL(`SELECT s.fence, s.revision, s.sequence, s.claimed_as,
+	builds, err := pg.Collect(ctx, tx, st.scanBuild, tx.Routine(`SELECT s.fence, s.revision, s.sequence, s.claimed_as,
 			b.id = s.serving IS TRUE, b.id = s.next IS TRUE,
 			coalesce(b.id, 0), coalesce(b.definition, '{}'), b.selector::text, coalesce(b.height, -1), b.replay_key, coalesce(b.outdated, ''), b.backfilled IS TRUE,
 			coalesce(b.derivation, '{}'),

@@ -35,7 +35,7 @@ func Aside(db *pg.DB, id int64) string { return pg.Quote(db.Book, OwnedName(id))
 
 // Owns reports whether the table of a name in the users' schema is the one that was made for a build.
 func Owns(ctx context.Context, tx *pg.Tx, name string, id int64) (owns bool, err error) {
-	err = tx.Scan(ctx, "SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indrelid = to_regclass($2))",
+	err = tx.Scan(ctx, tx.Routine("SELECT EXISTS (SELECT FROM pg_index WHERE indexrelid = to_regclass($1) AND indrelid = to_regclass($2))"),
 		[]any{tx.Public(KeyIndex(id)), tx.Public(cmp.Or(name, "-"))}, &owns)
 	if err != nil {
 		return false, fmt.Errorf("looking for the table %s: %w", name, err)

@@ -58,7 +58,7 @@ func (s *Store) WriteTogether(ctx context.Context, cohort string, at source.Seal
 	err := joint.lockClaims()
 	if err == nil {
 		err = s.DB.InTx(ctx, "writing a block of "+cohort, func(ctx context.Context, tx *pg.Tx) error {
-			tx.Queue(tx.SQL(`INSERT INTO book.cohorts VALUES ($1, $2, $3)
+			tx.Queue(tx.Routine(`INSERT INTO book.cohorts VALUES ($1, $2, $3)
 				ON CONFLICT (name) DO UPDATE SET height = $2, hash = $3`), cohort, at.Height, at.Hash)
 			return joint.apply(ctx, tx, s.derived)
 		})

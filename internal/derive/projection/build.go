@@ -55,7 +55,7 @@ func Builds(ctx context.Context, tx *pg.Tx, name string) ([]*Build, error) {
 			&b.Height, &b.Quarantined, &b.version, &b.journaled, &b.undoAbove, &b.TableIDs, &b.unread)
 		return b, err
 	}
-	builds, err := pg.Collect(ctx, tx, scan, tx.SQL(`SELECT p.id, p.name, p.definition, p.id = s.serving IS TRUE, p.backfilled, p.standing_still,
+	builds, err := pg.Collect(ctx, tx, scan, tx.Routine(`SELECT p.id, p.name, p.definition, p.id = s.serving IS TRUE, p.backfilled, p.standing_still,
 			p.id <= s.outdated_through IS TRUE, p.height, p.quarantined, p.version, p.journaled, p.undo_above,
 			(SELECT json_object_agg(name, id) FROM book.projection_tables WHERE build = p.id),
 			(SELECT json_agg(json_build_object('Stream', stream, 'Build', serving, 'Sequence', sequence, 'Any', moved, 'ChangedFrom', changed_from))

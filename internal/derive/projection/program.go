@@ -48,6 +48,23 @@ func (p program) ddl() []string {
 		function(p.loopName()+"(bigint, bigint) RETURNS "+rejectionColumns, fmt.Sprintf(loopTemplate, pass)))
 }
 
+// commitName returns the name of the function that makes one commit of a stored build.
+func (p program) commitName() string { return pg.Quote(p.schema, store.OwnedPrefix(p.id)+"commit") }
+
+// commitTemplate takes the bookkeeping schema, the build's id and the name of the loop.
+const commitTemplate = `DECLARE
+	rejected bigint;
+BEGIN
+	INSERT INTO %[1]s.quarantine (build, key, height, index, item, tx, reason) SELECT %[2]d, * FROM %[3]s(above, through);
+	GET DIAGNOSTICS rejected = ROW_COUNT;
+	PERFORM %[1]s.advance(%[2]d, seen_version, through, undo_above, rejected, replica);
+END`
+
+func (p program) commitDDL() string {
+	signature := p.commitName() + "(above bigint, through bigint, seen_version bigint, undo_above bigint, replica text) RETURNS void"
+	return function(signature, fmt.Sprintf(commitTemplate, pg.Quote(p.schema), p.id, p.loopName()))
+}
+
 func function(signature, body string) string {
 	return "CREATE OR REPLACE FUNCTION " + signature + " LANGUAGE plpgsql AS " + pg.Literal(body)
 }

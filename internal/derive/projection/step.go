@@ -13,9 +13,8 @@ import (
 	"github.com/indexerd/indexerd/internal/table"
 )
 
-// eventsPerCommit is reached with whole blocks. Within a transaction, every update of a row passes all the versions
-// that the transaction has made of it, so a row that each event updates costs the square of the transaction's size.
-const eventsPerCommit = 64
+// A Stride says about how many events a step applies, and how many make one of its commits. Both are reached with whole blocks.
+type Stride struct{ Events, PerCommit int }
 
 // A Runner takes one build towards its goals. It remembers what it has installed, and what it has learned from errors.
 type Runner struct {
@@ -43,15 +42,15 @@ func (b *Build) Lacks(g Goal) bool {
 	return !b.IsAt(g) || slices.ContainsFunc(b.unread, func(u unread) bool { return u.Any })
 }
 
-// Step undoes what its streams have changed under a build, and applies about limit more events. The build must be able to reach the goal.
+// Step undoes what its streams have changed under a build, and applies more events. The build must be able to reach the goal.
 // Step fails with store.ErrConflict if the build or its rows change meanwhile, and with a *Failure once it has come to the block that fails.
-func (r *Runner) Step(ctx context.Context, b *Build, g Goal, limit int) (Progress, error) {
+func (r *Runner) Step(ctx context.Context, b *Build, g Goal, stride Stride) (Progress, error) {
 	if err := r.install(ctx, b, g); err != nil {
 		return Progress{}, err
 	}
 	var progress Progress
 	err := b.db.InJobTx(ctx, b.Name, "applying the rules of "+b.Name, func(ctx context.Context, tx *pg.Tx) (err error) {
-		progress, err = r.queueStep(ctx, tx, b, g, limit, tx.Chain)
+		progress, err = r.queueStep(ctx, tx, b, g, stride, tx.Chain)
 		return err
 	})
 	failure := failureOf(err)
@@ -72,7 +71,8 @@ func (r *Runner) Step(ctx context.Context, b *Build, g Goal, limit int) (Progres
 
 // install makes the build's functions. They are made again for a stream's new table, since sessions keep the old one's row type.
 func (r *Runner) install(ctx context.Context, b *Build, g Goal) error {
-	ddl := b.program(g).ddl()
+	p := b.program(g)
+	ddl := append(p.ddl(), p.commitDDL())
 	digest := table.Digest(ddl) + fmt.Sprint(pg.Array(g.inputs, func(in store.Input) int64 { return in.Serving.ID }))
 	if r.installed == digest {
 		return nil
@@ -101,7 +101,7 @@ func (r *Runner) hold(ctx context.Context, tx *pg.Tx, b *Build) error {
 
 // queueStep queues all of a step's transactions, so that they take one round trip however far away the database is.
 // between is called from one to the next.
-func (r *Runner) queueStep(ctx context.Context, tx *pg.Tx, loaded *Build, g Goal, limit int, between func()) (progress Progress, err error) {
+func (r *Runner) queueStep(ctx context.Context, tx *pg.Tx, loaded *Build, g Goal, stride Stride, between func()) (progress Progress, err error) {
 	b := new(*loaded)
 	from := min(b.ValidThrough(), g.Target)
 	through, err := b.prepareJournal(ctx, tx, from, g)
@@ -113,7 +113,7 @@ func (r *Runner) queueStep(ctx context.Context, tx *pg.Tx, loaded *Build, g Goal
 	}
 	p := b.program(g)
 	var commits []int64
-	commits, progress.Events, err = p.cut(ctx, tx, from, through, limit)
+	commits, progress.Events, err = p.cut(ctx, tx, from, through, stride)
 	if err != nil {
 		return progress, err
 	}
@@ -152,7 +152,7 @@ func (b *Build) prepareJournal(ctx context.Context, tx *pg.Tx, from int64, g Goa
 }
 
 // cut returns the last height of each commit, of which there is at least one, and about how many events all of them have.
-func (p program) cut(ctx context.Context, tx *pg.Tx, above, through int64, limit int) (commits []int64, events int, err error) {
+func (p program) cut(ctx context.Context, tx *pg.Tx, above, through int64, stride Stride) (commits []int64, events int, err error) {
 	type block struct {
 		Height int64
 		Events int
@@ -161,7 +161,7 @@ func (p program) cut(ctx context.Context, tx *pg.Tx, above, through int64, limit
 		return "(SELECT _height FROM " + p.streams[r.Stream].name + " WHERE _height > $1 AND _height <= $2 ORDER BY 1 LIMIT $3)"
 	})
 	blocks, err := pg.CollectPage(ctx, tx, pgx.RowToStructByPos[block],
-		"SELECT _height, count(*) FROM (SELECT _height FROM ("+heights+") AS _all ORDER BY 1 LIMIT $3) AS _next GROUP BY 1 ORDER BY 1", above, through, limit)
+		"SELECT _height, count(*) FROM (SELECT _height FROM ("+heights+") AS _all ORDER BY 1 LIMIT $3) AS _next GROUP BY 1 ORDER BY 1", above, through, stride.Events)
 	if err != nil {
 		return nil, 0, fmt.Errorf("counting the next events: %w", err)
 	}
@@ -170,9 +170,9 @@ func (p program) cut(ctx context.Context, tx *pg.Tx, above, through int64, limit
 		events += b.Events
 		uncommitted += b.Events
 		switch {
-		case events == limit:
+		case events == stride.Events:
 			through = b.Height
-		case uncommitted >= eventsPerCommit && b.Height < through:
+		case uncommitted >= stride.PerCommit && b.Height < through:
 			commits = append(commits, b.Height)
 			uncommitted = 0
 		}
@@ -194,8 +194,7 @@ func (r *Runner) queueApply(tx *pg.Tx, b *Build, p program, through, settled int
 		owner = &tx.Replica
 	}
 	undoAbove := max(b.undoAbove, min(through, settled))
-	tx.Queue(tx.SQL("WITH rejected AS (INSERT INTO book.quarantine (build, key, height, index, item, tx, reason) SELECT $1, * FROM ")+p.loopName()+
-		tx.SQL("($2, $3) RETURNING 1) SELECT book.advance($1, $4, $3, $5, count(*), $6) FROM rejected"), b.ID, b.Height, through, b.version, undoAbove, owner)
+	tx.Queue("SELECT "+p.commitName()+"($1, $2, $3, $4, $5)", b.Height, through, b.version, undoAbove, owner)
 	b.logKeys(tx, b.Height, through)
 	if b.journaled && undoAbove > b.undoAbove {
 		tx.Queue(tx.SQL("DELETE FROM book.journal WHERE build = $1 AND height > $2 AND height <= $3"), b.ID, b.undoAbove, undoAbove)

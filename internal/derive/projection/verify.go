@@ -17,7 +17,6 @@ import (
 const (
 	// scratchSuffix names a verification's build, which the projection's job then leaves alone. `prune` lists one that was left behind.
 	scratchSuffix = " (verify)"
-	verifyStep    = 10000
 	verifyTries   = 10
 	verifyPause   = 200 * time.Millisecond
 )
@@ -133,7 +132,7 @@ func (v *verification) replayAndCompare(ctx context.Context) error {
 	for progress := (Progress{}); !progress.Arrived; {
 		err := v.db.InSnapshot(ctx, step, v.look)
 		if err == nil {
-			progress, err = v.runner.Step(ctx, v.scratch, v.goal, verifyStep)
+			progress, err = v.runner.Step(ctx, v.scratch, v.goal, Stride{Events: 10_000, PerCommit: 64})
 		}
 		if err != nil {
 			return err
@@ -167,7 +166,7 @@ func (v *verification) compare(ctx context.Context, tx *pg.Tx) error {
 	if v.serving.ValidThrough() < v.serving.Height {
 		return ErrNotCurrent
 	}
-	progress, err := v.runner.queueStep(ctx, tx, v.scratch, v.goal, math.MaxInt32, func() {})
+	progress, err := v.runner.queueStep(ctx, tx, v.scratch, v.goal, Stride{Events: math.MaxInt32, PerCommit: math.MaxInt32}, func() {})
 	if err != nil {
 		return err
 	}

@@ -94,11 +94,11 @@ const (
 // queueLock locks some builds, always in the same order. The lock comes after any stream's, and before any row is touched.
 // Otherwise two streams could deadlock, or a rewind could recompute a group without another stream's update.
 func queueLock(tx *pg.Tx, condition string, args ...any) {
-	tx.Queue(tx.SQL("SELECT FROM book.rollups r WHERE "+condition+" ORDER BY id FOR UPDATE"), args...)
+	tx.Queue(tx.Routine("SELECT FROM book.rollups r WHERE "+condition+" ORDER BY id FOR UPDATE"), args...)
 }
 
 func queueLoad(tx *pg.Tx, into *[]*Build, condition string, args ...any) {
-	query := tx.Queue(tx.SQL(`SELECT r.id, r.name, r.definition, r.id = s.serving IS TRUE, r.backfilled, r.standing_still,
+	query := tx.Queue(tx.Routine(`SELECT r.id, r.name, r.definition, r.id = s.serving IS TRUE, r.backfilled, r.standing_still,
 			r.id <= s.outdated_through, s.paused, r.quarantined, s.sequence, (
 				SELECT json_object_agg(i.stream, json_build_object(
 					'Build', i.build, 'Live', i.live, 'Height', i.height, 'Reach', i.reach, 'Serving', i.build = input.serving IS TRUE))
@@ -154,7 +154,7 @@ func (b *Build) log(tx *pg.Tx, entry store.Entry) {
 	}
 	b.sequence++
 	store.Log(tx, b.Name, b.sequence, entry)
-	tx.Queue(tx.SQL("UPDATE book.streams SET sequence = $2 WHERE name = $1"), b.Name, b.sequence)
+	tx.Queue(tx.Routine("UPDATE book.streams SET sequence = $2 WHERE name = $1"), b.Name, b.sequence)
 }
 
 func (b *Build) isFollowed() bool { return b.Serving && b.Backfilled }
