@@ -45,6 +45,7 @@ var benchmarks = []benchmark{
 	{"generic", "table", generic},
 	{"cpu", "cpu", cpuShares},
 	{"kinds", "wide", kinds},
+	{"traces", "wide", traces},
 	{"add-address", "wide", addAddress},
 	{"streams", "wide", manyStreams},
 	{"idle", "wide", idle},

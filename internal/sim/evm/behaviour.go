@@ -54,6 +54,9 @@ type Behaviour struct {
 	// Call answers eth_call, which the node lacks without it. A nil answer is a revert.
 	Call func(height int64, to string, input []byte) []byte
 
+	// Traces turns on debug_traceBlockByHash.
+	Traces bool
+
 	// Before runs before each call, and may change the node. An error becomes the call's answer.
 	Before func(method string) error
 }

@@ -152,6 +152,8 @@ func (n *Node) run(c call) (any, error) {
 		return v.transaction(first)
 	case c.Method == "eth_call" && v.Call != nil:
 		return v.call(first, second)
+	case c.Method == "debug_traceBlockByHash" && v.Traces:
+		return v.traces(first)
 	case c.Method == "eth_getBlockReceipts" && !v.NoReceipts:
 		b, err := v.block(first)
 		if err != nil {
