@@ -59,6 +59,7 @@ var benchmarks = []benchmark{
 	{"history", "wide", history(10_000_000)},
 	{"history-short", "short", history(1_000_000)},
 	{"accounts", "wide", manyAccounts},
+	{"parquet-s3", "wide", parquetToS3},
 }
 
 func main() {
