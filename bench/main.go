@@ -60,6 +60,7 @@ var benchmarks = []benchmark{
 	{"history-short", "short", history(1_000_000)},
 	{"accounts", "wide", manyAccounts},
 	{"parquet-s3", "wide", parquetToS3},
+	{"subscriptions", "wide", subscriptions},
 }
 
 func main() {
