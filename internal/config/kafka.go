@@ -37,8 +37,10 @@ func (k KafkaSink) TopicOf(stream string) string {
 	return strings.ReplaceAll(k.Topic, "{stream}", stream)
 }
 
+const maxTopicLength = 249
+
 var (
-	topicName = regexp.MustCompile(`^[\w.-]{1,249}$`)
+	topicName = regexp.MustCompile(`^[\w.-]+$`)
 	hostName  = regexp.MustCompile(`^[\w.:-]+$`)
 )
 
@@ -50,8 +52,8 @@ func (s *Sink) settleKafka(topics namespace) error {
 	at := s.At.Get("topic")
 	for _, stream := range s.Streams {
 		topic := s.TopicOf(stream)
-		if !topicName.MatchString(topic) || topic == "." || topic == ".." {
-			return at.Errorf("%q cannot be a topic; use {stream}, and up to 249 letters from a to z, digits, _, - and dots", topic)
+		if !topicName.MatchString(topic) || len(topic) > maxTopicLength || topic == "." || topic == ".." {
+			return at.Errorf("%q cannot be a topic; use {stream}, and up to %d letters from a to z, digits, _, - and dots", topic, maxTopicLength)
 		}
 		for _, broker := range s.Brokers {
 			first, taken := topics[broker+"/"+topic]

@@ -1,6 +1,9 @@
 package config
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 const sinkStreams = `
 sources: {a: {type: plugin}, b: {type: plugin}}
@@ -39,4 +42,13 @@ func TestMistakesInSinks(t *testing.T) {
 		_, err := Parse("indexerd.yaml", []byte(sinkStreams+"sinks: {"+sinks+"}"))
 		failsWith(t, err, want)
 	}
+}
+
+func TestTheLongestTopic(t *testing.T) {
+	parse := func(length int) error {
+		_, err := Parse("indexerd.yaml", []byte(sinkStreams+"sinks: {s: {type: kafka, brokers: 'k:9092', streams: accounts, topic: "+strings.Repeat("t", length)+"}}"))
+		return err
+	}
+	equal(t, parse(249), nil)
+	failsWith(t, parse(250), "up to 249 letters")
 }

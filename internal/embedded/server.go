@@ -20,8 +20,10 @@ import (
 // port only names the socket's file.
 const port = "5432"
 
-// fitsSocket matches a directory that is short enough for a socket's path, and plain enough for a URL.
-var fitsSocket = regexp.MustCompile(`^[\w./-]{1,88}$`)
+var plainPath = regexp.MustCompile(`^[\w./-]+$`)
+
+// fitsSocket reports whether a directory is short enough for a socket's path, and plain enough for a URL.
+func fitsSocket(dir string) bool { return len(dir) <= 88 && plainPath.MatchString(dir) }
 
 type server struct {
 	tools      tools
@@ -53,7 +55,7 @@ func (c *Cluster) serve(ctx context.Context, s server) error {
 		return err
 	}
 	sockets := s.dir
-	if !fitsSocket.MatchString(sockets) {
+	if !fitsSocket(sockets) {
 		var err error
 		if sockets, err = c.scratch(s.tools); err != nil {
 			return err
