@@ -24,7 +24,7 @@ const turnWait = 100 * time.Millisecond
 
 // commitTime is long enough that a commit costs little beside its events. A longer one would cost more: every update of a row
 // passes all the versions that its transaction has made, so a row that each event updates costs the square of their number.
-const commitTime = 5 * time.Millisecond
+const commitTime = 10 * time.Millisecond
 
 // A Projection is one projection of a deployment.
 type Projection struct {

@@ -53,6 +53,14 @@ type List []Attachment
 // Of lists what is attached to a relation, for the heir that is to have it. A relation that does not exist has nothing.
 func Of(ctx context.Context, tx *pg.Tx, relation, heir Relation) (List, error) {
 	tx.AllowScans()
+	// The list's query takes long to plan, and in a first run no relation exists yet.
+	var exists bool
+	if err := tx.Scan(ctx, "SELECT to_regclass($1) IS NOT NULL", []any{relation.Name}, &exists); err != nil {
+		return nil, fmt.Errorf("looking for %s: %w", relation.Name, err)
+	}
+	if !exists {
+		return nil, nil
+	}
 	list, err := pg.Collect(ctx, tx, pgx.RowToStructByPos[Attachment], listQuery, relation.Name, heir.Prefix, relation.Nullable, heir.Name)
 	if err != nil {
 		return nil, fmt.Errorf("listing what is set on %s: %w", relation.Name, err)
