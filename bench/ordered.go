@@ -34,20 +34,26 @@ func (n *evmNode) expectHotRow(db *database) {
 	expect("the transfers that were counted or rejected", value[int](db, counted), n.end*n.perBlock)
 }
 
-// ordered times a rule that depends on what came before. Envio's handler has no hot row, which spares it some work.
+// ordered times a rule that depends on what came before.
 func ordered(b *bench) {
 	node := b.evmNode(denseBlocks, 100)
-	j := node.job()
-	j.Balances = true
-	j.Opening = openingBalance.String()
-	all := b.compare(node.later(node.config()+ledger), node.later(node.config()+ledger+hotRow), func() result { return node.envio(j) })
-	ours, hot, envio := all[0], all[1], all[2]
+	envioRun := func(hot bool) func() result {
+		j := node.job()
+		j.Balances = true
+		j.Opening = openingBalance.String()
+		j.HotRow = hot
+		return func() result { return node.envio(j) }
+	}
+	all := b.compare(node.later(node.config()+ledger), envioRun(false), node.later(node.config()+ledger+hotRow), envioRun(true))
+	ours, envio, hot, hotEnvio := all[0], all[1], all[2], all[3]
 	node.expectLedger(ours.db, "balances", "holder")
 	node.expectLedger(hot.db, "balances", "holder")
 	node.expectHotRow(hot.db)
 	node.expectLedger(envio.db, envioTable("balances"), "id")
+	expect("Envio's hot row", value[int](hotEnvio.db, "SELECT transfers FROM "+envioTable("totals")), value[int](hot.db, "SELECT transfers FROM totals"))
 	reportRate("Transfers with no overdraft", ours, "Envio", envio, 2)
-	reportRate("Transfers with no overdraft, and one hot row", hot, "Envio", envio, 2)
+	reportRate("Transfers with no overdraft, and one hot row", hot, "Envio", hotEnvio, 2)
+	reportRate("Transfers with no overdraft, and one hot row", hot, "Envio without the hot row", envio, 2)
 }
 
 // orderedTenfold has ten times the holders too, so that the table grows with the events.

@@ -30,9 +30,10 @@ type job struct {
 	WithAddress, Enriched bool
 
 	// Only Envio's project has these. With an Opening balance, a transfer counts only if its sender can cover it.
-	Balances bool
-	Opening  string
-	Totals   []total
+	// With HotRow, one row keeps the number of the transfers that count.
+	Balances, HotRow bool
+	Opening          string
+	Totals           []total
 
 	// These are the settings under which each peer was fastest: the blocks in one of Envio's log queries, and how often Ponder lists the URL.
 	LogsRange, Copies int
