@@ -26,6 +26,9 @@ const turnWait = 100 * time.Millisecond
 // passes all the versions that its transaction has made, so a row that each event updates costs the square of their number.
 const commitTime = 10 * time.Millisecond
 
+// backfillStep is for a first backfill, in which no other tables wait for their step. The database is idle between steps.
+const backfillStep = time.Second
+
 // A Projection is one projection of a deployment.
 type Projection struct {
 	Config config.Projection
@@ -172,8 +175,12 @@ func (j *projectionJob) asInForce() config.Projection {
 
 func (j *projectionJob) advance(ctx context.Context, b *surveyedBuild) (projection.Progress, error) {
 	r := j.runnerOf(b)
+	stride := projection.Stride{Events: r.pace.rows(shortStep), PerCommit: r.pace.rows(commitTime)}
+	if b.Serving && !b.Backfilled {
+		stride.Events = r.pace.rows(backfillStep)
+	}
 	began := time.Now()
-	progress, err := r.Step(ctx, b.Build, b.goal, projection.Stride{Events: r.pace.rows(shortStep), PerCommit: r.pace.rows(commitTime)})
+	progress, err := r.Step(ctx, b.Build, b.goal, stride)
 	if err == nil && progress.Events > 0 {
 		r.pace.learn(progress.Events, time.Since(began))
 	}
