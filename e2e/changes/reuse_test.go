@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/status"
@@ -93,6 +94,26 @@ func TestAQuietAddressCostsFewCallsBesideABusyOne(t *testing.T) {
 		t.Errorf("want at most a third of %d", usualForTheBusy)
 	}
 	r.expect("SELECT count(*), sum(value) FROM moves", fmt.Sprintf("85|%d", 7*85*86/2))
+}
+
+func TestAStreamBehindItsLookupsCopiesTheRecordsThatTheirInputHasStored(t *testing.T) {
+	const blocks = 1000
+	r := newReuseRig(t, blocks, sim.Behaviour{})
+	r.set("moves", transfersOf(ofTokens(1), ""))
+	// It starts within one of its input's ranges, and so shares none of the requests.
+	r.set("later", transfersOf(ofTokens(1), "start: 203, extra_columns: {same: {lookup: moves.value}},"))
+	r.onceAt("fromBlock", func() { time.Sleep(time.Second) }) // so that nothing is stored yet as it starts
+	r.once()
+
+	asked := 0
+	for _, q := range r.queries {
+		asked += len(heightsIn(q.from, q.to))
+	}
+	if asked > blocks+blocks/10 {
+		t.Errorf("the node was asked for %d heights", asked)
+	}
+	r.expect("SELECT count(*), every(same = value) FROM later", "598|t")
+	r.expectExit(0, "verify later")
 }
 
 func TestAChildReadsOnlyItsNewAddresses(t *testing.T) {

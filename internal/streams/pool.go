@@ -86,6 +86,18 @@ func (m *poolMember) setChildren(children *source.Children, through int64) {
 	m.children, m.childrenThrough = children, through
 }
 
+func (m *poolMember) setCopiesThrough(height int64) {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	m.copiesThrough = height
+}
+
+func (m *poolMember) isBookedAt(height int64) bool {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	return m.bookingAt(height) != nil
+}
+
 // cancelThrough gives up the member's bookings that begin at or below a height.
 func (m *poolMember) cancelThrough(height int64) {
 	m.pool.mu.Lock()

@@ -68,6 +68,25 @@ func (t *eventTable) copying(f *follower) worker {
 	}
 }
 
+// copyWhatWasMissed is for a table that is slower than the inputs of its lookups, and so has dropped out of their requests.
+// If another stream has stored the very same records since, the node is not asked for those again.
+func (f *follower) copyWhatWasMissed(ctx context.Context, missing span) error {
+	c := f.copier
+	if f.lookups == nil || missing.length() <= firstSpan || missing.from <= c.lastHeight() || f.pooled.isBookedAt(missing.from) {
+		return nil
+	}
+	donors, err := f.findDonors(ctx)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.donors = slices.DeleteFunc(donors, func(d *donor) bool { return !d.exact })
+	clear(c.accepted)
+	c.mu.Unlock()
+	f.pooled.setCopiesThrough(c.lastHeight())
+	return nil
+}
+
 // checkVoucher fails if a dataset stands in the middle of a copy, and the node no longer has the donor's chain.
 func (f *Feed) checkVoucher(ctx context.Context, db *store.Store, d store.Dataset) (source.Seal, error) {
 	voucher, err := db.Voucher(ctx, d.ID)
