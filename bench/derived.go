@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"math/big"
-	"strings"
 	"time"
 )
 
@@ -68,13 +67,11 @@ func balances(b *bench) {
 	}
 }
 
-// addRollup adds a rollup and an index to the table of a running daemon. It mines blocks one by one meanwhile, and times the slowest.
-func (n *evmNode) addRollup(db *database, d *daemon, config string) (slowestBlock time.Duration) {
-	d.reload(strings.Replace(config, "[[to]]", "[[to], [from]]", 1) + balancesRollup)
-	began := time.Now()
-	const added = `SELECT to_regclass('balances') IS NOT NULL AND EXISTS (SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text LIKE 'ixd%from%')`
-	for ; !value[bool](db, added); time.Sleep(100 * time.Millisecond) {
-		expect("the rollup is an hour late", time.Since(began) > time.Hour, false)
+// edit gives a running daemon another config, until a query shows its effect. It mines blocks one by one meanwhile, and times the slowest.
+func (n *evmNode) edit(db *database, d *daemon, config, isDone string) (slowestBlock time.Duration) {
+	d.reload(config)
+	for began := time.Now(); !value[bool](db, isDone); time.Sleep(100 * time.Millisecond) {
+		expect("the edit is an hour late", time.Since(began) > time.Hour, false)
 		mined := time.Now()
 		n.fork(0, 1)
 		n.await("the new block", func() bool { return value[int](db, "SELECT max(_height) FROM transfers") == n.end })

@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -11,8 +12,8 @@ var scaleRows = flag.Int("rows", 20_000_000, "the size of the larger table in th
 
 // A tableLife is how long each thing takes on a table of some size.
 type tableLife struct {
-	backfill, startUp, reorgs, addRollup, queries result
-	slowestBlock                                  time.Duration
+	backfill, startUp, reorgs, addRollup, addIndex, queries result
+	slowestBlock                                            time.Duration
 }
 
 // scale compares a table with one that has a tenth of its rows and holders.
@@ -22,7 +23,8 @@ func scale(b *bench) {
 	name := fmt.Sprintf("%d rows: ", *scaleRows)
 	reportGrowth(name+"backfill", large.backfill, small.backfill, 1.2)
 	reportGrowth(name+"start-up", large.startUp, small.startUp, 1.2)
-	reportGrowth(name+"adding a rollup and an index", large.addRollup, small.addRollup, 1.2)
+	reportGrowth(name+"adding a rollup", large.addRollup, small.addRollup, 1.2)
+	reportGrowth(name+"adding an index", large.addIndex, small.addIndex, 1.2)
 	reportGrowth(name+"twenty reorgs", large.reorgs, small.reorgs, 1.2)
 	reportGrowth(name+"a frontend's queries", large.queries, small.queries, 1.2)
 	reportCount(name+"seconds of the slowest block while those were added", large.slowestBlock.Seconds(), 1)
@@ -46,8 +48,14 @@ func (b *bench) tableLife(rows int) (life tableLife) {
 	life.startUp = timed(d.began)
 
 	began := time.Now()
-	life.slowestBlock = node.addRollup(db, d, config)
+	config += balancesRollup
+	life.slowestBlock = node.edit(db, d, config, "SELECT to_regclass('balances') IS NOT NULL")
 	life.addRollup = timed(began)
+
+	began = time.Now()
+	const hasIndex = "SELECT EXISTS (SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text LIKE 'ixd%from%')"
+	life.slowestBlock = max(life.slowestBlock, node.edit(db, d, strings.Replace(config, "[[to]]", "[[to], [from]]", 1), hasIndex))
+	life.addIndex = timed(began)
 
 	began = time.Now()
 	for range 20 {

@@ -5,7 +5,7 @@ import "time"
 const (
 	// A short step may hold up a stream's commit. A long one reads only heights that no commit will change.
 	shortStep = 200 * time.Millisecond
-	longStep  = 10 * time.Second
+	longStep  = time.Minute
 
 	leastRows  = 64
 	stepGrowth = 8
