@@ -116,6 +116,48 @@ func TestAStreamBehindItsLookupsCopiesTheRecordsThatTheirInputHasStored(t *testi
 	r.expectExit(0, "verify later")
 }
 
+func TestAStreamThatWaitsForItsLookupsCopiesNothingFromAResetChain(t *testing.T) {
+	r := newReuseRig(t, 40, sim.Behaviour{})
+	r.set("moves", transfersOf(ofTokens(1), ""))
+	r.set("later", transfersOf(ofTokens(1), "extra_columns: {same: {lookup: moves.value}},"))
+	daemon := r.Start()
+	daemon.WaitSynced()
+	r.MustRun("stream", "pause", "moves")
+	r.grow(2)
+	testkit.Eventually(t, "the stream to wait", func() bool { return strings.Contains(daemon.Stream("later").Detail, "waiting for the stream") })
+	r.reset()
+	r.grow(200)
+	r.MustRun("checkpoint", "delete", "moves", "--yes")
+	r.MustRun("stream", "resume", "moves")
+	testkit.Eventually(t, "the stream to fail", func() bool { return daemon.Stream("later").State == status.Failed })
+	r.expect("SELECT count(*) FROM later WHERE _height > 42", "0")
+}
+
+func TestRecordsOfAnotherChainKeepNoStreamFromSharingRequests(t *testing.T) {
+	const blocks = 10
+	r := newReuseRig(t, 0, sim.Behaviour{})
+	longer := sim.New(sim.Behaviour{ChainID: 5})
+	longer.MineEmpty(3000)
+	r.set("far", transfersOf(ofTokens(1), ""))
+	r.Env = []string{"NODE_URL=" + serve(t, longer)}
+	r.once()
+
+	r.Env = []string{"NODE_URL=" + r.server.URL}
+	r.sourceKeys = "follow: latest,"
+	r.set("far", "")
+	r.set("moves", transfersOf(ofTokens(1), ""))
+	r.set("twin", transfersOf(ofTokens(1), ""))
+	r.Start().WaitSynced()
+	before := r.node.Calls("eth_getLogs")
+	for height := 1; height <= blocks; height++ {
+		r.node.Mine(sim.Transfer(sim.Address(1), 1, 10, height))
+		testkit.Eventually(t, "the block", func() bool { return r.Rows("SELECT count(*) FROM moves JOIN twin USING (_height)")[0] == fmt.Sprint(height) })
+	}
+	if made := r.node.Calls("eth_getLogs") - before; made > blocks*3/2 {
+		t.Errorf("%d queries for %d blocks", made, blocks)
+	}
+}
+
 func TestAChildReadsOnlyItsNewAddresses(t *testing.T) {
 	r := newReuseRig(t, 40, sim.Behaviour{})
 	r.set("created", createdBy(oddFactory))

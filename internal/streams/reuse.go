@@ -42,6 +42,9 @@ func (p *pipeline) findDonors(ctx context.Context) ([]*donor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if d.Chain != "" {
+		stored = slices.DeleteFunc(stored, func(other store.Donor) bool { return !source.SameChain(other.Chain, d.Chain) })
+	}
 	return p.stream.donorsFor(ctx, p.db, p.feed, stored)
 }
 
@@ -71,19 +74,27 @@ func (t *eventTable) copying(f *follower) worker {
 // copyWhatWasMissed is for a table that is slower than the inputs of its lookups, and so has dropped out of their requests.
 // If another stream has stored the very same records since, the node is not asked for those again.
 func (f *follower) copyWhatWasMissed(ctx context.Context, missing span) error {
-	c := f.copier
-	if f.lookups == nil || missing.length() <= firstSpan || missing.from <= c.lastHeight() || f.pooled.isBookedAt(missing.from) {
+	c, d := f.copier, f.dataset()
+	mayCopy := f.lookups != nil && f.factory == nil && len(d.Seals) == 0
+	if !mayCopy || missing.length() <= firstSpan || missing.from <= c.lastHeight() || f.pooled.isBookedAt(missing.from) {
 		return nil
 	}
 	donors, err := f.findDonors(ctx)
-	if err != nil {
+	donors = slices.DeleteFunc(donors, func(d *donor) bool { return !d.exact })
+	if err != nil || len(donors) == 0 {
+		return err
+	}
+	// A copy names no parent, and the chain may have been replaced while the table waited for its inputs.
+	if _, err := f.feed.checkVoucher(ctx, f.db, d); err != nil {
+		return err
+	}
+	if err := f.feed.mustNotBeForked(ctx, d.Final); err != nil {
 		return err
 	}
 	c.mu.Lock()
-	c.donors = slices.DeleteFunc(donors, func(d *donor) bool { return !d.exact })
+	defer c.mu.Unlock()
 	clear(c.accepted)
-	c.mu.Unlock()
-	f.pooled.setCopiesThrough(c.lastHeight())
+	c.setDonors(donors)
 	return nil
 }
 
@@ -98,16 +109,26 @@ func (f *Feed) checkVoucher(ctx context.Context, db *store.Store, d store.Datase
 
 // lastHeight returns the highest that any donor holds, or -1.
 func (c *copier) lastHeight() int64 {
-	last := int64(-1)
 	if c == nil {
-		return last
+		return -1
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, d := range c.donors {
+	return lastHeightOf(c.donors)
+}
+
+func lastHeightOf(donors []*donor) int64 {
+	last := int64(-1)
+	for _, d := range donors {
 		last = max(last, d.Final.Height)
 	}
 	return last
+}
+
+// setDonors also tells the pool above which height the table shares requests. The caller holds mu.
+func (c *copier) setDonors(donors []*donor) {
+	c.donors = donors
+	c.pooled.setCopiesThrough(lastHeightOf(donors))
 }
 
 // fetch returns a prefix of a request. It leaves all that no donor helps with to askNode.
@@ -187,7 +208,7 @@ func (c *copier) acceptOrDrop(ctx context.Context, d *donor) error {
 
 // drop forgets a donor. The caller holds mu.
 func (c *copier) drop(dropped *donor) {
-	c.donors = slices.DeleteFunc(c.donors, func(d *donor) bool { return d == dropped })
+	c.setDonors(slices.DeleteFunc(c.donors, func(d *donor) bool { return d == dropped }))
 }
 
 // assemble makes the batch that the node would give for a prefix of a plan.
