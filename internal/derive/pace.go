@@ -3,9 +3,8 @@ package derive
 import "time"
 
 const (
-	// A short step may hold up a stream's commit. A long one reads only heights that no commit will change.
+	// A short step may hold up a stream's commit.
 	shortStep = 200 * time.Millisecond
-	longStep  = time.Minute
 
 	leastRows  = 64
 	stepGrowth = 8

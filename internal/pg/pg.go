@@ -1,5 +1,5 @@
 // Package pg is the way to PostgreSQL: pools, transactions, deadlines, COPY and errors. It knows nothing of streams.
-// Nothing relies on the state of a session, so a transaction pooler can stand in between.
+// A transaction pooler can stand in between, since nothing then relies on the state of a session.
 package pg
 
 import (

@@ -17,6 +17,8 @@ import (
 const (
 	// scratchSuffix names a verification's build, which the projection's job then leaves alone. `prune` lists one that was left behind.
 	scratchSuffix = " (verify)"
+	verifyStep    = 10_000
+	verifyCommit  = 64
 	verifyTries   = 10
 	verifyPause   = 200 * time.Millisecond
 )
@@ -132,7 +134,7 @@ func (v *verification) replayAndCompare(ctx context.Context) error {
 	for progress := (Progress{}); !progress.Arrived; {
 		err := v.db.InSnapshot(ctx, step, v.look)
 		if err == nil {
-			progress, err = v.runner.Step(ctx, v.scratch, v.goal, Stride{Events: 10_000, PerCommit: 64})
+			progress, err = v.runner.Step(ctx, v.scratch, v.goal, Stride{Events: verifyStep, PerCommit: verifyCommit})
 		}
 		if err != nil {
 			return err
@@ -166,7 +168,7 @@ func (v *verification) compare(ctx context.Context, tx *pg.Tx) error {
 	if v.serving.ValidThrough() < v.serving.Height {
 		return ErrNotCurrent
 	}
-	progress, err := v.runner.queueStep(ctx, tx, v.scratch, v.goal, Stride{Events: math.MaxInt32, PerCommit: math.MaxInt32}, func() {})
+	progress, err := v.runner.queueStep(ctx, tx, v.scratch, v.goal, Stride{Events: math.MaxInt32, PerCommit: verifyCommit}, func() {})
 	if err != nil {
 		return err
 	}
