@@ -69,6 +69,8 @@ func (s *soak) measureTables() (c checkup) {
 			c.others, c.entries = c.others+size, c.entries+count(table)
 		}
 	}
+	// Each crash resets autovacuum's counters, and the soak has one a minute. So without this, no dead row's space would be used again.
+	s.db.exec("VACUUM")
 	c.events = count("transfers") + count("echoes") + count("payments") + count("deposits") + count("moves")
 	return c
 }
@@ -87,7 +89,6 @@ func (s *soak) judgeGrowth(checkups []checkup) {
 		{"database connections", 1.25, func(c, _ checkup) float64 { return c.connections }},
 		{"raw records and write log, bytes per new row", 1.25, func(c, before checkup) float64 { return (c.logs - before.logs) / (c.events - before.events) }},
 		{"other bookkeeping, rows", 1.25, func(c, _ checkup) float64 { return c.entries }},
-		// This one rises and falls with autovacuum, whose counters each crash resets.
 		{"other bookkeeping, MB", 1.5, func(c, _ checkup) float64 { return c.others / 1e6 }},
 	} {
 		var (
