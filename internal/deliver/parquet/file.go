@@ -129,10 +129,6 @@ func (f *file) encode(b *batch) error {
 		return nil
 	}
 	f.inGroup = 0
-	// Such a file is likely to become full, and growing it by doubling would take twice the memory.
-	if f.content.Len() > fileBytes/8 {
-		f.content.Grow(max(0, fileBytes+groupBytes-f.content.Len()))
-	}
 	if err := f.writer.Flush(); err != nil {
 		return fmt.Errorf("ending a row group: %w", err)
 	}
