@@ -151,7 +151,9 @@ func TestRecordsOfAnotherChainKeepNoStreamFromSharingRequests(t *testing.T) {
 	before := r.node.Calls("eth_getLogs")
 	for height := 1; height <= blocks; height++ {
 		r.node.Mine(sim.Transfer(sim.Address(1), 1, 10, height))
-		testkit.Eventually(t, "the block", func() bool { return r.Rows("SELECT count(*) FROM moves JOIN twin USING (_height)")[0] == fmt.Sprint(height) })
+		testkit.Eventually(t, "the block", func() bool {
+			return r.Rows("SELECT count(*) FROM moves JOIN twin USING (_height)")[0] == fmt.Sprint(height)
+		})
 	}
 	if made := r.node.Calls("eth_getLogs") - before; made > blocks*3/2 {
 		t.Errorf("%d queries for %d blocks", made, blocks)
