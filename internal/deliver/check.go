@@ -16,8 +16,8 @@ func Rehearse(ctx context.Context, tx *pg.Tx, cfg *config.Config) error {
 			continue
 		}
 		table := pg.Quote(pg.Temporary, tableName(cfg, webhook.Stream))
-		var exists bool
-		if err := tx.Scan(ctx, "SELECT to_regclass($1) IS NOT NULL", []any{table}, &exists); err != nil {
+		exists, err := tx.Exists(ctx, table)
+		if err != nil {
 			return fmt.Errorf("looking for the table of the webhook %s: %w", webhook.Name, err)
 		}
 		if !exists {

@@ -179,6 +179,12 @@ func (tx *Tx) Scan(ctx context.Context, sql string, args []any, into ...any) err
 	return tx.Flush(ctx)
 }
 
+// Exists reports whether there is a table or another relation of a qualified name.
+func (tx *Tx) Exists(ctx context.Context, name string) (exists bool, err error) {
+	err = tx.Scan(ctx, "SELECT to_regclass($1) IS NOT NULL", []any{name}, &exists)
+	return exists, err
+}
+
 // Gather has the rows of a queued query fill a slice when they arrive.
 func Gather[T any](query *pgx.QueuedQuery, into *[]T, convert pgx.RowToFunc[T]) {
 	query.Query(func(rows pgx.Rows) (err error) {

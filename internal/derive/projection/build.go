@@ -96,8 +96,8 @@ func (b *Build) HasTable(ctx context.Context, tx *pg.Tx, name string) (bool, err
 	if b.Serving {
 		return store.Owns(ctx, tx, name, b.TableIDs[name])
 	}
-	var exists bool
-	if err := tx.Scan(ctx, "SELECT to_regclass($1) IS NOT NULL", []any{b.Table(name)}, &exists); err != nil {
+	exists, err := tx.Exists(ctx, b.Table(name))
+	if err != nil {
 		return false, fmt.Errorf("looking for the table %s: %w", name, err)
 	}
 	return exists, nil

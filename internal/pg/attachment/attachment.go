@@ -54,8 +54,8 @@ type List []Attachment
 func Of(ctx context.Context, tx *pg.Tx, relation, heir Relation) (List, error) {
 	tx.AllowScans()
 	// The list's query takes long to plan, and in a first run no relation exists yet.
-	var exists bool
-	if err := tx.Scan(ctx, "SELECT to_regclass($1) IS NOT NULL", []any{relation.Name}, &exists); err != nil {
+	exists, err := tx.Exists(ctx, relation.Name)
+	if err != nil {
 		return nil, fmt.Errorf("looking for %s: %w", relation.Name, err)
 	}
 	if !exists {
