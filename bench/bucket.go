@@ -20,11 +20,9 @@ func parquetToS3(b *bench) {
 	server := b.startS3()
 	run := func(rows int) (bucket, directory result) {
 		node := b.evmNode(rows/perBlock, perBlock)
-		db, want := b.index(b.newDatabase(), node.config()).db, node.expected()
+		want := node.expected()
+		db := node.finishedTable()
 		defer db.drop()
-		db.retire()
-		db.exec("VACUUM (ANALYZE) transfers") // or the first reader would set the hint bits for all
-		db.exec("CHECKPOINT")
 		server.warmUp()
 		into := func(keys func(name string) string, files func(name string) [][]byte) func() result {
 			return func() result {

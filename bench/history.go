@@ -30,10 +30,7 @@ func history(rows int) func(*bench) {
 		var all [2][]result
 		for i, rows := range []int{rows / 10, rows} {
 			node := b.evmNode(rows/perBlock, perBlock)
-			db := b.index(b.newDatabase(), node.config()).db
-			db.retire()
-			db.exec("VACUUM (ANALYZE) transfers") // or the first reader would set the hint bits for all
-			db.exec("CHECKPOINT")
+			db := node.finishedTable()
 			runs := []func() result{func() result { return db.copyTo("transfers", rows) }}
 			for _, f := range followers {
 				runs = append(runs, func() result {
@@ -52,6 +49,15 @@ func history(rows int) func(*bench) {
 			reportGrowth(fmt.Sprintf("%s, history of %d rows", f.name, rows), all[1][j+1], all[0][j+1], 1.5)
 		}
 	}
+}
+
+// finishedTable returns a database with all the transfers, in which no work is left that would slow a reader.
+func (n *evmNode) finishedTable() *database {
+	db := n.index(n.newDatabase(), n.config()).db
+	db.retire()
+	db.exec("VACUUM (ANALYZE) transfers") // or the first reader would set the hint bits for all
+	db.exec("CHECKPOINT")
+	return db
 }
 
 // copyTo times PostgreSQL's own limit: a table as text, to a client that drops it.

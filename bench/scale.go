@@ -54,7 +54,8 @@ func (b *bench) tableLife(rows int) (life tableLife) {
 
 	began = time.Now()
 	const hasIndex = "SELECT EXISTS (SELECT FROM pg_index WHERE indisvalid AND indexrelid::regclass::text LIKE 'ixd%from%')"
-	life.slowestBlock = max(life.slowestBlock, node.edit(db, d, strings.Replace(config, "[[to]]", "[[to], [from]]", 1), hasIndex))
+	config = strings.Replace(config, "[[to]]", "[[to], [from]]", 1)
+	life.slowestBlock = max(life.slowestBlock, node.edit(db, d, config, hasIndex))
 	life.addIndex = timed(began)
 
 	began = time.Now()

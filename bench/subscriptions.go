@@ -43,7 +43,8 @@ func (b *bench) notify(count, holders int) result {
 		// gap outlasts the pause between two runs of a subscription.
 		gap = 100 * time.Millisecond
 	)
-	chain, height := sim.New(sim.Behaviour{}), 0
+	chain := sim.New(sim.Behaviour{})
+	height := 0
 	publish := func() {
 		height++
 		logs := make([]sim.Log, holders)

@@ -25,7 +25,8 @@ func traces(b *bench) {
 		r.db.retire()
 		return r
 	}
-	name, tenfold := fmt.Sprintf("`kind: call`, %d blocks of %d transactions", blocks, perBlock), run(blocks)
+	name := fmt.Sprintf("`kind: call`, %d blocks of %d transactions", blocks, perBlock)
+	tenfold := run(blocks)
 	reportGrowth(name, tenfold, run(blocks/10), 1.5)
 	reportShare(name, "calls", float64(tenfold.calls), "blocks", blocks, 2.1)
 }
