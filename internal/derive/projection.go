@@ -26,7 +26,7 @@ const turnWait = 100 * time.Millisecond
 // passes all the versions that its transaction has made, so a row that each event updates costs the square of their number.
 const commitTime = 10 * time.Millisecond
 
-// backfillStep is for a first backfill, in which no other tables wait for their step. The database is idle between steps.
+// backfillStep is the length of a step in a first backfill. No older tables wait for a turn then, and the database is idle between steps.
 const backfillStep = time.Second
 
 // A Projection is one projection of a deployment.

@@ -42,7 +42,7 @@ func (j *rollupJob) catchUp(ctx context.Context, s survey) error {
 
 // fill adds the next stretch of rows.
 func (j *rollupJob) fill(ctx context.Context, s survey) error {
-	// A long step reads only heights that no commit will change. A repair or a swap may wait for it, but only for the timeout.
+	// A long step reads only heights that no commit will change. It ends before a repair or a swap would give up waiting for its locks.
 	longStep := j.db.Timeout * 2 / 3
 	long := s.wanted.Detached() && j.pace.rows(longStep) > j.pace.rows(shortStep) && j.db.FillTurns.TryAcquire(1)
 	if long {

@@ -21,7 +21,7 @@ type Factory struct {
 	Horizon
 	// tentative says that Children has addresses from a transaction that was not committed.
 	tentative bool
-	// readAt, unless nil, has the ends of the parents' write logs as of which all their rows have been read.
+	// readAt has the end of each parent's write log at the last read. It is nil if a parent then reached above Whole, and so may have had unread rows.
 	readAt []int64
 }
 

@@ -147,7 +147,7 @@ func (f *follower) step(ctx context.Context, head source.Head) (again <-chan tim
 
 	// Fetch and commit the new heights. Without any, look for a fork.
 	missing := span{f.checkpoint().Height + 1, reachable}
-	if err := f.copyWhatWasMissed(ctx, missing); err != nil {
+	if err := f.renewDonors(ctx, missing); err != nil {
 		return nil, err
 	}
 	if missing.length() > 0 {

@@ -42,6 +42,7 @@ func (p *pipeline) findDonors(ctx context.Context) ([]*donor, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A state stream looks for donors before it has identified its chain.
 	if d.Chain != "" {
 		stored = slices.DeleteFunc(stored, func(other store.Donor) bool { return !source.SameChain(other.Chain, d.Chain) })
 	}
@@ -71,18 +72,21 @@ func (t *eventTable) copying(f *follower) worker {
 	}
 }
 
-// copyWhatWasMissed is for a table that is slower than the inputs of its lookups, and so has dropped out of their requests.
+// renewDonors serves a table that is slower than the inputs of its lookups, and so has dropped out of their requests.
 // If another stream has stored the very same records since, the node is not asked for those again.
-func (f *follower) copyWhatWasMissed(ctx context.Context, missing span) error {
+func (f *follower) renewDonors(ctx context.Context, missing span) error {
 	c, d := f.copier, f.dataset()
 	mayCopy := f.lookups != nil && f.factory == nil && len(d.Seals) == 0
 	if !mayCopy || missing.length() <= firstSpan || missing.from <= c.lastHeight() || f.pooled.isBookedAt(missing.from) {
 		return nil
 	}
 	donors, err := f.findDonors(ctx)
-	donors = slices.DeleteFunc(donors, func(d *donor) bool { return !d.exact })
-	if err != nil || len(donors) == 0 {
+	if err != nil {
 		return err
+	}
+	donors = slices.DeleteFunc(donors, func(other *donor) bool { return !other.exact })
+	if len(donors) == 0 {
+		return nil
 	}
 	// A copy names no parent, and the chain may have been replaced while the table waited for its inputs.
 	if _, err := f.feed.checkVoucher(ctx, f.db, d); err != nil {
