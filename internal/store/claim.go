@@ -133,6 +133,22 @@ func (c *Claim) State() State {
 	return c.state
 }
 
+// Confirm fails with ErrConflict if someone else has written the stream, or the database has gone back to an earlier time.
+// It is for work on the stream's tables that goes on beside the commits, and so is not behind the fence.
+func (c *Claim) Confirm(ctx context.Context) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	st := c.State()
+	return c.store.DB.InJobTx(ctx, st.Stream, "confirming the claim on "+st.Stream, func(ctx context.Context, tx *pg.Tx) error {
+		var holds bool
+		err := tx.Scan(ctx, tx.SQL("SELECT EXISTS (SELECT FROM book.streams WHERE name = $1 AND fence = $2)"), []any{st.Stream, st.fence}, &holds)
+		if err == nil && !holds {
+			return ErrConflict
+		}
+		return err
+	})
+}
+
 // write applies a change to a build behind the fence. wrap, which may be nil, goes around the whole transaction.
 func (c *Claim) write(ctx context.Context, build int64, step string, wrap func(pg.Work) pg.Work, apply func(context.Context, change) error) error {
 	c.writing.Lock()

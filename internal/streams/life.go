@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/publish"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
@@ -80,7 +82,7 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 	silence := startTask(ctx, func(ctx context.Context) error { return s.watchSilence(ctx, attempt.Tracker) })
 	defer silence.stop()
 	for l.stage() != done {
-		err := l.step(ctx)
+		err := l.explain(ctx, l.step(ctx))
 		// A new attempt would cut an index short, or stop a table that is taking blocks.
 		busy := l.building != nil || l.keeping != nil || l.following != nil
 		if err != nil && busy && ctx.Err() == nil && !supervisor.IsConflict(err) {
@@ -94,6 +96,15 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 		}
 	}
 	return l.markCaughtUp(ctx)
+}
+
+// explain returns store.ErrConflict for a statement that the database has refused, if the stream has changed hands or
+// been restored meanwhile: its table may then be gone. If that cannot be told, the failure to tell takes the error's place.
+func (l *life) explain(ctx context.Context, err error) error {
+	if l.claim == nil || !pg.IsPermanent(err) {
+		return err
+	}
+	return cmp.Or(l.claim.Confirm(ctx), err)
 }
 
 // stage follows from what has been done.
@@ -313,6 +324,10 @@ func (l *life) buildIndexes(ctx context.Context) error {
 func (l *life) startIndexes(ctx context.Context, inUse bool) {
 	t := l.indexedTable()
 	l.building = startTask(ctx, func(ctx context.Context) error {
+		// After a failover, the table's name may be that of another build.
+		if err := l.claim.Confirm(ctx); err != nil {
+			return err
+		}
 		if err := l.publisher.GuardIndexes(ctx, t); err != nil {
 			return err
 		}

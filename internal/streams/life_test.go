@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	sim "github.com/indexerd/indexerd/internal/sim/evm"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/source/evm"
@@ -218,6 +220,43 @@ func TestBlocksAreCommittedWhileAnIndexCannotBeBuilt(t *testing.T) {
 	}
 	w.mine(1)
 	w.awaitValues("2 3 4 5 6")
+}
+
+func TestATableThatTheNextOwnerHasDroppedIsAConflictAndNoFailure(t *testing.T) {
+	w := newWorld(t)
+	w.begin()
+	w.stepTo(live)
+	w.begin("{value: data.value}", "{value: data.value, to: data.to}\n    indexes: [[_index]]")
+	w.stepTo(indexing)
+	earlier := w.life
+	w.begin()
+	w.stepTo(live)
+
+	ctx := t.Context()
+	refusal := earlier.publisher.BuildIndexes(ctx, earlier.indexedTable(), false)
+	if !pg.HasCode(refusal, pg.CodeUndefinedTable) {
+		t.Fatalf("the index ended with %v", refusal)
+	}
+	if err := earlier.explain(ctx, refusal); !supervisor.IsConflict(err) {
+		t.Errorf("the earlier owner is told %v", err)
+	}
+	if err := w.life.explain(ctx, refusal); !errors.Is(err, refusal) {
+		t.Errorf("an owner whose claim holds is told %v", err)
+	}
+}
+
+func TestNoIndexIsBegunOnceTheClaimIsLost(t *testing.T) {
+	w := newWorld(t)
+	w.begin("start: 2", "start: 2\n    end: 4\n    indexes: [[_index]]")
+	w.stepTo(indexing)
+	w.life.following.stop()
+	w.Rows("UPDATE public_indexerd.streams SET fence = fence + 1")
+	w.life.startIndexes(w.ctx, false)
+	<-w.life.building.ended()
+	if err := w.life.building.err; !supervisor.IsConflict(err) {
+		t.Errorf("the indexes ended with %v", err)
+	}
+	w.Expect("SELECT count(*) FROM pg_class WHERE relname LIKE 'ixd%index%'", "0")
 }
 
 // The child's new table waits for the factory's swap, so a swap that waited for their rollup would wait for ever.
