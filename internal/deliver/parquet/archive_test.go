@@ -132,7 +132,8 @@ func (w *world) version(ctx context.Context, first int64) (version, error) {
 	return versions[first], err
 }
 
-func (w *world) put(_ context.Context, first int64, content []byte) (version, error) {
+func (w *world) put(_ context.Context, first int64, written pieces) (version, error) {
+	content := bytes.Join(written, nil)
 	if err := w.fault(errCrash); err != nil {
 		return noFile, err
 	}

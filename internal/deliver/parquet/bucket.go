@@ -93,12 +93,13 @@ func (b *bucket) listUnder(ctx context.Context, prefix string) (map[int64]versio
 }
 
 // put sends one plain request, which every store takes, and which leaves nothing behind if it breaks off. The store checks the MD5.
-func (b *bucket) put(ctx context.Context, first int64, content []byte) (version, error) {
+func (b *bucket) put(ctx context.Context, first int64, content pieces) (version, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	key := b.prefix + fileName(first)
 	options := minio.PutObjectOptions{ContentType: "application/vnd.apache.parquet", DisableMultipart: true, DisableContentSha256: true, SendContentMd5: true}
-	uploaded, err := b.client.PutObject(ctx, b.name, key, bytes.NewReader(content), int64(len(content)), options)
+	body := bytes.NewReader(bytes.Join(content, nil))
+	uploaded, err := b.client.PutObject(ctx, b.name, key, body, body.Size(), options)
 	return versionOf(uploaded.ETag), b.explain("writing", key, err)
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -55,7 +56,7 @@ func (d *directory) version(_ context.Context, first int64) (version, error) {
 	return versionOf(fmt.Sprint(info.Size(), info.ModTime().UnixNano())), nil
 }
 
-func (d *directory) put(ctx context.Context, first int64, content []byte) (version, error) {
+func (d *directory) put(ctx context.Context, first int64, content pieces) (version, error) {
 	d.clearing.Do(d.removeDrafts)
 	if err := os.MkdirAll(d.path, 0o777); err != nil {
 		return noFile, fmt.Errorf("making the folder: %w", err)
@@ -75,12 +76,12 @@ func (d *directory) put(ctx context.Context, first int64, content []byte) (versi
 	return d.version(ctx, first)
 }
 
-func writeDurably(path string, content []byte) error {
+func writeDurably(path string, content pieces) error {
 	f, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(content)
+	_, err = (*net.Buffers)(&content).WriteTo(f)
 	return errors.Join(err, f.Sync(), f.Close())
 }
 

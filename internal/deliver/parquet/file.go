@@ -34,7 +34,7 @@ func (s size) withSlack() size { return size{rows: s.rows + s.rows/2, bytes: s.b
 // A file is the content of a Parquet file that is being made.
 type file struct {
 	types   []columnType
-	content bytes.Buffer
+	content pieces
 	writer  *parquet.GenericWriter[any]
 	// size is as of the last batch for bytes, and exact for rows.
 	size
@@ -44,6 +44,14 @@ type file struct {
 	encoding       source.Group
 	// inGroup counts the bytes of the last row group.
 	inGroup int
+}
+
+// pieces are the bytes of a file. One buffer would be copied each time it grew, and take twice the memory.
+type pieces [][]byte
+
+func (p *pieces) Write(piece []byte) (int, error) {
+	*p = append(*p, bytes.Clone(piece))
+	return len(piece), nil
 }
 
 // A batch has the values of each column that the writer is yet to get. Their bytes are in held.
@@ -135,7 +143,7 @@ func (f *file) encode(b *batch) error {
 	return nil
 }
 
-func (f *file) finish() ([]byte, error) {
+func (f *file) finish() (pieces, error) {
 	if err := f.turn(); err != nil {
 		return nil, err
 	}
@@ -145,5 +153,5 @@ func (f *file) finish() ([]byte, error) {
 	if err := f.writer.Close(); err != nil {
 		return nil, fmt.Errorf("ending a file: %w", err)
 	}
-	return f.content.Bytes(), nil
+	return f.content, nil
 }

@@ -64,7 +64,7 @@ type folder interface {
 	// version returns that of one file, or noFile.
 	version(ctx context.Context, first int64) (version, error)
 	// put makes or replaces a file. A reader gets the old content or the new, and never a part of either.
-	put(ctx context.Context, first int64, content []byte) (version, error)
+	put(ctx context.Context, first int64, content pieces) (version, error)
 	// remove succeeds if the file is already gone.
 	remove(ctx context.Context, first int64) error
 	close()
