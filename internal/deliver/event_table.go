@@ -50,7 +50,7 @@ func (t *eventTable) read(ctx context.Context, query func(context.Context, *pgco
 			return err
 		}
 		// The query's lock keeps a swap out until this has been read.
-		serves := tx.Queue(tx.SQL("SELECT coalesce(serving, 0) FROM book.streams WHERE name = $1"), t.stream)
+		serves := tx.Queue(tx.Routine("SELECT coalesce(serving, 0) FROM book.streams WHERE name = $1"), t.stream)
 		serves.QueryRow(func(row pgx.Row) error { return row.Scan(&serving) })
 		return query(ctx, conn.PgConn())
 	})

@@ -96,7 +96,7 @@ func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 
 // queueNewestStamp reads the stamp of a stream's last change, if it has one.
 func queueNewestStamp(tx *pg.Tx, stream string, into *stamp) {
-	query := tx.Queue(tx.SQL("SELECT sequence, "+stampTime+" FROM book.changes WHERE stream = $1 ORDER BY sequence DESC LIMIT 1"), stream)
+	query := tx.Queue(tx.Routine("SELECT sequence, "+stampTime+" FROM book.changes WHERE stream = $1 ORDER BY sequence DESC LIMIT 1"), stream)
 	query.Query(func(rows pgx.Rows) error {
 		_, err := pgx.ForEachRow(rows, []any{&into.Sequence, &into.Time}, func() error { return nil })
 		return err

@@ -120,7 +120,7 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 	var saved int64
 	err = db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
 		c := o.progress.Cursor
-		tx.Tally(&saved, 1, tx.SQL(`WITH saved AS (`+write+` RETURNING reader)
+		tx.Tally(&saved, 1, tx.Routine(`WITH saved AS (`+write+` RETURNING reader)
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
 			o.name, c.Stream, c.Sequence, string(stored), o.messageID, packed, o.version, o.progress.Form == formRecords)

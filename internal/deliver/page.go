@@ -98,9 +98,9 @@ const (
 func pageConn(ctx context.Context, tx *pg.Tx) (*pgx.Conn, error) {
 	// Each page must come straight off the unique index, or reading a large range would take quadratic time.
 	// The transaction is read-only since a filter is a user's SQL.
-	tx.Queue(`SELECT set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true),
-		set_config('transaction_read_only', 'on', true)`)
-	tx.Queue(rowjson.SettingsQuery)
+	tx.Queue(tx.Routine(`SELECT set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true),
+		set_config('transaction_read_only', 'on', true)`))
+	tx.Queue(tx.Routine(rowjson.SettingsQuery))
 	return tx.Conn(ctx)
 }
 

@@ -36,7 +36,7 @@ type reader struct {
 	backlog backlog
 	// unsent has the rows that have been read, and that the cursor has yet to pass. It is nil if there are none.
 	unsent *page
-	// ahead, unless nil, gives the step that follows unsent. That step is read while the receiver is busy.
+	// ahead, unless nil, gives the steps that follow unsent, and is then closed. They are read while the receiver is busy.
 	ahead <-chan stepAhead
 }
 
@@ -92,8 +92,12 @@ func (r *reader) next(ctx context.Context) (*Message, error) {
 			m = r.take()
 		case r.ahead != nil:
 			// Only a step of its own shows that the reader has caught up, since the caller then waits for later news.
-			step := <-r.ahead
-			*r, m = step.reader, step.message
+			step, more := <-r.ahead
+			if more {
+				*r, m = step.reader, step.message
+			} else {
+				r.ahead = nil
+			}
 		default:
 			m, caughtUp, err = r.step(ctx)
 		}
@@ -106,25 +110,38 @@ func (r *reader) next(ctx context.Context) (*Message, error) {
 // holdsRows reports whether rows have been read that next has yet to return.
 func (r *reader) holdsRows() bool { return r.unsent != nil || r.ahead != nil }
 
-// readAhead begins the step that follows a full page, unless that step has begun.
+func (r *reader) holdsFullPage() bool { return r.unsent != nil && r.unsent.full }
+
+// readAhead begins the steps that follow a full page, unless they have begun. They go on for as long as pages are full.
 func (r *reader) readAhead(ctx context.Context) {
-	if r.ahead != nil || !r.unsent.full {
+	if r.ahead != nil || !r.holdsFullPage() {
 		return
 	}
-	next := *r
-	next.unsent = nil
-	next.passRows(*r.unsent)
+	// With room for a step, neither the database nor the receiver waits when the other is late with one page.
 	ahead := make(chan stepAhead, 1)
 	r.ahead = ahead
-	go func() {
-		var m *Message
-		// A step that fails has not moved the cursor, and is taken again by the reader itself.
-		_ = source.Guard(func() (err error) {
-			m, _, err = next.step(ctx)
-			return err
-		})
-		ahead <- stepAhead{reader: next, message: m}
-	}()
+	next := *r
+	// A step that fails has not moved the cursor, and is taken again by the reader itself.
+	go source.Guard(func() error {
+		defer close(ahead)
+		for next.holdsFullPage() {
+			next.passRows(*next.unsent)
+			next.unsent = nil
+			m, _, err := next.step(ctx)
+			if err != nil {
+				return err
+			}
+			if !next.holdsFullPage() {
+				next.ahead = nil
+			}
+			select {
+			case ahead <- stepAhead{reader: next, message: m}:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return nil
+	})
 }
 
 // step returns a message without rows, or reads a page into unsent. If it fails, the cursor stays where it was.
