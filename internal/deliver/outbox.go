@@ -1,7 +1,6 @@
 package deliver
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,7 @@ const vacuumBytes = 3 << 20
 type outbox struct {
 	name     string
 	progress progress
-	// messages is nil once all have been acknowledged. messageID names the one that is due.
+	// messages are packed, and nil once all have been acknowledged. messageID names the one that is due.
 	messages  []byte
 	messageID string
 	// version counts the saves, and unvacuumed their bytes since the last vacuum.
@@ -78,30 +77,9 @@ func loadOutbox(ctx context.Context, db *pg.DB, name string) (o outbox, witness 
 		if err != nil {
 			return err
 		}
-		o.messages, err = unpack(o.messages)
-		if err != nil {
-			return fmt.Errorf("decompressing the messages: %w", err)
-		}
 		return json.Unmarshal([]byte(stored), &o.progress)
 	})
 	return o, witness, err
-}
-
-// pack compresses messages, many times faster than PostgreSQL would.
-func pack(messages []byte) []byte {
-	if messages == nil {
-		return nil
-	}
-	return store.Compress(messages)
-}
-
-// unpack also takes the one message that format 1 stored, as plain JSON.
-func unpack(stored []byte) ([]byte, error) {
-	const zstdMagic = "\x28\xb5\x2f\xfd"
-	if !bytes.HasPrefix(stored, []byte(zstdMagic)) {
-		return stored, nil
-	}
-	return store.Decompress(stored)
 }
 
 // save fails with store.ErrConflict unless the stored outbox is the one that was loaded or last saved.
@@ -116,14 +94,13 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 		write = `INSERT INTO book.cursors (reader, stream, sequence, place, message_id, message, version, wants_removals)
 			VALUES ($1, $2, $3, $4, $5, $6, $7::bigint + 1, $8) ON CONFLICT DO NOTHING`
 	}
-	packed := pack(o.messages)
 	var saved int64
 	err = db.InTx(ctx, "saving the cursor of "+o.name, func(_ context.Context, tx *pg.Tx) error {
 		c := o.progress.Cursor
 		tx.Tally(&saved, 1, tx.Routine(`WITH saved AS (`+write+` RETURNING reader)
 			INSERT INTO book.witnesses (reader, database) SELECT reader, oid FROM saved, pg_database WHERE datname = current_database()
 			ON CONFLICT (reader) DO UPDATE SET written_by = excluded.written_by, database = excluded.database`),
-			o.name, c.Stream, c.Sequence, string(stored), o.messageID, packed, o.version, o.progress.Form == formRecords)
+			o.name, c.Stream, c.Sequence, string(stored), o.messageID, o.messages, o.version, o.progress.Form == formRecords)
 		if o.removedThrough > o.deletedThrough {
 			tx.Queue(tx.SQL("DELETE FROM book.removals WHERE reader = $1 AND number > $2 AND number <= $3"), o.name, o.deletedThrough, o.removedThrough)
 		}
@@ -137,7 +114,7 @@ func (o *outbox) save(ctx context.Context, db *pg.DB) error {
 	}
 	o.version++
 	o.deletedThrough = o.removedThrough
-	o.unvacuumed += len(stored) + len(packed)
+	o.unvacuumed += len(stored) + len(o.messages)
 	if o.unvacuumed >= vacuumBytes {
 		o.unvacuumed = 0
 		_ = db.Vacuum(ctx, db.SQL("book.cursors")) // if it fails, autovacuum will do

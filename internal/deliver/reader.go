@@ -121,27 +121,32 @@ func (r *reader) readAhead(ctx context.Context) {
 	ahead := make(chan stepAhead, 1)
 	r.ahead = ahead
 	next := *r
-	// A step that fails has not moved the cursor, and is taken again by the reader itself.
-	go source.Guard(func() error {
+	go func() {
 		defer close(ahead)
-		for next.holdsFullPage() {
-			next.passRows(*next.unsent)
-			next.unsent = nil
-			m, _, err := next.step(ctx)
-			if err != nil {
-				return err
-			}
-			if !next.holdsFullPage() {
-				next.ahead = nil
-			}
-			select {
-			case ahead <- stepAhead{reader: next, message: m}:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		// A step that fails has not moved the cursor, and is taken again by the reader itself.
+		_ = source.Guard(func() error { return next.runAhead(ctx, ahead) })
+	}()
+}
+
+// runAhead hands on a copy of the reader after each step. The last copy has nothing ahead of it.
+func (r *reader) runAhead(ctx context.Context, ahead chan<- stepAhead) error {
+	for r.ahead != nil {
+		r.passRows(*r.unsent)
+		r.unsent = nil
+		m, _, err := r.step(ctx)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		if !r.holdsFullPage() {
+			r.ahead = nil
+		}
+		select {
+		case ahead <- stepAhead{reader: *r, message: m}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
 }
 
 // step returns a message without rows, or reads a page into unsent. If it fails, the cursor stays where it was.
@@ -337,8 +342,9 @@ func (r *reader) take() *Message {
 	return m
 }
 
-// takeRest returns the other messages of the page from which the last message came.
-func (r *reader) takeRest() (messages []*Message) {
+// withRest returns the last message, followed by the others of its page.
+func (r *reader) withRest(first *Message) []*Message {
+	messages := []*Message{first}
 	for r.unsent != nil {
 		m := r.take()
 		if m != nil {

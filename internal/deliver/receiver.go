@@ -1,14 +1,13 @@
 package deliver
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
@@ -50,12 +49,14 @@ type poster struct {
 	receiver Receiver
 	// queue has those of the outbox's messages that are yet to be acknowledged.
 	queue []letter
+	// packing, unless nil, gives the next bundle, which is made while the queue is posted.
+	packing <-chan bundleAhead
 }
 
-// A letter is the body of a message, and the number of its rows and deleted keys.
-type letter struct {
-	body    []byte
-	records int64
+// A bundleAhead is a bundle, and the copy of a reader that has passed its messages.
+type bundleAhead struct {
+	bundle
+	reader reader
 }
 
 // resume fills the queue from the outbox. It passes over messages whose acknowledgements only this replica remembers.
@@ -68,10 +69,11 @@ func (p *poster) resume(ctx context.Context) error {
 		}
 		due = lastDue
 	}
-	for _, line := range slices.Collect(bytes.Lines(p.outbox.messages))[due:] {
-		body := bytes.TrimSuffix(line, []byte("\n"))
-		p.queue = append(p.queue, letter{body: body, records: countRecords(body)})
+	letters, err := unpack(p.outbox.messages)
+	if err != nil {
+		return err
 	}
+	p.queue = letters[due:]
 	return nil
 }
 
@@ -109,12 +111,15 @@ func (p *poster) turnPage(ctx context.Context) (caughtUp bool, err error) {
 	p.queue = nil
 	o := &p.outbox
 	o.progress.Delivered = p.reader.height
-	first, err := p.next(ctx)
+	next, err := p.nextBundle(ctx)
 	if err != nil {
 		return false, err
 	}
-	if first != nil {
-		p.enqueue(append([]*Message{first}, p.reader.takeRest()...))
+	if len(next.letters) > 0 {
+		p.queue = next.letters
+		o.messages = next.packed
+		o.messageID = "msg_" + rand.Text()
+		p.packAhead(ctx)
 		return false, p.save(ctx)
 	}
 	o.progress.Delivered = p.reader.height
@@ -126,18 +131,42 @@ func (p *poster) turnPage(ctx context.Context) (caughtUp bool, err error) {
 	return true, p.save(ctx)
 }
 
-func (p *poster) enqueue(messages []*Message) {
-	size := 0
-	for _, m := range messages {
-		size += m.maxSize()
+// nextBundle moves the reader past the messages of a page. The bundle is empty once the reader has caught up.
+func (p *poster) nextBundle(ctx context.Context) (bundle, error) {
+	if p.packing != nil {
+		ahead := <-p.packing
+		p.packing = nil
+		*p.reader = ahead.reader
+		if len(ahead.letters) > 0 {
+			return ahead.bundle, nil
+		}
 	}
-	lines := make([]byte, 0, size)
-	for _, m := range messages {
-		start := len(lines)
-		lines = m.AppendJSON(lines)
-		p.queue = append(p.queue, letter{body: lines[start:], records: int64(len(m.Rows) + len(m.Deleted))})
-		lines = append(lines, '\n')
+	first, err := p.next(ctx)
+	if first == nil {
+		return bundle{}, err
 	}
-	p.outbox.messages = lines
-	p.outbox.messageID = "msg_" + rand.Text()
+	return pack(p.reader.withRest(first)), nil
+}
+
+// packAhead begins the next bundle, if rows have been read for it. If that fails, the reader reads those rows again.
+func (p *poster) packAhead(ctx context.Context) {
+	if !p.reader.holdsRows() {
+		return
+	}
+	packing := make(chan bundleAhead, 1)
+	p.packing = packing
+	moved := *p.reader
+	result := bundleAhead{reader: moved}
+	result.reader.ahead = nil
+	go func() {
+		_ = source.Guard(func() error {
+			first, err := moved.next(ctx)
+			if first != nil {
+				made := pack(moved.withRest(first))
+				result = bundleAhead{bundle: made, reader: moved}
+			}
+			return err
+		})
+		packing <- result
+	}()
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/store"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -63,7 +64,18 @@ func (f *fixture) expectMirror(m mirror) {
 }
 
 func TestAnyReplicaRetriesOnlyTheLastMessageWhileItsRowsChange(t *testing.T) {
-	f := newWideFixture(t)
+	t.Run("in large pages", func(t *testing.T) { retryWhileRowsChange(newWideFixture(t)) })
+	t.Run("in small pages, which are read ahead", func(t *testing.T) { retryWhileRowsChange(newWideFixture(t).withSmallPages()) })
+}
+
+// withSmallPages has so many readers share the budget that a page holds about two messages.
+func (f *fixture) withSmallPages() *fixture {
+	f.hub.readers.Add(pageBudget / (2 * maxBytes))
+	return f
+}
+
+func retryWhileRowsChange(f *fixture) {
+	t := f.t
 	random := rand.New(rand.NewPCG(1, 2))
 	receiver := &forgetfulReceiver{t: t, mirror: mirror{}, refuses: func(string) bool { return random.IntN(3) == 0 }}
 	failures := 0
@@ -95,5 +107,20 @@ func TestAcknowledgementsThatPostgreSQLLosesAreRemembered(t *testing.T) {
 	testkit.Rows(t, f.database, "UPDATE public_indexerd.cursors SET message_id = replace(message_id, '-4', '-1'); DELETE FROM public_indexerd.witnesses")
 	receiver.refuses = func(string) bool { return false }
 	must(t, f.attempt(job))
+	f.expectMirror(receiver.mirror)
+}
+
+func TestAPageThatCannotBeReadAheadIsNotPassedOver(t *testing.T) {
+	f := newWideFixture(t).withSmallPages()
+	receiver := &forgetfulReceiver{t: t, mirror: mirror{}, refuses: func(string) bool { return false }}
+	open := func() (Receiver, error) { return receiver, nil }
+	failing := Webhook{Config: config.Webhook{History: true, Where: "1 / (_height - 250) < 2"}, Open: open}
+	if err := f.attempt(f.hub.WebhookJob(singleRun, failing)); !pg.HasCode(err, pg.CodeBadData) {
+		t.Fatalf("the attempt ended with %v", err)
+	}
+	if got := len(receiver.mirror); got < 200 || got > 250 {
+		t.Errorf("%d rows came before the page that fails", got)
+	}
+	must(t, f.attempt(f.webhookJob(receiver)))
 	f.expectMirror(receiver.mirror)
 }
