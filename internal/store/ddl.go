@@ -70,7 +70,7 @@ func shapeRows(def table.Definition, inputs LookupTables, query, filter string) 
 		// PostgreSQL would run a subquery in the select list once for each use of its column.
 		if c.Lookup != nil {
 			sql = `"their value"`
-			from += " LEFT JOIN LATERAL (" + inputs[c.Lookup.Stream].valueQuery(c.Lookup, visible) + `) AS "their row" ON true`
+			from = inputs[c.Lookup.Stream].join(c.Lookup, query, alias, visible)
 		}
 		if c.Type != "" {
 			sql += "::" + typeOf(c).name
@@ -78,7 +78,7 @@ func shapeRows(def table.Definition, inputs LookupTables, query, filter string) 
 		if c.Default != nil {
 			sql = "coalesce(" + sql + ", " + pg.Literal(*c.Default) + ")"
 		}
-		query = fmt.Sprintf("SELECT %s.*, %s AS %s FROM %s", alias, sql, pg.Quote(c.Name), from)
+		query = fmt.Sprintf("SELECT %s, %s AS %s FROM %s", pg.QuoteAll(visible), sql, pg.Quote(c.Name), from)
 	}
 	if filter != "" {
 		query = fmt.Sprintf("SELECT * FROM (%s) AS %s WHERE %s", query, alias, filter)

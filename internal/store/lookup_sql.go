@@ -71,35 +71,45 @@ func LookupIndex(build int64, columns, primaryKey []string) (name, keys string) 
 	return IndexName(build, append([]string{"lookup"}, columns...)), HashSQL(pg.QuoteAll(columns)) + ", " + pg.QuoteAll(primaryKey)
 }
 
-// valueQuery returns a lateral query with at most one row, whose column is the lookup's value. visible are the columns of the row that asks.
+// join returns a FROM clause that gives each row of a query, under an alias, the column "their value". visible are the query's columns.
+func (t LookupTable) join(l *table.Lookup, query, alias string, visible []string) string {
+	if t.hashes(l) {
+		keys := pg.Join(l.Match, ", ", func(m table.Match) string { return castKey(pg.Expression(m.SQL, visible), t.types[m.Column]) })
+		// A NULL matches nothing, and must not be compared with all the rows that have one.
+		hash := fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN %s END", keys, HashSQL(keys))
+		// The order sorts nothing. It has the hash computed once, not at each use, and unlike OFFSET it lets a filter go first.
+		query = fmt.Sprintf(`SELECT *, %s AS "our hash" FROM (%s) AS %s ORDER BY NULL::integer`, hash, query, alias)
+	}
+	return fmt.Sprintf(`(%s) AS %s LEFT JOIN LATERAL (%s) AS "their row" ON true`, query, alias, t.valueQuery(l, visible))
+}
+
+// hashes reports whether a lookup finds its rows by the index of hashes.
+func (t LookupTable) hashes(l *table.Lookup) bool { return len(l.Match) > 0 && !t.lacksIndex }
+
+// valueQuery returns a lateral query with at most one row, whose column is the lookup's value.
 //
 // The input's columns go by names that no column of a stream can have, so that the match's expressions see only the row that asks.
 // The latest row is sought by (hash, _height, _index) together, with no equality on the hash. Otherwise the planner would walk the
 // primary key when there are few keys. Anyone can make hashes collide, so the keys are compared too, in a form that no index serves.
 func (t LookupTable) valueQuery(l *table.Lookup, visible []string) string {
 	columns := []string{pg.Quote(l.Column) + ` AS "their value"`}
-	var order, typedKeys, comparisons []string
+	var order, comparisons []string
 	for _, name := range t.def.PrimaryKey() {
 		order = append(order, pg.Quote("their "+name))
 		columns = append(columns, pg.Quote(name)+" AS "+pg.Quote("their "+name))
 	}
 	for i, match := range l.Match {
 		theirs := fmt.Sprintf(`"their key %d"`, i)
-		ours := pg.Expression(match.SQL, visible)
 		columns = append(columns, pg.Quote(match.Column)+" AS "+theirs)
-		comparisons = append(comparisons, theirs+" = "+ours)
-		typedKeys = append(typedKeys, castKey(ours, t.types[match.Column]))
+		comparisons = append(comparisons, theirs+" = "+pg.Expression(match.SQL, visible))
 	}
 	atOrBefore := fmt.Sprintf(`("their _height", "their _index") <= (_height, %s::bigint)`, l.Through)
 	inBlock := `"their _height" = _height`
-	if len(l.Match) > 0 && !t.lacksIndex {
-		hash := HashSQL(strings.Join(typedKeys, ", "))
-		// A NULL matches nothing, and must not be compared with all the rows that have one.
-		hasKeys := fmt.Sprintf("num_nulls(%s) = 0", strings.Join(typedKeys, ", "))
+	if t.hashes(l) {
 		columns = append(columns, HashSQL(pg.QuoteAll(l.Keys()))+` AS "their hash"`)
 		order = append([]string{`"their hash"`}, order...)
-		atOrBefore = fmt.Sprintf(`%s AND "their hash" >= %s AND ("their hash", "their _height", "their _index") <= (%[2]s, _height, %s::bigint)`, hasKeys, hash, l.Through)
-		inBlock = fmt.Sprintf(`%s AND "their hash" = %s AND %s`, hasKeys, hash, inBlock)
+		atOrBefore = fmt.Sprintf(`"their hash" >= "our hash" AND ("their hash", "their _height", "their _index") <= ("our hash", _height, %s::bigint)`, l.Through)
+		inBlock = `"their hash" = "our hash" AND ` + inBlock
 	}
 	if len(l.Match) > 0 {
 		matches := " AND (" + strings.Join(comparisons, " AND ") + ") IS TRUE"

@@ -167,3 +167,13 @@ streams:
 	f.Expect("SELECT reason, min(item), count(*) FROM public_indexerd.quarantine GROUP BY 1 ORDER BY 2",
 		"division by zero|1|1", "column known: it is required, and its lookup found no value in prices|3|5000")
 }
+
+func TestARowThatTheFilterDropsIsNotLookedUp(t *testing.T) {
+	f := newFixture(t, strings.Replace(pricesAndTrades, "match: {k: k}}}}", "match: {k: 10 / k}}}, where: k <> 0}", 1))
+	prices, trades := f.Claim("prices"), f.Claim("trades")
+	buildLookupIndexes(f, prices)
+	prices.Append(3, event(1, 0, "[2, 20]"))
+	trades.Append(3, event(2, 0, "0"), event(2, 1, "5"))
+	f.Expect(tradePrices, "20")
+	f.Expect("SELECT count(*) FROM public_indexerd.quarantine", "0")
+}
