@@ -70,7 +70,7 @@ func shapeRows(def table.Definition, inputs LookupTables, query, filter string) 
 		// PostgreSQL would run a subquery in the select list once for each use of its column.
 		if c.Lookup != nil {
 			sql = `"their value"`
-			from = inputs[c.Lookup.Stream].join(c.Lookup, query, alias, visible)
+			from = inputs[c.Lookup.Stream].join(c.Lookup, query, alias, visible, filter != "")
 		}
 		if c.Type != "" {
 			sql += "::" + typeOf(c).name

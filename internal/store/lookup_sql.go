@@ -72,26 +72,34 @@ func LookupIndex(build int64, columns, primaryKey []string) (name, keys string) 
 }
 
 // join returns a FROM clause that gives each row of a query, under an alias, the column "their value". visible are the query's columns.
-func (t LookupTable) join(l *table.Lookup, query, alias string, visible []string) string {
-	if t.hashes(l) {
-		keys := pg.Join(l.Match, ", ", func(m table.Match) string { return castKey(pg.Expression(m.SQL, visible), t.types[m.Column]) })
-		// A NULL matches nothing, and must not be compared with all the rows that have one.
-		hash := fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN %s END", keys, HashSQL(keys))
-		// The order sorts nothing. It has the hash computed once, not at each use, and unlike OFFSET it lets a filter go first.
-		query = fmt.Sprintf(`SELECT *, %s AS "our hash" FROM (%s) AS %s ORDER BY NULL::integer`, hash, query, alias)
+//
+// A row's hash is used three times, so a subquery computes it once. That subquery computes the row's other columns too,
+// so it does not suit rows that are yet to be filtered: an error in a row that the filter drops must not count.
+func (t LookupTable) join(l *table.Lookup, query, alias string, visible []string, filtered bool) string {
+	hash := t.hashOfMatch(l, visible)
+	if hash != "" && !filtered {
+		query = fmt.Sprintf(`SELECT *, %s AS "our hash" FROM (%s) AS %s OFFSET 0`, hash, query, alias)
+		hash = `"our hash"`
 	}
-	return fmt.Sprintf(`(%s) AS %s LEFT JOIN LATERAL (%s) AS "their row" ON true`, query, alias, t.valueQuery(l, visible))
+	return fmt.Sprintf(`(%s) AS %s LEFT JOIN LATERAL (%s) AS "their row" ON true`, query, alias, t.valueQuery(l, visible, hash))
 }
 
-// hashes reports whether a lookup finds its rows by the index of hashes.
-func (t LookupTable) hashes(l *table.Lookup) bool { return len(l.Match) > 0 && !t.lacksIndex }
+// hashOfMatch returns SQL for the hash that a row looks for, or "" if the lookup uses no index of hashes.
+func (t LookupTable) hashOfMatch(l *table.Lookup, visible []string) string {
+	if len(l.Match) == 0 || t.lacksIndex {
+		return ""
+	}
+	keys := pg.Join(l.Match, ", ", func(m table.Match) string { return castKey(pg.Expression(m.SQL, visible), t.types[m.Column]) })
+	// A NULL matches nothing, and must not be compared with all the rows that have one.
+	return fmt.Sprintf("CASE WHEN num_nulls(%s) = 0 THEN %s END", keys, HashSQL(keys))
+}
 
 // valueQuery returns a lateral query with at most one row, whose column is the lookup's value.
 //
 // The input's columns go by names that no column of a stream can have, so that the match's expressions see only the row that asks.
 // The latest row is sought by (hash, _height, _index) together, with no equality on the hash. Otherwise the planner would walk the
 // primary key when there are few keys. Anyone can make hashes collide, so the keys are compared too, in a form that no index serves.
-func (t LookupTable) valueQuery(l *table.Lookup, visible []string) string {
+func (t LookupTable) valueQuery(l *table.Lookup, visible []string, hash string) string {
 	columns := []string{pg.Quote(l.Column) + ` AS "their value"`}
 	var order, comparisons []string
 	for _, name := range t.def.PrimaryKey() {
@@ -105,11 +113,11 @@ func (t LookupTable) valueQuery(l *table.Lookup, visible []string) string {
 	}
 	atOrBefore := fmt.Sprintf(`("their _height", "their _index") <= (_height, %s::bigint)`, l.Through)
 	inBlock := `"their _height" = _height`
-	if t.hashes(l) {
+	if hash != "" {
 		columns = append(columns, HashSQL(pg.QuoteAll(l.Keys()))+` AS "their hash"`)
 		order = append([]string{`"their hash"`}, order...)
-		atOrBefore = fmt.Sprintf(`"their hash" >= "our hash" AND ("their hash", "their _height", "their _index") <= ("our hash", _height, %s::bigint)`, l.Through)
-		inBlock = `"their hash" = "our hash" AND ` + inBlock
+		atOrBefore = fmt.Sprintf(`"their hash" >= %s AND ("their hash", "their _height", "their _index") <= (%[1]s, _height, %s::bigint)`, hash, l.Through)
+		inBlock = fmt.Sprintf(`"their hash" = %s AND %s`, hash, inBlock)
 	}
 	if len(l.Match) > 0 {
 		matches := " AND (" + strings.Join(comparisons, " AND ") + ") IS TRUE"

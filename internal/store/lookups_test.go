@@ -168,12 +168,24 @@ streams:
 		"division by zero|1|1", "column known: it is required, and its lookup found no value in prices|3|5000")
 }
 
-func TestARowThatTheFilterDropsIsNotLookedUp(t *testing.T) {
-	f := newFixture(t, strings.Replace(pricesAndTrades, "match: {k: k}}}}", "match: {k: 10 / k}}}, where: k <> 0}", 1))
-	prices, trades := f.Claim("prices"), f.Claim("trades")
-	buildLookupIndexes(f, prices)
-	prices.Append(3, event(1, 0, "[2, 20]"))
-	trades.Append(3, event(2, 0, "0"), event(2, 1, "5"))
-	f.Expect(tradePrices, "20")
-	f.Expect("SELECT count(*) FROM public_indexerd.quarantine", "0")
+func TestAnErrorInARowThatTheFilterDropsDoesNotCount(t *testing.T) {
+	const inverse, price = "inverse: {sql: 10 / k}, ", "price: {lookup: prices.price, match: {k: k}}"
+	for name, c := range map[string]struct{ columns, where string }{
+		"in a key":                   {"price: {lookup: prices.price, match: {k: 25 / k}}", "k <> 0"},
+		"in a key, by a subquery":    {"price: {lookup: prices.price, match: {k: 25 / k}}", "k IN (SELECT k FROM allowed)"},
+		"in a column, by a subquery": {inverse + price, "k IN (SELECT k FROM allowed)"},
+		"in a column, by the lookup": {inverse + price, "price IS NOT NULL"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onlyPrices, _, _ := strings.Cut(pricesAndTrades, "trades:")
+			f := newFixture(t, onlyPrices+fmt.Sprintf("trades: {source: chain, events: {a: 2}, columns: {k: {path: data, type: bigint}, %s}, where: %s}", c.columns, c.where))
+			f.Rows("CREATE TABLE allowed AS SELECT 5::bigint AS k")
+			prices, trades := f.Claim("prices"), f.Claim("trades")
+			buildLookupIndexes(f, prices)
+			prices.Append(3, event(1, 0, "[5, 20]"))
+			trades.Append(3, event(2, 0, "0"), event(2, 1, "5"))
+			f.Expect(tradePrices, "20")
+			f.Expect("SELECT reason FROM public_indexerd.quarantine")
+		})
+	}
 }
