@@ -20,7 +20,15 @@ type letter struct {
 	records int64
 }
 
-// pack compresses many times faster than PostgreSQL would.
+// bundleFrom bundles the message that the reader has just given, and the others of its page. Without a message, the bundle is empty.
+func (r *reader) bundleFrom(first *Message) bundle {
+	if first == nil {
+		return bundle{}
+	}
+	return pack(append([]*Message{first}, r.takeRest()...))
+}
+
+// pack spells some messages, and compresses them many times faster than PostgreSQL would.
 func pack(messages []*Message) (b bundle) {
 	size := 0
 	for _, m := range messages {

@@ -27,6 +27,7 @@ const (
 	// readsAtOnce leaves most of the store's connections to commits, however many readers there are.
 	readsAtOnce = 2
 	// largestPage makes the cost of a transaction small beside that of its rows. All readers share pageBudget.
+	// A reader holds up to four pages of its share, with those that it reads ahead.
 	largestPage = 4 << 20
 	pageBudget  = 16 << 20
 )

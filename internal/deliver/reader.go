@@ -107,8 +107,8 @@ func (r *reader) next(ctx context.Context) (*Message, error) {
 	}
 }
 
-// holdsRows reports whether rows have been read that next has yet to return.
-func (r *reader) holdsRows() bool { return r.unsent != nil || r.ahead != nil }
+// mayHoldRows reports whether rows have been read, or are being read, that next has yet to return.
+func (r *reader) mayHoldRows() bool { return r.unsent != nil || r.ahead != nil }
 
 func (r *reader) holdsFullPage() bool { return r.unsent != nil && r.unsent.full }
 
@@ -117,7 +117,7 @@ func (r *reader) readAhead(ctx context.Context) {
 	if r.ahead != nil || !r.holdsFullPage() {
 		return
 	}
-	// With room for a step, neither the database nor the receiver waits when the other is late with one page.
+	// Two pages are read ahead, of which one waits here. So neither side has to wait when the other is late with one page.
 	ahead := make(chan stepAhead, 1)
 	r.ahead = ahead
 	next := *r
@@ -130,7 +130,7 @@ func (r *reader) readAhead(ctx context.Context) {
 
 // runAhead hands on a copy of the reader after each step. The last copy has nothing ahead of it.
 func (r *reader) runAhead(ctx context.Context, ahead chan<- stepAhead) error {
-	for r.ahead != nil {
+	for r.holdsFullPage() {
 		r.passRows(*r.unsent)
 		r.unsent = nil
 		m, _, err := r.step(ctx)
@@ -342,9 +342,8 @@ func (r *reader) take() *Message {
 	return m
 }
 
-// withRest returns the last message, followed by the others of its page.
-func (r *reader) withRest(first *Message) []*Message {
-	messages := []*Message{first}
+// takeRest returns the other messages of the page from which the last message came.
+func (r *reader) takeRest() (messages []*Message) {
 	for r.unsent != nil {
 		m := r.take()
 		if m != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/indexerd/indexerd/internal/config"
+	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/supervisor"
@@ -49,7 +50,7 @@ type poster struct {
 	receiver Receiver
 	// queue has those of the outbox's messages that are yet to be acknowledged.
 	queue []letter
-	// packing, unless nil, gives the next bundle, which is made while the queue is posted.
+	// packing, unless nil, gives the next bundle, which is made while the queue is posted. After a failure it gives nothing.
 	packing <-chan bundleAhead
 }
 
@@ -71,7 +72,7 @@ func (p *poster) resume(ctx context.Context) error {
 	}
 	letters, err := unpack(p.outbox.messages)
 	if err != nil {
-		return err
+		return pg.Blame("reading the cursor of "+p.Name, err)
 	}
 	p.queue = letters[due:]
 	return nil
@@ -134,39 +135,42 @@ func (p *poster) turnPage(ctx context.Context) (caughtUp bool, err error) {
 // nextBundle moves the reader past the messages of a page. The bundle is empty once the reader has caught up.
 func (p *poster) nextBundle(ctx context.Context) (bundle, error) {
 	if p.packing != nil {
-		ahead := <-p.packing
+		ahead, packed := <-p.packing
 		p.packing = nil
-		*p.reader = ahead.reader
+		if packed {
+			*p.reader = ahead.reader
+		}
 		if len(ahead.letters) > 0 {
 			return ahead.bundle, nil
 		}
 	}
 	first, err := p.next(ctx)
-	if first == nil {
+	if err != nil {
 		return bundle{}, err
 	}
-	return pack(p.reader.withRest(first)), nil
+	return p.reader.bundleFrom(first), nil
 }
 
-// packAhead begins the next bundle, if rows have been read for it. If that fails, the reader reads those rows again.
+// packAhead begins the next bundle, if rows are being read for it.
 func (p *poster) packAhead(ctx context.Context) {
-	if !p.reader.holdsRows() {
+	if !p.reader.mayHoldRows() {
 		return
 	}
 	packing := make(chan bundleAhead, 1)
 	p.packing = packing
 	moved := *p.reader
-	result := bundleAhead{reader: moved}
-	result.reader.ahead = nil
+	// The copy takes the pages that are read ahead. If it fails, the reader has to read them again.
+	p.reader.ahead = nil
 	go func() {
+		defer close(packing)
 		_ = source.Guard(func() error {
 			first, err := moved.next(ctx)
-			if first != nil {
-				made := pack(moved.withRest(first))
-				result = bundleAhead{bundle: made, reader: moved}
+			if err != nil {
+				return err
 			}
-			return err
+			made := moved.bundleFrom(first)
+			packing <- bundleAhead{bundle: made, reader: moved}
+			return nil
 		})
-		packing <- result
 	}()
 }

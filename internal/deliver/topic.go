@@ -63,7 +63,7 @@ func (p *producer) advance(ctx context.Context, _ bool) (caughtUp bool, err erro
 		return p.sweep(ctx)
 	}
 	// A tombstone must not overtake a row that was read before its removal.
-	if !p.reader.holdsRows() && p.reader.Doubt == nil {
+	if !p.reader.mayHoldRows() && p.reader.Doubt == nil {
 		found, err := p.sendRemovals(ctx)
 		if found || err != nil {
 			return false, err

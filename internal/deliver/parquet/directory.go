@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -81,8 +80,12 @@ func writeDurably(path string, content pieces) error {
 	if err != nil {
 		return err
 	}
-	_, err = (*net.Buffers)(&content).WriteTo(f)
-	return errors.Join(err, f.Sync(), f.Close())
+	for _, piece := range content {
+		if _, err := f.Write(piece); err != nil {
+			return errors.Join(err, f.Close())
+		}
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 func (d *directory) remove(_ context.Context, first int64) error {
