@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -82,7 +81,7 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 	silence := startTask(ctx, func(ctx context.Context) error { return s.watchSilence(ctx, attempt.Tracker) })
 	defer silence.stop()
 	for l.stage() != done {
-		err := l.explain(ctx, l.step(ctx))
+		err := l.conflictIfClaimLost(ctx, l.step(ctx))
 		// A new attempt would cut an index short, or stop a table that is taking blocks.
 		busy := l.building != nil || l.keeping != nil || l.following != nil
 		if err != nil && busy && ctx.Err() == nil && !supervisor.IsConflict(err) {
@@ -98,13 +97,17 @@ func (s *Stream) run(ctx context.Context, db *store.Store, attempt *supervisor.A
 	return l.markCaughtUp(ctx)
 }
 
-// explain returns store.ErrConflict for a statement that the database has refused, if the stream has changed hands or
-// been restored meanwhile: its table may then be gone. If that cannot be told, the failure to tell takes the error's place.
-func (l *life) explain(ctx context.Context, err error) error {
-	if l.claim == nil || !pg.IsPermanent(err) {
+// conflictIfClaimLost turns a permanent error of the database into store.ErrConflict if the stream has changed hands,
+// or the database has gone back in time, since the stream's table may then be gone. If it cannot ask, the stream tries again.
+func (l *life) conflictIfClaimLost(ctx context.Context, failure error) error {
+	if l.claim == nil || !pg.IsPermanent(failure) {
+		return failure
+	}
+	if err := l.claim.Confirm(ctx); err != nil {
+		l.log.Debug("a step failed, and the claim cannot be confirmed", "error", failure)
 		return err
 	}
-	return cmp.Or(l.claim.Confirm(ctx), err)
+	return failure
 }
 
 // stage follows from what has been done.

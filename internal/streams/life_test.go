@@ -237,10 +237,10 @@ func TestATableThatTheNextOwnerHasDroppedIsAConflictAndNoFailure(t *testing.T) {
 	if !pg.HasCode(refusal, pg.CodeUndefinedTable) {
 		t.Fatalf("the index ended with %v", refusal)
 	}
-	if err := earlier.explain(ctx, refusal); !supervisor.IsConflict(err) {
+	if err := earlier.conflictIfClaimLost(ctx, refusal); !supervisor.IsConflict(err) {
 		t.Errorf("the earlier owner is told %v", err)
 	}
-	if err := w.life.explain(ctx, refusal); !errors.Is(err, refusal) {
+	if err := w.life.conflictIfClaimLost(ctx, refusal); !errors.Is(err, refusal) {
 		t.Errorf("an owner whose claim holds is told %v", err)
 	}
 }
