@@ -38,7 +38,7 @@ type Topic struct {
 	settings settings
 	warnings []string
 	// batch is used again by each Send.
-	batch []kgo.Record
+	batch batch
 }
 
 // state tells a topic from any other, such as one that was deleted and made again. It is stored as JSON.
@@ -58,7 +58,7 @@ func Open(ctx context.Context, cfg config.Sink, stream, stored string) (deliver.
 	}
 	var err error
 	t.client, err = newClient(cfg,
-		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(t.partitioner)),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytesFn(func(string) int32 { return int32(t.maxBatch()) }),
 		kgo.RecordRetries(retries),
 		kgo.UnknownTopicRetries(retries),
@@ -111,12 +111,6 @@ func (t *Topic) warn(format string, args ...any) {
 	t.warnings = append(t.warnings, "the topic "+t.name+" "+fmt.Sprintf(format, args...))
 }
 
-// partitioner hashes keys with murmur2, as Kafka's own producer does.
-func (t *Topic) partitioner(topic string) func(*kgo.Record, int) int {
-	murmur2 := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
-	return func(r *kgo.Record, _ int) int { return murmur2.Partition(r, t.state.Partitions) }
-}
-
 func (t *Topic) maxBatch() int { return max(leastBatch, min(t.settings.maxBytes, largestBatch)) }
 
 // State returns what tells the topic from any other.
@@ -144,17 +138,8 @@ func (t *Topic) send(ctx context.Context, records []deliver.Record) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	now := time.Now()
-	t.batch = slices.Grow(t.batch[:0], len(records))[:len(records)]
-	pointers := make([]*kgo.Record, len(records))
-	for i, r := range records {
-		t.batch[i] = kgo.Record{Topic: t.name, Key: r.Key, Value: r.Value, Headers: t.headers, Timestamp: now}
-		pointers[i] = &t.batch[i]
-	}
-	err := t.client.ProduceSync(ctx, pointers...).FirstErr()
-	if err == nil {
-		clear(t.batch) // an idle sink holds no rows
-	}
+	copies := t.batch.fill(records, t.state.Partitions, kgo.Record{Topic: t.name, Headers: t.headers, Timestamp: time.Now()})
+	err := t.client.ProduceSync(ctx, copies...).FirstErr()
 	if errors.Is(err, kerr.MessageTooLarge) {
 		return tooLarge(largest, err)
 	}
