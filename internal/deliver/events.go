@@ -45,8 +45,9 @@ func (q pageQuery) events(ctx context.Context, changes []change) (page, error) {
 		if !q.table.items && first.afterItem < 0 {
 			after.Index--
 		}
-		return q.read(ctx, later+fmt.Sprintf("SELECT %d, %s FROM %s WHERE %s AND (_height, _index) <= (%d, %d) AND %s %s LIMIT $6",
-			first.Sequence, q.table.columns, q.table.name, q.table.after(after), first.To.Height, first.To.Index, wanted, q.table.orderBy()), args...)
+		q.sequence = &first.Sequence
+		return q.read(ctx, later+fmt.Sprintf("SELECT %s FROM %s WHERE %s AND (_height, _index) <= (%d, %d) AND %s %s LIMIT $6",
+			q.table.columns, q.table.name, q.table.after(after), first.To.Height, first.To.Index, wanted, q.table.orderBy()), args...)
 	}
 	// The lateral join keeps the order of the changes, and stops when the limit is reached.
 	sql := later + `SELECT _sequence, _row.*

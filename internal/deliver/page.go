@@ -82,6 +82,8 @@ type pageQuery struct {
 	limit, budget int
 	// withKeys has each row's primary key spelled too.
 	withKeys bool
+	// sequence, unless nil, is that of all rows, and the query gives only the rows. PostgreSQL sends a table's own rows faster than any others.
+	sequence *int64
 }
 
 // A query for a page of a keyed table gives these columns, then those of the table's key, then whether the row is wanted, and then the row.
@@ -142,7 +144,8 @@ func (q pageQuery) read(ctx context.Context, sql string, args ...any) (page, err
 
 // A scanner makes rows of what one query gives.
 type scanner struct {
-	keyed bool
+	keyed    bool
+	sequence *int64
 	// These number columns. Each of the last three is -1 if the table has no such column.
 	firstSent, height, index, item int
 	// key is nil unless rows are to have their keys.
@@ -150,7 +153,10 @@ type scanner struct {
 }
 
 func (q pageQuery) newScanner(fields []pgconn.FieldDescription) *scanner {
-	s := &scanner{keyed: q.table.keyed, firstSent: sequenceColumn + 1}
+	s := &scanner{keyed: q.table.keyed, sequence: q.sequence}
+	if s.sequence == nil {
+		s.firstSent = sequenceColumn + 1
+	}
 	if s.keyed {
 		wantedColumn := firstKeyColumn + len(q.table.key)
 		s.firstSent = wantedColumn + 1
@@ -190,7 +196,12 @@ func (s *scanner) scan(texts [][]byte) row {
 		n, _ := strconv.ParseInt(string(texts[column]), 10, 64) // these columns are integers
 		return n
 	}
-	r := row{sequence: number(sequenceColumn), offset: offset{Height: number(s.height), Index: number(s.index), Item: number(s.item)}}
+	r := row{offset: offset{Height: number(s.height), Index: number(s.index), Item: number(s.item)}}
+	if s.sequence != nil {
+		r.sequence = *s.sequence
+	} else {
+		r.sequence = number(sequenceColumn)
+	}
 	if s.keyed {
 		r.Keys = number(keysColumn)
 		r.Key = string(texts[keyTextColumn])
