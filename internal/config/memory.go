@@ -46,6 +46,9 @@ func (m Memory) ReadAhead() int64 { return m.Bytes() / 16 }
 // LargeFetches is for all the fetches that turn out far larger than expected.
 func (m Memory) LargeFetches() int64 { return m.Bytes() / 4 }
 
+// Pages is for one page of each webhook, sink and Watch together.
+func (m Memory) Pages() int64 { return m.Bytes() / 32 }
+
 // OneHeight is the most that the records of one height may take.
 func (m Memory) OneHeight() int64 { return m.Bytes() / 2 }
 

@@ -78,7 +78,7 @@ func New(ctx context.Context, cfg *config.Config, options Options) (*Daemon, err
 		return nil, errors.Join(err, d.Database.Close())
 	}
 	d.Supervisor = supervisor.New(d.DB, d.Metrics.ObserveError)
-	d.Hub = deliver.NewHub(d.DB)
+	d.Hub = deliver.NewHub(d.DB, cfg.Memory)
 	d.assign(deployment)
 	return d, nil
 }

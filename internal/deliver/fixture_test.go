@@ -9,13 +9,18 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/source"
 	"github.com/indexerd/indexerd/internal/status"
 	"github.com/indexerd/indexerd/internal/store/storetest"
 	"github.com/indexerd/indexerd/internal/supervisor"
 )
 
-const stream = "things"
+const (
+	stream = "things"
+
+	defaultMemory config.Memory = 0
+)
 
 // A fixture is a real store with one stream, which the test writes in place of a pipeline.
 type fixture struct {
@@ -31,7 +36,7 @@ func newFixture(t *testing.T, keys string) *fixture {
 	t.Helper()
 	t.Parallel()
 	stored := storetest.New(t, "streams: {things: {source: chain, "+keys+"}}")
-	return &fixture{Table: stored.Claim(stream), t: t, stored: stored, database: stored.URL, hub: NewHub(stored.DB)}
+	return &fixture{Table: stored.Claim(stream), t: t, stored: stored, database: stored.URL, hub: NewHub(stored.DB, defaultMemory)}
 }
 
 var event = storetest.Event

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/indexerd/indexerd/internal/config"
 	"github.com/indexerd/indexerd/internal/pg"
 	"github.com/indexerd/indexerd/internal/source"
 )
@@ -26,10 +27,8 @@ const (
 	listenRetry  = 2 * time.Second
 	// readsAtOnce leaves most of the store's connections to commits, however many readers there are.
 	readsAtOnce = 2
-	// largestPage makes the cost of a transaction small beside that of its rows. All readers share pageBudget.
-	// A reader holds up to four pages of its share, with those that it reads ahead.
-	largestPage = 4 << 20
-	pageBudget  = 16 << 20
+	// largestPage makes the cost of a transaction small beside that of its rows.
+	largestPage = 8 << 20
 )
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
@@ -37,6 +36,8 @@ type Hub struct {
 	db              *pg.DB
 	turns, watchers *semaphore.Weighted
 	readers         atomic.Int64
+	// pageBudget is shared by all readers. Each holds up to four pages of its share, with those that it reads ahead.
+	pageBudget int
 	// running ends when Run does.
 	running context.Context
 	stop    context.CancelFunc
@@ -47,10 +48,10 @@ type Hub struct {
 }
 
 // NewHub returns a Hub, which wakes no one until it runs.
-func NewHub(db *pg.DB) *Hub {
+func NewHub(db *pg.DB, memory config.Memory) *Hub {
 	h := &Hub{
 		db: db, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
-		latest: map[string]int64{}, waiting: map[string]chan struct{}{},
+		latest: map[string]int64{}, waiting: map[string]chan struct{}{}, pageBudget: int(memory.Pages()),
 	}
 	h.running, h.stop = context.WithCancel(context.Background())
 	return h
@@ -91,7 +92,7 @@ func (h *Hub) countReader() (done func()) {
 
 // pageBytes returns about how much one query of a reader may read.
 func (h *Hub) pageBytes() int {
-	share := pageBudget / max(1, int(h.readers.Load()))
+	share := h.pageBudget / max(1, int(h.readers.Load()))
 	return max(maxBytes, min(share, largestPage))
 }
 

@@ -44,7 +44,7 @@ func TestWatchBehindPgBouncer(t *testing.T) {
 	if err := pooled.Listen(t.Context(), "commits", nil); !errors.Is(err, pg.ErrPooled) {
 		t.Fatalf("Listen: %v", err)
 	}
-	hub := NewHub(pooled)
+	hub := NewHub(pooled, defaultMemory)
 	var woken, messages atomic.Int64
 	background(t, func(ctx context.Context) { hub.Run(ctx, func(string) { woken.Add(1) }) })
 	background(t, func(ctx context.Context) {

@@ -29,7 +29,7 @@ func TestValuesAreSpelledAsInGraphQL(t *testing.T) {
 		i: {sql: "'NaN'::float8"}}`)
 	testkit.Rows(t, f.database, `DO $$ BEGIN
 		EXECUTE format('ALTER DATABASE %1$I SET DateStyle = German; ALTER DATABASE %1$I SET bytea_output = escape', current_database()); END $$`)
-	f.hub = NewHub(storetest.Open(t, f.database))
+	f.hub = NewHub(storetest.Open(t, f.database), defaultMemory)
 	r := f.reader(false, "")
 	f.Write(store.Heights(0, 1), event(1, 2, `{"a": 18446744073709551617, "b": -1, "c": "0x00ff", "d": true, "e": [18446744073709551617], "f": "\"\n", "g": 0.5}`))
 	f.expect(r, `{"type":"insert","stream":"things","rows":[{"_height":"1","_index":"2","_time":"2001-09-09T01:46:40+00:00","_tx":"tx",`+

@@ -68,9 +68,9 @@ func TestAnyReplicaRetriesOnlyTheLastMessageWhileItsRowsChange(t *testing.T) {
 	t.Run("in small pages, which are read ahead", func(t *testing.T) { retryWhileRowsChange(newWideFixture(t).withSmallPages()) })
 }
 
-// withSmallPages has so many readers share the budget that a page holds about two messages.
+// withSmallPages makes a page hold about two messages.
 func (f *fixture) withSmallPages() *fixture {
-	f.hub.readers.Add(pageBudget / (2 * maxBytes))
+	f.hub.pageBudget = 2 * maxBytes
 	return f
 }
 
