@@ -121,11 +121,14 @@ func megabytes(bytes int64) float64 { return float64(bytes) / 1e6 }
 func (b *bench) median(run func() result) result { return inTurn(b.repeat, run)[0] }
 
 // compare lets runs take turns, since the machine's speed drifts by more than a close result can bear.
-func (b *bench) compare(runs ...func() result) []result {
+func (b *bench) compare(runs ...func() result) []result { return b.takeTurns(3*b.repeat, runs...) }
+
+// takeTurns is inTurn for runs that would otherwise repeat themselves.
+func (b *bench) takeTurns(rounds int, runs ...func() result) []result {
 	repeat := b.repeat
 	defer func() { b.repeat = repeat }()
 	b.repeat = 1
-	return inTurn(3*repeat, runs...)
+	return inTurn(rounds, runs...)
 }
 
 // inTurn returns for each run its last result, with the median time and memory.

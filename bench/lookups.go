@@ -54,10 +54,11 @@ func lookups(b *bench) {
 		reportRate(name, small, "plain", plain, 0.5)
 
 		node = b.evmNode(10*denseBlocks, 100, holders(keys))
-		large := node.ours(node.withPayments() + lastReceived)
+		all = b.takeTurns(b.repeat, node.later(node.withPayments()+lastReceived), node.later(node.withPayments()))
+		large, plain := all[0], all[1]
 		expectReceived(node, large)
 		name += ", two million rows"
-		reportRate(name, large, "plain", node.ours(node.withPayments()), 0.5)
+		reportRate(name, large, "plain", plain, 0.5)
 		reportShare(name, "s", large.took.Seconds(), "a tenth of them", small.took.Seconds(), 12)
 		reportShare(name, "MB", megabytes(large.peak), "a tenth of them", megabytes(small.peak), 1.5)
 	}
