@@ -46,8 +46,8 @@ func (m Memory) ReadAhead() int64 { return m.Bytes() / 16 }
 // LargeFetches is for all the fetches that turn out far larger than expected.
 func (m Memory) LargeFetches() int64 { return m.Bytes() / 4 }
 
-// Pages is for one page of each webhook, sink and Watch together.
-func (m Memory) Pages() int64 { return m.Bytes() / 32 }
+// Pages is for the rows that webhooks, sinks and Watch calls have read and not yet sent.
+func (m Memory) Pages() int64 { return m.Bytes() / 8 }
 
 // OneHeight is the most that the records of one height may take.
 func (m Memory) OneHeight() int64 { return m.Bytes() / 2 }

@@ -83,7 +83,7 @@ func (a *archiver) advance(ctx context.Context, finishing bool) (caughtUp bool, 
 }
 
 func (a *archiver) update(ctx context.Context, u Update) (outcome Outcome, err error) {
-	t := &eventTable{hub: a.hub, stream: a.Stream, backlog: a.reader.backlog, types: a.types, advanced: a.tracker.Advanced}
+	t := &eventTable{hub: a.hub, allowance: a.reader.allowance, stream: a.Stream, backlog: a.reader.backlog, types: a.types, advanced: a.tracker.Advanced}
 	if a.build != t.backlog.build {
 		if err := t.readTypes(ctx); err != nil {
 			return outcome, err

@@ -18,10 +18,11 @@ import (
 
 // An eventTable is the EventTable of one Update.
 type eventTable struct {
-	hub     *Hub
-	stream  string
-	backlog backlog
-	types   []uint32
+	hub       *Hub
+	allowance *allowance
+	stream    string
+	backlog   backlog
+	types     []uint32
 	// advanced keeps the job from going stale during a long read.
 	advanced func()
 }
@@ -99,12 +100,13 @@ func (t *eventTable) fetch(ctx context.Context, heights Heights, formats []int16
 	blocks := [2]block{{data: []byte{}}, {data: []byte{}}} // an empty value is not nil
 	serving := t.backlog.table
 	after := offset{Height: heights.From, Index: math.MinInt64}
-	limit := firstLimit
+	sizer := pageSizer{limit: firstLimit}
 	for turn := 0; ; turn++ {
 		b := &blocks[turn%2]
+		budget := t.allowance.nextPage()
+		limit := sizer.rowsFor(budget)
 		sql := fmt.Sprintf("SELECT %s FROM %s WHERE %s AND _height <= %d %s LIMIT %d",
 			pg.QuoteAll(t.Definition().Names()), serving.name, serving.after(after), heights.To, serving.orderBy(), limit)
-		budget := t.hub.pageBytes()
 		rows := 0
 		err := t.read(ctx, func(ctx context.Context, conn *pgconn.PgConn) error {
 			*b = block{data: b.data[:0], sizes: b.sizes[:0]}
@@ -123,7 +125,7 @@ func (t *eventTable) fetch(ctx context.Context, heights Heights, formats []int16
 		if err != nil {
 			return err
 		}
-		limit = nextLimit(rows, len(b.data)+4*len(b.sizes), budget)
+		sizer = sizerAfter(rows, len(b.data)+4*len(b.sizes))
 		select {
 		case filled <- b:
 		case <-ctx.Done():

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,17 +26,13 @@ const (
 	listenRetry  = 2 * time.Second
 	// readsAtOnce leaves most of the store's connections to commits, however many readers there are.
 	readsAtOnce = 2
-	// largestPage makes the cost of a transaction small beside that of its rows.
-	largestPage = 8 << 20
 )
 
 // A Hub learns of the commits of all replicas, and wakes this one's readers.
 type Hub struct {
 	db              *pg.DB
 	turns, watchers *semaphore.Weighted
-	readers         atomic.Int64
-	// pageBudget is shared by all readers. Each holds up to four pages of its share, with those that it reads ahead.
-	pageBudget int
+	pages           pageMemory
 	// running ends when Run does.
 	running context.Context
 	stop    context.CancelFunc
@@ -51,7 +46,7 @@ type Hub struct {
 func NewHub(db *pg.DB, memory config.Memory) *Hub {
 	h := &Hub{
 		db: db, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
-		latest: map[string]int64{}, waiting: map[string]chan struct{}{}, pageBudget: int(memory.Pages()),
+		latest: map[string]int64{}, waiting: map[string]chan struct{}{}, pages: pageMemory{size: int(memory.Pages())},
 	}
 	h.running, h.stop = context.WithCancel(context.Background())
 	return h
@@ -82,18 +77,6 @@ func (h *Hub) Run(ctx context.Context, changed func(stream string)) {
 			heard(n)
 		}
 	}
-}
-
-// countReader counts a reader until the returned function is called.
-func (h *Hub) countReader() (done func()) {
-	h.readers.Add(1)
-	return func() { h.readers.Add(-1) }
-}
-
-// pageBytes returns about how much one query of a reader may read.
-func (h *Hub) pageBytes() int {
-	share := h.pageBudget / max(1, int(h.readers.Load()))
-	return max(maxBytes, min(share, largestPage))
 }
 
 // read runs a reader's transaction when its turn has come.

@@ -112,10 +112,10 @@ type delivery struct {
 }
 
 func (d *delivery) run(ctx context.Context) error {
-	defer d.hub.countReader()()
 	if err := d.open(ctx); err != nil {
 		return err
 	}
+	defer d.reader.allowance.close()
 	c, err := d.connect(ctx, d)
 	if err != nil {
 		return d.failed(ctx, err)
@@ -139,6 +139,7 @@ func (d *delivery) run(ctx context.Context) error {
 		if finished {
 			return nil
 		}
+		d.reader.allowance.giveBack()
 		if err := d.rest(ctx, changed); err != nil {
 			return err
 		}

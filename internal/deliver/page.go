@@ -23,16 +23,20 @@ const (
 // firstLimit is how many rows are asked for while their size is unknown.
 const firstLimit = 100
 
-// nextLimit returns how many rows are likely to fill a budget of bytes, given those of the last page.
-// It grows by steps, so that little is read for a receiver that fails at once.
-func nextLimit(rows, bytes, budget int) int {
-	const (
-		growth = 10
-		// leastRowBytes stands for what a row takes in memory beside its text.
-		leastRowBytes = 128
-	)
-	return 1 + min(growth*rows, budget/max(leastRowBytes, bytes/max(1, rows)))
+// rowOverhead is what a row takes in memory beside its text.
+const rowOverhead = 128
+
+// A pageSizer says how many rows to ask for, from the last full page.
+type pageSizer struct{ limit, rowBytes int }
+
+// sizerAfter lets pages grow by steps, so that little is read for a receiver that fails at once.
+func sizerAfter(rows, bytes int) pageSizer {
+	const growth = 10
+	return pageSizer{limit: 1 + growth*rows, rowBytes: bytes / max(1, rows)}
 }
+
+// rowsFor returns how many rows are likely to fill a budget of bytes.
+func (s pageSizer) rowsFor(budget int) int { return min(s.limit, 1+budget/max(1, s.rowBytes)) }
 
 // A page is the rows of one query.
 type page struct {
@@ -126,12 +130,13 @@ func (q pageQuery) read(ctx context.Context, sql string, args ...any) (page, err
 		if s == nil {
 			s = q.newScanner(rows.FieldDescriptions())
 		}
-		if len(p.rows) == firstLimit {
+		// A page that follows a full one is likely to be full too.
+		if len(p.rows) == firstLimit && q.after != nil {
 			p.rows = slices.Grow(p.rows, q.limit-firstLimit)
 		}
 		r := s.scan(rows.RawValues())
 		p.rows = append(p.rows, r)
-		p.bytes += r.size()
+		p.bytes += r.size() + rowOverhead
 		// The limit aims at the budget. Rows that have come are dropped only if they are far larger than expected.
 		p.full = len(p.rows) == q.limit || p.bytes >= 2*q.budget
 	}

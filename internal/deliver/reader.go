@@ -28,8 +28,8 @@ type reader struct {
 	where string
 	form  form
 	cursor
-	// limit is about how many rows make a page.
-	limit int
+	pageSizer
+	allowance *allowance
 	// height is how far the messages reach.
 	height int64
 	// backlog is as of the last read.
@@ -47,7 +47,10 @@ type stepAhead struct {
 }
 
 func (h *Hub) newReader(c cursor, where string) *reader {
-	return &reader{hub: h, where: where, cursor: c, limit: firstLimit, height: -1, backlog: backlog{height: -1, finalHeight: -1}}
+	return &reader{
+		hub: h, where: where, cursor: c, pageSizer: pageSizer{limit: firstLimit}, allowance: &allowance{memory: &h.pages},
+		height: -1, backlog: backlog{height: -1, finalHeight: -1},
+	}
 }
 
 // look returns a stream's whole backlog, and the stamp of its last change.
@@ -114,7 +117,7 @@ func (r *reader) holdsFullPage() bool { return r.unsent != nil && r.unsent.full 
 
 // readAhead begins the steps that follow a full page, unless they have begun. They go on for as long as pages are full.
 func (r *reader) readAhead(ctx context.Context) {
-	if r.ahead != nil || !r.holdsFullPage() {
+	if r.ahead != nil || !r.holdsFullPage() || r.hub.pages.isOverdrawn() {
 		return
 	}
 	// Two pages are read ahead, of which one waits here. So neither side has to wait when the other is late with one page.
@@ -205,9 +208,10 @@ func (r *reader) read(ctx context.Context, tx *pg.Tx) (m *Message, caughtUp bool
 		return r.rewind(gone), false, nil
 	}
 	r.Keyed = b.table.keyed
+	budget := r.allowance.nextPage()
 	q := pageQuery{
 		tx: tx, stream: r.Stream, table: b.table, filter: filter{where: r.where}, after: r.Within,
-		limit: r.limit, budget: r.hub.pageBytes(), withKeys: r.form == formRecords,
+		limit: r.rowsFor(budget), budget: budget, withKeys: r.form == formRecords,
 	}
 	if !b.table.derived {
 		q.filter.from = max(r.Above+1, r.HistoryFrom)
@@ -318,7 +322,7 @@ func (r *reader) keep(p page, through int64) {
 	p.through = through
 	r.unsent = &p
 	if p.full {
-		r.limit = nextLimit(len(p.rows), p.bytes, r.hub.pageBytes())
+		r.pageSizer = sizerAfter(len(p.rows), p.bytes)
 	}
 }
 

@@ -70,7 +70,7 @@ func TestAnyReplicaRetriesOnlyTheLastMessageWhileItsRowsChange(t *testing.T) {
 
 // withSmallPages makes a page hold about two messages.
 func (f *fixture) withSmallPages() *fixture {
-	f.hub.pageBudget = 2 * maxBytes
+	f.hub.pages.size = pagesHeld * 2 * maxBytes
 	return f
 }
 

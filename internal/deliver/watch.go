@@ -22,7 +22,6 @@ func (h *Hub) Watch(ctx context.Context, stream, after string, history bool, sen
 		return ErrTooManyWatchers
 	}
 	defer h.watchers.Release(1)
-	defer h.countReader()()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(h.running, func() { cancel(ErrStopped) })()
@@ -37,6 +36,7 @@ func (h *Hub) watch(ctx context.Context, stream, after string, history bool, sen
 	if err != nil {
 		return err
 	}
+	defer r.allowance.close()
 	if after != "" {
 		r.cursor, err = parseCursor(stream, after)
 		if err != nil {
@@ -58,6 +58,7 @@ func (h *Hub) watch(ctx context.Context, stream, after string, history bool, sen
 			start = nil
 		}
 		if m == nil {
+			r.allowance.giveBack()
 			select {
 			case <-changed:
 				continue

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,6 +15,9 @@ type batch struct {
 	records []kgo.Record
 	bytes   []byte
 }
+
+// spareBatches lets busy sinks use their buffers again, and idle ones hold none.
+var spareBatches = sync.Pool{New: func() any { return &batch{} }}
 
 // An extent measures a part of a batch.
 type extent struct{ records, bytes int }

@@ -37,8 +37,6 @@ type Topic struct {
 	state    state
 	settings settings
 	warnings []string
-	// batch is used again by each Send.
-	batch batch
 }
 
 // state tells a topic from any other, such as one that was deleted and made again. It is stored as JSON.
@@ -138,7 +136,9 @@ func (t *Topic) send(ctx context.Context, records []deliver.Record) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	copies := t.batch.fill(records, t.state.Partitions, kgo.Record{Topic: t.name, Headers: t.headers, Timestamp: time.Now()})
+	b := spareBatches.Get().(*batch)
+	defer spareBatches.Put(b)
+	copies := b.fill(records, t.state.Partitions, kgo.Record{Topic: t.name, Headers: t.headers, Timestamp: time.Now()})
 	err := t.client.ProduceSync(ctx, copies...).FirstErr()
 	if errors.Is(err, kerr.MessageTooLarge) {
 		return tooLarge(largest, err)
