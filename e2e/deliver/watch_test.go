@@ -141,7 +141,7 @@ func TestUsersCanListenForCommits(t *testing.T) {
 	w.mine(1)
 	w.MustRun("run", "--once")
 	notification, err := conn.WaitForNotification(patiently(t))
-	if must(t, err); notification.Payload != `{"stream" : "transfers", "sequence" : 1}` {
+	if must(t, err); !strings.HasPrefix(notification.Payload, `{"stream" : "transfers", "sequence" : 1, "time" : `) {
 		t.Errorf("payload %s", notification.Payload)
 	}
 }

@@ -38,7 +38,7 @@ type Hub struct {
 	stop    context.CancelFunc
 
 	mu      sync.Mutex // guards the maps
-	latest  map[string]int64
+	latest  map[string]notice
 	waiting map[string]chan struct{}
 }
 
@@ -46,7 +46,7 @@ type Hub struct {
 func NewHub(db *pg.DB, memory config.Memory) *Hub {
 	h := &Hub{
 		db: db, turns: semaphore.NewWeighted(readsAtOnce), watchers: semaphore.NewWeighted(maxWatchers),
-		latest: map[string]int64{}, waiting: map[string]chan struct{}{}, pages: pageMemory{size: int(memory.Pages())},
+		latest: map[string]notice{}, waiting: map[string]chan struct{}{}, pages: pageMemory{size: int(memory.Pages())},
 	}
 	h.running, h.stop = context.WithCancel(context.Background())
 	return h
@@ -88,16 +88,19 @@ func (h *Hub) read(ctx context.Context, step string, work pg.Work) error {
 	return h.db.InTx(ctx, step, work)
 }
 
-// A notice names the last change of a stream or rollup.
+// A notice names the last change of a stream or rollup. It has the time too, for the reason that a stamp has.
 type notice struct {
 	Stream   string `json:"stream"`
 	Sequence int64  `json:"sequence"`
+	Time     int64  `json:"time"`
 }
 
 // poll returns a notice for every stream and rollup.
 func (h *Hub) poll(ctx context.Context) (notices []notice, err error) {
 	batch := &pgx.Batch{}
-	pg.Gather(batch.Queue(h.db.SQL("SELECT name, sequence FROM book.streams")), &notices, pgx.RowToStructByPos[notice])
+	query := batch.Queue(h.db.SQL(`SELECT name, sequence,
+		coalesce((SELECT ` + stampTime + ` FROM book.changes c WHERE c.stream = s.name AND c.sequence = s.sequence), 0) FROM book.streams s`))
+	pg.Gather(query, &notices, pgx.RowToStructByPos[notice])
 	err = h.db.Control(ctx, "polling for commits", batch)
 	return notices, err
 }
@@ -116,10 +119,10 @@ func (h *Hub) listen(ctx context.Context, heard func(notice)) error {
 func (h *Hub) note(n notice) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.latest[n.Stream] == n.Sequence {
+	if h.latest[n.Stream] == n {
 		return false
 	}
-	h.latest[n.Stream] = n.Sequence
+	h.latest[n.Stream] = n
 	if h.waiting[n.Stream] != nil {
 		close(h.waiting[n.Stream])
 		delete(h.waiting, n.Stream)

@@ -26,15 +26,20 @@ func background(t *testing.T, work func(context.Context)) {
 
 func TestCommitsAreNotified(t *testing.T) {
 	f := newFixture(t, events)
-	var heard atomic.Int64
+	var heard atomic.Pointer[notice]
 	background(t, func(ctx context.Context) {
-		_ = f.hub.listen(ctx, func(n notice) { heard.Store(n.Sequence) }) // it fails only by ending
+		_ = f.hub.listen(ctx, func(n notice) { heard.Store(&n) }) // it fails only by ending
 	})
 	height := int64(-1)
 	testkit.Eventually(t, "a notice", func() bool {
 		height++
 		f.Write(store.Heights(height, height), event(height, 0, "1"))
-		return heard.Load() > 0
+		return heard.Load() != nil
+	})
+	testkit.Eventually(t, "the notice to equal the poll's", func() bool {
+		polled, err := f.hub.poll(t.Context())
+		must(t, err)
+		return *heard.Load() == polled[0]
 	})
 }
 
@@ -107,5 +112,23 @@ func TestAnOutboxOfFormat1IsNotTakenForRestored(t *testing.T) {
 	want := progress{Cursor: cursor{Stream: stream, Sequence: 7, Above: 5}, Delivered: 9}
 	if witness != intact || o.progress != want || string(o.messages) != "body" {
 		t.Errorf("witness %d, outbox %+v", witness, o)
+	}
+}
+
+func TestAnotherChangeWithTheSameSequenceIsNews(t *testing.T) {
+	f := newFixture(t, events)
+	pollsNews := func() bool {
+		notices, err := f.hub.poll(t.Context())
+		must(t, err)
+		return f.hub.note(notices[0])
+	}
+	f.Write(store.Heights(0, 0), event(0, 0, "1"))
+	if !pollsNews() || pollsNews() {
+		t.Fatal("a commit is not news exactly once")
+	}
+	// After a failover, a new commit can take the number of a lost one between two polls.
+	testkit.Rows(t, f.database, "UPDATE public_indexerd.changes SET time = time + interval '1 second'")
+	if !pollsNews() {
+		t.Error("the new commit wakes no reader")
 	}
 }

@@ -46,7 +46,7 @@ type backlog struct {
 func (b backlog) final() int64 { return min(b.height, b.finalHeight) }
 
 // stampTime is SQL for the time in the stamp of a row of book.changes.
-const stampTime = "(extract(epoch FROM time) * 1000000)::bigint"
+var stampTime = store.Microseconds("time")
 
 func readBacklog(ctx context.Context, tx *pg.Tx, c cursor) (backlog, error) {
 	var (

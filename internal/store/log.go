@@ -48,8 +48,16 @@ type Entry struct {
 	Keys []string
 }
 
+// Microseconds returns SQL for a time as a number since 1970, as the time of a change is announced and remembered.
+func Microseconds(time string) string { return "(extract(epoch FROM " + time + ") * 1000000)::bigint" }
+
+// announce returns SQL that notifies a channel of a change in this transaction.
+func announce(channel, stream, sequence string) string {
+	return fmt.Sprintf("pg_notify(%s, json_build_object('stream', %s::text, 'sequence', %s::bigint, 'time', %s)::text)", channel, stream, sequence, Microseconds("now()"))
+}
+
 // Log appends an entry to the write log of a stream or derived table, whose row in book.streams the caller holds and updates.
-// The entry is announced by NOTIFY on the channel that has the bookkeeping schema's name, as {"stream": …, "sequence": …}.
+// The entry is announced by NOTIFY on the channel that has the bookkeeping schema's name.
 func Log(tx *pg.Tx, name string, sequence int64, entry Entry) {
 	bounds := make([]any, 4)
 	if entry.Range != nil {
@@ -57,7 +65,7 @@ func Log(tx *pg.Tx, name string, sequence int64, entry Entry) {
 	}
 	tx.Queue(tx.Routine(`WITH logged AS (
 			INSERT INTO book.changes (from_height, from_index, to_height, to_index, stream, sequence, kind, keys) VALUES ($1, $2, $3, $4, $5, $6, $7, $8))
-		SELECT pg_notify($9, json_build_object('stream', $5::text, 'sequence', $6::bigint)::text)`),
+		SELECT `+announce("$9", "$5", "$6")),
 		append(bounds, name, sequence, string(entry.Kind), entry.Keys, tx.Book)...)
 	if sequence%trimEvery == 0 {
 		tx.Queue(tx.SQL("DELETE FROM book.changes WHERE stream = $1 AND sequence < least($2, "+oldestPlace+")"), name, sequence-keptChanges)
@@ -86,9 +94,9 @@ func LogKeys(tx *pg.Tx, name, query string, args ...any) {
 			WHERE name = $1 AND added > 0 RETURNING sequence AS latest, added),
 		logged AS (INSERT INTO book.changes (stream, sequence, kind, keys) SELECT $1, latest - added + 1 + chunk, 'keys', keys FROM raised, chunks),
 		trimmed AS (DELETE FROM book.changes WHERE stream = $1 AND sequence < (SELECT least(latest - %d, %s) FROM raised WHERE latest %% %d < added))
-		SELECT pg_notify(`, keysPerChange, keptChanges, oldestPlace, trimEvery)
-	tx.Queue("WITH numbered AS (SELECT key, row_number() OVER () AS number FROM ("+query+tx.SQL(rest)+pg.Literal(tx.Book)+
-		", json_build_object('stream', $1::text, 'sequence', latest)::text) FROM raised", append([]any{name}, args...)...)
+		SELECT `, keysPerChange, keptChanges, oldestPlace, trimEvery)
+	tx.Queue("WITH numbered AS (SELECT key, row_number() OVER () AS number FROM ("+query+tx.SQL(rest)+
+		announce(pg.Literal(tx.Book), "$1", "latest")+" FROM raised", append([]any{name}, args...)...)
 }
 
 // log logs a change to a table, if that is the serving one. Either way the changed rows have to be compared again before a swap.
