@@ -141,7 +141,11 @@ func TestUsersCanListenForCommits(t *testing.T) {
 	w.mine(1)
 	w.MustRun("run", "--once")
 	notification, err := conn.WaitForNotification(patiently(t))
-	if must(t, err); !strings.HasPrefix(notification.Payload, `{"stream" : "transfers", "sequence" : 1, "time" : `) {
+	must(t, err)
+	var microseconds string
+	const timeOfChange = "SELECT (extract(epoch FROM time) * 1000000)::bigint::text FROM public_indexerd.changes WHERE stream = 'transfers' AND sequence = 1"
+	must(t, conn.QueryRow(t.Context(), timeOfChange).Scan(&microseconds))
+	if notification.Payload != `{"stream" : "transfers", "sequence" : 1, "time" : `+microseconds+`}` {
 		t.Errorf("payload %s", notification.Payload)
 	}
 }

@@ -34,7 +34,8 @@ func TestCommitsAreNotified(t *testing.T) {
 	testkit.Eventually(t, "a notice", func() bool {
 		height++
 		f.Write(store.Heights(height, height), event(height, 0, "1"))
-		return heard.Load() != nil
+		last := heard.Load()
+		return last != nil && last.Sequence > 0
 	})
 	testkit.Eventually(t, "the notice to equal the poll's", func() bool {
 		polled, err := f.hub.poll(t.Context())
