@@ -123,7 +123,7 @@ func (b *bench) median(run func() result) result { return inTurn(b.repeat, run)[
 // compare lets runs take turns, since the machine's speed drifts by more than a close result can bear.
 func (b *bench) compare(runs ...func() result) []result { return b.takeTurns(3*b.repeat, runs...) }
 
-// takeTurns is inTurn for runs that would otherwise repeat themselves.
+// takeTurns alternates some runs for a number of rounds. It sets b.repeat to 1 meanwhile, so that each run is timed once in a round.
 func (b *bench) takeTurns(rounds int, runs ...func() result) []result {
 	repeat := b.repeat
 	defer func() { b.repeat = repeat }()

@@ -13,7 +13,7 @@ const (
 type pageMemory struct {
 	size int
 
-	mu sync.Mutex // guards these, and the fields of every allowance
+	mu sync.Mutex // guards lent, borrowers and the fields of every allowance
 	// lent is the sum of all allowances, and borrowers counts those that are not empty.
 	lent, borrowers int
 }
@@ -33,7 +33,7 @@ func (a *allowance) nextPage() int {
 	defer m.mu.Unlock()
 	switch {
 	case a.closed:
-		return maxBytes // a read ahead may outlive its reader for a moment
+		return maxBytes // the goroutine that reads ahead may outlive its reader for a moment
 	case len(a.pages) == 0:
 		m.borrowers++
 	case len(a.pages) == pagesHeld:
@@ -47,7 +47,7 @@ func (a *allowance) nextPage() int {
 	return bytes
 }
 
-// giveBack is for a reader that holds no rows.
+// giveBack returns all that a reader has borrowed, once the reader has sent all its rows.
 func (a *allowance) giveBack() {
 	m := a.memory
 	m.mu.Lock()

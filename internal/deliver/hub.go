@@ -88,7 +88,7 @@ func (h *Hub) read(ctx context.Context, step string, work pg.Work) error {
 	return h.db.InTx(ctx, step, work)
 }
 
-// A notice names the last change of a stream or rollup. It has the time too, for the reason that a stamp has.
+// A notice names the last change of a stream or rollup. The time tells it from a change with the same sequence that a failover has lost.
 type notice struct {
 	Stream   string `json:"stream"`
 	Sequence int64  `json:"sequence"`

@@ -27,7 +27,12 @@ const firstLimit = 100
 const rowOverhead = 128
 
 // A pageSizer says how many rows to ask for, from the last full page.
-type pageSizer struct{ limit, rowBytes int }
+type pageSizer struct {
+	// limit is the most rows, whatever the budget.
+	limit int
+	// rowBytes is the mean size of a row, or 0 while that is unknown.
+	rowBytes int
+}
 
 // sizerAfter lets pages grow by steps, so that little is read for a receiver that fails at once.
 func sizerAfter(rows, bytes int) pageSizer {
@@ -86,12 +91,13 @@ type pageQuery struct {
 	limit, budget int
 	// withKeys has each row's primary key spelled too.
 	withKeys bool
-	// sequence, unless nil, is that of all rows, and the query gives only the rows. PostgreSQL sends a table's own rows faster than any others.
+	// sequence, unless nil, is the sequence of every row, and the query has no column for it.
+	// PostgreSQL sends rows faster when it need not add a column to them.
 	sequence *int64
 }
 
 // A query for a page of a keyed table gives these columns, then those of the table's key, then whether the row is wanted, and then the row.
-// One for events gives the sequence and the row.
+// One for events gives the sequence, unless pageQuery has it, and then the row.
 const (
 	sequenceColumn = iota
 	keysColumn

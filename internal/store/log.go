@@ -48,7 +48,7 @@ type Entry struct {
 	Keys []string
 }
 
-// Microseconds returns SQL for a time as a number since 1970, as the time of a change is announced and remembered.
+// Microseconds returns SQL for the microseconds from 1970 to a time. Notifications and cursors give a change's time in this form.
 func Microseconds(time string) string { return "(extract(epoch FROM " + time + ") * 1000000)::bigint" }
 
 // announce returns SQL that notifies a channel of a change in this transaction.
@@ -94,9 +94,10 @@ func LogKeys(tx *pg.Tx, name, query string, args ...any) {
 			WHERE name = $1 AND added > 0 RETURNING sequence AS latest, added),
 		logged AS (INSERT INTO book.changes (stream, sequence, kind, keys) SELECT $1, latest - added + 1 + chunk, 'keys', keys FROM raised, chunks),
 		trimmed AS (DELETE FROM book.changes WHERE stream = $1 AND sequence < (SELECT least(latest - %d, %s) FROM raised WHERE latest %% %d < added))
-		SELECT `, keysPerChange, keptChanges, oldestPlace, trimEvery)
-	tx.Queue("WITH numbered AS (SELECT key, row_number() OVER () AS number FROM ("+query+tx.SQL(rest)+
-		announce(pg.Literal(tx.Book), "$1", "latest")+" FROM raised", append([]any{name}, args...)...)
+		`, keysPerChange, keptChanges, oldestPlace, trimEvery)
+	logging := "WITH numbered AS (SELECT key, row_number() OVER () AS number FROM (" + query + tx.SQL(rest)
+	announcing := "SELECT " + announce(pg.Literal(tx.Book), "$1", "latest") + " FROM raised"
+	tx.Queue(logging+announcing, append([]any{name}, args...)...)
 }
 
 // log logs a change to a table, if that is the serving one. Either way the changed rows have to be compared again before a swap.

@@ -19,7 +19,7 @@ type batch struct {
 // spareBatches lets busy sinks use their buffers again, and idle ones hold none.
 var spareBatches = sync.Pool{New: func() any { return &batch{} }}
 
-// An extent measures a part of a batch.
+// An extent counts records and bytes: the size of a partition in a batch, or an offset into the batch.
 type extent struct{ records, bytes int }
 
 // fill copies records into the batch, and keeps the order within each partition. The copies are otherwise like blank.
@@ -50,7 +50,7 @@ func (b *batch) fill(records []deliver.Record, partitions int, blank kgo.Record)
 	return copies
 }
 
-// put copies a key or a value to a place, which it moves on. A tombstone's value stays nil.
+// put copies a key or a value to the offset at.bytes, and advances that offset. A tombstone's value stays nil.
 func (b *batch) put(at *extent, data []byte) []byte {
 	if data == nil {
 		return nil
